@@ -1,0 +1,47 @@
+# Decides whether the CUDA backend is built (HOSTSTREAM_HAS_CUDA), and for which GPUs.
+
+set(HOSTSTREAM_HAS_CUDA OFF)
+if(HOSTSTREAM_CUDA STREQUAL "AUTO")
+  find_package(CUDAToolkit 12 QUIET)
+  set(HOSTSTREAM_HAS_CUDA ${CUDAToolkit_FOUND})
+  set(reason "no CUDA Toolkit 12 or later was found; put its nvcc on PATH to get the CUDA backend")
+elseif(HOSTSTREAM_CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(HOSTSTREAM_HAS_CUDA ON)
+else()
+  set(reason "HOSTSTREAM_CUDA is OFF")
+endif()
+
+if(NOT HOSTSTREAM_HAS_CUDA)
+  message(STATUS "hoststream: building the CPU backend alone, because ${reason}")
+  return()
+endif()
+message(STATUS "hoststream: building the CPU backend and the CUDA ${CUDAToolkit_VERSION} backend")
+
+# The library has no device code, so only our own programs need the CUDA language.
+if(NOT HOSTSTREAM_PROGRAMS AND NOT HOSTSTREAM_TESTS)
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # `native` fails without a GPU, so we ask ourselves.
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE installed ERROR_QUIET RESULT_VARIABLE failed)
+  string(REPLACE "." "" installed "${installed}")
+  string(REGEX MATCHALL "[0-9]+" installed "${installed}")
+  list(REMOVE_DUPLICATES installed)
+  if(failed OR NOT installed)
+    set(installed 90)  # Nothing will run here; one target is enough to build and check.
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${installed}" CACHE STRING "The GPUs to compile for")
+endif()
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "The CUDA compiler")
+endif()
+enable_language(CUDA)
+
+# CMake knows C++20 for nvcc only from 3.25.2 on.
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()

@@ -1,0 +1,32 @@
+# Settings that this project's own targets share. None of them reaches a user's target.
+
+function(hoststream_own_target target)
+  set(warnings -Wall -Wextra -Wshadow)
+  list(JOIN warnings "," nvcc_warnings)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${nvcc_warnings};--extended-lambda>")
+  if(HOSTSTREAM_WERROR)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+      "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
+  endif()
+  if(HOSTSTREAM_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${HOSTSTREAM_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+    target_link_options(${target} PRIVATE -fsanitize=${HOSTSTREAM_SANITIZE})
+  endif()
+  set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20 CXX_EXTENSIONS OFF CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
+endfunction()
+
+# A program of ours. Without CUDA, its .cu files are compiled as C++, for the CPU backend.
+function(hoststream_program target)
+  add_executable(${target} ${ARGN})
+  target_link_libraries(${target} PRIVATE hoststream::hoststream)
+  hoststream_own_target(${target})
+  if(NOT HOSTSTREAM_HAS_CUDA)
+    list(FILTER ARGN INCLUDE REGEX "\\.cu$")
+    set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
+  endif()
+endfunction()

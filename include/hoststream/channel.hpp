@@ -1,0 +1,131 @@
+// The host side. It compiles with a plain C++ compiler and needs no CUDA header.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/error.hpp>
+#include <hoststream/lease.hpp>
+#include <hoststream/options.hpp>
+#include <hoststream/records.hpp>
+#include <hoststream/writer.cuh>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace hoststream {
+
+/// Carries records of type T from running kernels to the host, and owns the memory and threads.
+///
+/// Any thread may call any member. `streams...` are cudaStream_t values, 0, or ranges of streams;
+/// the CPU backend takes none. On a moved-from channel, and in the child of a `fork`, the noexcept
+/// members do nothing and the others throw std::logic_error.
+///
+/// The destructor cancels, waits for running callbacks and starts no more. It never waits for the
+/// GPU, and a kernel may go on using its writer.
+template <class T>
+class Channel {
+ public:
+  /// Throws std::invalid_argument for a bad option, and Error if the GPU or the memory is missing.
+  explicit Channel(const Options& options = {}) : Channel(options, detail::Origin{}) {}
+  /// For the library's own tests.
+  Channel(const Options& options, detail::Origin origin) : raw_(sizeof(T), options, origin) {}
+
+  /// A writer that spreads blocks (or CPU threads) over the partitions.
+  [[nodiscard]] Writer<T> writer() { return typed(raw_.writer(std::nullopt)); }
+  /// A writer to one partition.
+  [[nodiscard]] Writer<T> writer(int partition) { return typed(raw_.writer(partition)); }
+
+  /// Calls `callback(const T&)` for each record, on a poller thread. Subscribe before the first
+  /// `writer()`. If it throws, the channel is cancelled, and `drain` and `finish` rethrow.
+  template <std::invocable<const T&> F>
+  void subscribe(F callback, SubscribeOptions options = {}) {
+    raw_.subscribe(
+        [f = std::make_shared<F>(std::move(callback))](
+            const detail::RawRecords& raw, const detail::Interrupt& interrupt, std::size_t& done) {
+          F& call = *f;
+          const Records<T> records(raw);
+          std::size_t next = done;
+          try {
+            for (; next < records.size() && !interrupt.raised(); ++next) call(records[next]);
+          } catch (...) {
+            done = next;
+            throw;
+          }
+          done = next;
+        },
+        std::move(options));
+  }
+
+  /// The same with `callback(Records<T>)`, which is never empty and is valid during the call.
+  template <std::invocable<Records<T>> F>
+  void subscribe_batches(F callback, SubscribeOptions options = {}) {
+    raw_.subscribe(
+        [f = std::make_shared<F>(std::move(callback))](
+            const detail::RawRecords& raw, const detail::Interrupt&, std::size_t& done) {
+          (*f)(Records<T>(raw));
+          done = raw.count;
+        },
+        std::move(options));
+  }
+
+  /// Pulls records from a channel without subscribers. With a timeout of 0 it never blocks. After a
+  /// fault it hands out what was saved, then throws.
+  [[nodiscard]] Lease<T> receive(Seconds timeout = forever) {
+    return Lease<T>(raw_.receive(timeout));
+  }
+
+  /// Returns once all that is pushed by work now queued on `streams` has been handled or counted.
+  /// The channel stays open. Rethrows the channel's failure, if it has one.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  void drain(const Streams&... streams) {
+    raw_.drain(detail::list_streams<PerThread>(streams...));
+  }
+
+  /// Declares that no producer follows the work now queued on `streams`; with none, that all
+  /// producers are done. Does not block. The channel ends when that work is done and the ring is
+  /// empty. The first call counts: a later one may repeat its streams, but not add any.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  void close(const Streams&... streams) {
+    raw_.close(detail::list_streams<PerThread>(streams...));
+  }
+
+  /// Closes, waits for the end, and returns the final counts or rethrows the channel's failure.
+  /// Calling it again gives the same outcome.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  Stats finish(const Streams&... streams) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a timeout leaves it empty
+    return *raw_.finish_for(forever, detail::list_streams<PerThread>(streams...));
+  }
+
+  /// The same, or nothing if the channel has not ended within `timeout`. It stays closed.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  [[nodiscard]] std::optional<Stats> finish_for(Seconds timeout, const Streams&... streams) {
+    return raw_.finish_for(timeout, detail::list_streams<PerThread>(streams...));
+  }
+
+  /// Makes `Writer::stop_requested` true. What kernels still push is delivered. Safe in callbacks
+  /// and signal handlers.
+  void request_stop() noexcept { raw_.request_stop(); }
+
+  /// Also ends delivery, and makes pushes fail once the device sees it. Records in the ring are
+  /// counted as discarded. Safe in callbacks and signal handlers.
+  void cancel() noexcept { raw_.cancel(); }
+
+  /// The counts so far; it answers at any time, after a failure too.
+  [[nodiscard]] Stats stats() const noexcept { return raw_.stats(); }
+
+  /// The records that each partition's ring holds.
+  [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }
+
+ private:
+  static Writer<T> typed(const detail::RawWriter& raw) { return {raw.ring, raw.handle}; }
+
+  detail::RawChannel raw_;
+};
+
+/// Frees the rings that ended channels have left for reuse, and returns how many bytes that was.
+/// Like cudaFree, it waits until every running kernel on those devices has ended.
+std::size_t trim_cache();
+
+}  // namespace hoststream

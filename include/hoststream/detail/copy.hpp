@@ -1,0 +1,161 @@
+// Moves records into a ring so that the link sees whole lines.
+#pragma once
+
+#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/platform.hpp>
+
+#ifdef __CUDA_ARCH__
+#define HOSTSTREAM_UNROLL _Pragma("unroll")
+#define HOSTSTREAM_NO_UNROLL _Pragma("unroll 1")
+#else
+#define HOSTSTREAM_UNROLL
+#define HOSTSTREAM_NO_UNROLL
+#endif
+
+namespace hoststream::detail {
+
+/// What one instruction stores.
+template <u32 Bytes>
+struct alignas(Bytes) Unit {
+  u32 parts[Bytes / 4];
+};
+template <>
+struct Unit<2> {
+  unsigned short parts[1];
+};
+template <>
+struct Unit<1> {
+  Byte parts[1];
+};
+
+/// The largest power of two, up to `most`, that divides `bytes`.
+HOSTSTREAM_INLINE constexpr u32 grain(u32 bytes, u32 most) {
+  return smaller(bytes & (0 - bytes), most);
+}
+
+template <class T>
+using UnitOf = Unit<grain(sizeof(T), 16)>;
+template <class T>
+inline constexpr u32 units_in = sizeof(T) / grain(sizeof(T), 16);
+
+template <class T>
+HOSTSTREAM_INLINE UnitOf<T> unit_of(const T& record, u32 index) {
+  const auto* bytes = static_cast<const Byte*>(__builtin_assume_aligned(&record, alignof(T)));
+  UnitOf<T> unit;
+  memcpy(&unit, bytes + index * sizeof unit, sizeof unit);
+  return unit;
+}
+
+template <class T>
+HOSTSTREAM_INLINE Byte* slot(const Ring& ring, u32 position) {
+  return ring.data + ring.offset(position) * sizeof(T);
+}
+
+/// Stores one record at an address that is aligned for its units.
+template <class T>
+HOSTSTREAM_INLINE void store_record(Byte* to, const T& record) {
+  auto* units = reinterpret_cast<UnitOf<T>*>(to);
+  if constexpr (!on_gpu) {
+    memcpy(to, &record, sizeof(T));
+  } else if constexpr (units_in<T> <= 32) {
+    HOSTSTREAM_UNROLL
+    for (u32 i = 0; i < units_in<T>; ++i) units[i] = unit_of(record, i);
+  } else {
+    for (u32 i = 0; i < units_in<T>; ++i) units[i] = unit_of(record, i);
+  }
+}
+
+/// The lanes of ranks `first` to `first + count` own the records of a claim.
+struct Owners {
+  u32 first;
+  u32 count;
+};
+
+/// Stores units `base` to `base + Width` of each owner's record. Shuffles hand them round, so that
+/// neighbouring lanes store neighbouring units; it needs no shared memory.
+template <u32 Width, class T>
+HOSTSTREAM_INLINE void store_columns(const Ring& ring, u32 start, const Lanes& lanes, Owners owners,
+                                     const T& record, u32 base) {
+  UnitOf<T> mine[Width];
+  HOSTSTREAM_UNROLL
+  for (u32 column = 0; column < Width; ++column) mine[column] = unit_of(record, base + column);
+
+  HOSTSTREAM_NO_UNROLL
+  for (u32 done = 0; done < owners.count * Width; done += lanes.size()) {
+    const u32 row = (done + lanes.rank()) / Width;
+    const u32 wanted = (done + lanes.rank()) % Width;
+    const u32 owner = lanes.lane_of(owners.first + smaller(row, owners.count - 1));
+    UnitOf<T> unit{};
+    HOSTSTREAM_UNROLL
+    for (u32 column = 0; column < Width; ++column) {
+      HOSTSTREAM_UNROLL
+      for (u32 part = 0; part < (sizeof unit + 3) / 4; ++part) {
+        const u32 value = lanes.from_lane(mine[column].parts[part], owner);
+        if (column == wanted) unit.parts[part] = value;
+      }
+    }
+    if (row < owners.count) {
+      reinterpret_cast<UnitOf<T>*>(slot<T>(ring, start + row))[base + wanted] = unit;
+    }
+  }
+}
+
+/// Stores the owners' records from position `start` on. All of `lanes` must call it.
+template <class T>
+HOSTSTREAM_INLINE void store_from_lanes(const Ring& ring, u32 start, const Lanes& lanes,
+                                        Owners owners, const T& record) {
+  if constexpr (on_gpu && units_in<T> > 1) {
+    if (lanes.size() > 1) {
+      // A line of each record at a time bounds both the registers and the shuffles.
+      constexpr u32 width = smaller(units_in<T>, smaller<u32>(line_bytes / sizeof(UnitOf<T>), 32));
+      constexpr u32 whole = units_in<T> / width * width;
+      if constexpr (whole <= 2 * width) {  // Constant indices leave the record in registers.
+        store_columns<width>(ring, start, lanes, owners, record, 0);
+        if constexpr (whole > width) store_columns<width>(ring, start, lanes, owners, record, width);
+      } else {
+        HOSTSTREAM_NO_UNROLL
+        for (u32 base = 0; base < whole; base += width) {
+          store_columns<width>(ring, start, lanes, owners, record, base);
+        }
+      }
+      if constexpr (whole < units_in<T>) {
+        store_columns<units_in<T> - whole>(ring, start, lanes, owners, record, whole);
+      }
+      return;
+    }
+  }
+  const u32 row = lanes.rank() - owners.first;
+  if (row < owners.count) store_record(slot<T>(ring, start + row), record);
+}
+
+template <class U>
+HOSTSTREAM_INLINE void copy_units(const Lanes& lanes, Byte* to, const Byte* from, u32 bytes) {
+  for (u32 i = lanes.rank(); i < bytes / sizeof(U); i += lanes.size()) {
+    reinterpret_cast<U*>(to)[i] = reinterpret_cast<const U*>(from)[i];
+  }
+}
+
+/// Stores `count` records that lie side by side in memory, from position `start` on. All of `lanes`
+/// must call it.
+template <class T>
+HOSTSTREAM_INLINE void store_from_memory(const Ring& ring, u32 start, const Lanes& lanes,
+                                         const Byte* from, u32 count) {
+  HOSTSTREAM_NO_UNROLL
+  while (count != 0) {  // Twice, if the claim crosses the ring's end.
+    const u32 piece = smaller(count, ring.capacity - ring.offset(start));
+    const u32 bytes = piece * sizeof(T);
+    Byte* to = slot<T>(ring, start);
+    if (!bulk_copy(lanes, to, from, bytes)) {
+      if ((reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes) % 16 == 0) {
+        copy_units<Unit<16>>(lanes, to, from, bytes);
+      } else {
+        copy_units<UnitOf<T>>(lanes, to, from, bytes);
+      }
+    }
+    start += piece;
+    from += bytes;
+    count -= piece;
+  }
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,160 @@
+// The memory that producers and the host share. docs/protocol.md gives the ordering argument.
+//
+//   device memory (producers only)        host memory                      written by
+//   ChannelCell    descriptor, signals    ChannelWords    requests         host
+//                                                         complaint        producers
+//   PartitionCell  cursor                 PartitionWords  tail             host
+//                  gate                                   horizon, ...     producers
+//                  credits, tallies       commit words                     producers
+//   data ring, in batch mode              data ring, in zero-copy mode     producers
+//
+// The four structs are a channel's control cells. They are never freed or reused, so a writer may
+// touch them however late it comes. Commit words and data are touched only under a claim.
+#pragma once
+
+#include <hoststream/detail/atomics.hpp>
+
+namespace hoststream::detail {
+
+/// Raised whenever device code built from older headers could misread these structs.
+inline constexpr u32 layout_version = 1;
+inline constexpr u32 line_bytes = 128;
+inline constexpr u32 max_record_bytes = 4096;
+inline constexpr u32 max_partitions = 64;
+/// Records in one claim, and commit words in one partition. Together they keep a lap of commit
+/// words under 2^32 records: see CommitWord.
+inline constexpr u32 max_claim = 1U << 13;
+inline constexpr u32 max_slots = 1U << 18;
+inline constexpr u32 min_slots = 8;
+/// The gate opens at least this many tickets past the tail, if there are that many slots.
+inline constexpr u32 min_window = 2048;
+
+using Word = Shared<u64>;
+
+/// A cursor packs two wrapping counters, so that one atomic add advances both: claims (the ticket,
+/// above) and records (the position, below). When the position wraps, its carry skips a ticket;
+/// the host adds in the same way and skips the same one.
+using Cursor = u64;
+
+HOSTSTREAM_INLINE constexpr u32 ticket(Cursor cursor) { return static_cast<u32>(cursor >> 32); }
+HOSTSTREAM_INLINE constexpr u32 position(Cursor cursor) { return static_cast<u32>(cursor); }
+HOSTSTREAM_INLINE constexpr Cursor make_cursor(u32 ticket, u32 position) {
+  return Cursor{ticket} << 32 | position;
+}
+/// What a claim of `length` records adds to a cursor.
+HOSTSTREAM_INLINE constexpr Cursor step(u32 length) { return make_cursor(1, length); }
+HOSTSTREAM_INLINE constexpr bool within(Cursor cursor, Cursor limit) {
+  return not_after(position(cursor), position(limit)) && not_after(ticket(cursor), ticket(limit));
+}
+
+/// Says that `count` records from position `start` are complete, and that `padding` unused ones
+/// follow. Eight bits of lap cannot alias: a slot is rewritten in every lap but one in which a
+/// carry skips its ticket, and carries are more than a lap apart, so a stale word is one or two
+/// laps old.
+struct CommitWord {
+  u64 bits;
+
+  HOSTSTREAM_INLINE static constexpr CommitWord of(u32 lap, u32 start, u32 count, u32 padding) {
+    return {make_cursor(lap << 24 | padding << 16 | count, start)};
+  }
+  HOSTSTREAM_INLINE constexpr u32 lap() const { return static_cast<u32>(bits >> 56); }
+  HOSTSTREAM_INLINE constexpr u32 padding() const { return (bits >> 48) & 0xff; }
+  HOSTSTREAM_INLINE constexpr u32 count() const { return (bits >> 32) & 0xffff; }
+  HOSTSTREAM_INLINE constexpr u32 start() const { return static_cast<u32>(bits); }
+  HOSTSTREAM_INLINE constexpr u32 length() const { return count() + padding(); }
+};
+
+/// Bits of ChannelWords::requests and ChannelCell::signals. They are never cleared.
+inline constexpr u64 stop_bit = 1;
+inline constexpr u64 cancel_bit = 2;
+inline constexpr u64 request_bits = stop_bit | cancel_bit;
+
+struct ChannelWords {
+  alignas(64) Word requests;
+  alignas(64) Word complaint;  ///< From a writer that does not fit: its version and record size.
+};
+
+struct PartitionWords {
+  alignas(64) Word tail;     ///< The cursor up to which the ring may be overwritten.
+  alignas(64) Word horizon;  ///< The gate's ticket: no claim from here on has been committed.
+  Word blocked;              ///< 1 while a producer waits for the tail.
+  Word dropped;
+  Word unpublished;  ///< Records that were staged when a cancel came.
+};
+
+/// A count kept by device atomics and mirrored to the host by plain stores.
+struct Tally {
+  Word count;
+  Word reported;  ///< A level, as `reach` keeps it.
+};
+
+struct PartitionCell {
+  alignas(line_bytes) Word cursor;  ///< The end of the last claim.
+  Word abandoned;                   ///< The sum of the steps of claims that will never commit.
+  alignas(line_bytes) Word gate;    ///< Claims that end within it may write.
+  alignas(line_bytes) Word credits;  ///< Under `drop`: the cursor, counting admitted pushes.
+  Word known_tail;
+  Word refreshes;  ///< A level, as `reach` keeps it.
+  Tally dropped;
+  Tally unpublished;
+};
+
+struct ChannelCell;
+
+/// Where a writer's records go: `partitions` consecutive rings of the same shape.
+struct Ring {
+  ChannelCell* channel;
+  ChannelWords* host;
+  PartitionCell* cell;
+  PartitionWords* words;
+  Word* commits;
+  Byte* data;
+  u32 data_stride;
+  u32 capacity;  ///< Records; a power of two.
+  u32 slot_bits;
+  u32 partitions;
+  bool drops;
+  bool for_gpu;
+
+  HOSTSTREAM_INLINE u32 slots() const { return 1U << slot_bits; }
+  HOSTSTREAM_INLINE u32 lap(u32 ticket) const { return (ticket >> slot_bits) & 0xff; }
+  HOSTSTREAM_INLINE Word& commit_word(u32 ticket) const { return commits[ticket & (slots() - 1)]; }
+  HOSTSTREAM_INLINE u32 offset(u32 position) const { return position & (capacity - 1); }
+
+  /// How far claims may reach once the host has released everything before `tail`.
+  HOSTSTREAM_INLINE Cursor room(Cursor tail) const {
+    return make_cursor(ticket(tail) + slots(), position(tail) + capacity);
+  }
+
+  HOSTSTREAM_INLINE Ring partition(u32 index) const {
+    Ring ring = *this;
+    ring.cell += index;
+    ring.words += index;
+    ring.commits += index << slot_bits;
+    ring.data += u64{index} * data_stride;
+    ring.partitions = 1;
+    return ring;
+  }
+};
+
+/// What a handle points to. The first three fields keep their place in every layout version.
+struct Descriptor {
+  u32 version;
+  u32 record_bytes;
+  Word* complaint;
+  Ring ring;
+};
+
+struct ChannelCell {
+  alignas(line_bytes) Descriptor descriptor;
+  /// The request bits as the device knows them, under the time at which it last asked the host.
+  alignas(line_bytes) Word signals;
+  Word grid_votes;  ///< A bit for each cooperative grid that has agreed to stop.
+};
+
+/// A handle is the address of a ChannelCell with these bits added.
+inline constexpr u64 handle_for_gpu = 1;
+inline constexpr u32 handle_partition_shift = 56;  ///< 0 for all partitions, else the index + 1.
+inline constexpr u64 handle_address = (u64{1} << handle_partition_shift) - line_bytes;
+
+}  // namespace hoststream::detail

@@ -1,0 +1,123 @@
+// Where a GPU thread and a CPU thread differ, atomics apart: lanes, clocks and the bulk copy.
+#pragma once
+
+#include <hoststream/detail/basics.hpp>
+
+#ifndef __CUDACC_RTC__
+#include <cstring>
+#endif
+
+namespace hoststream::detail {
+
+/// A small number of the calling host thread's own. Defined in the runtime.
+u32 host_thread_index() noexcept;
+/// Throws std::logic_error. Defined in the runtime.
+[[noreturn]] void refuse_writer_on_host();
+
+#ifdef __CUDA_ARCH__
+
+inline constexpr bool on_gpu = true;
+
+/// The threads of a warp that reached a call together and with the same target.
+class Lanes {
+ public:
+  __device__ static Lanes sharing(const void* target) {
+    return Lanes(__match_any_sync(__activemask(), reinterpret_cast<u64>(target)));
+  }
+  __device__ static Lanes alone() { return Lanes(1U << lane()); }
+
+  __device__ u32 size() const { return __popc(mask_); }
+  __device__ u32 rank() const { return __popc(mask_ & ((1U << lane()) - 1)); }
+  __device__ bool leads() const { return rank() == 0; }
+  /// A barrier that also orders the lanes' memory accesses.
+  __device__ void sync() const { __syncwarp(mask_); }
+  __device__ u32 lane_of(u32 rank) const { return mask_ == ~0U ? rank : __fns(mask_, 0, rank + 1); }
+  __device__ u32 from_lane(u32 value, u32 lane) const { return __shfl_sync(mask_, value, lane); }
+  __device__ u32 from_leader(u32 value) const { return from_lane(value, __ffs(mask_) - 1); }
+
+ private:
+  __device__ explicit Lanes(u32 mask) : mask_(mask) {}
+  __device__ static u32 lane() {
+    u32 id;
+    asm("mov.u32 %0, %%laneid;" : "=r"(id));
+    return id;
+  }
+  u32 mask_;
+};
+
+__device__ inline u32 producer_index() {
+  return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+}
+
+__device__ inline u32 cycles() { return static_cast<u32>(clock()); }
+
+__device__ inline u64 nanoseconds() {
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+/// A kernel cannot throw: there, a writer of the other backend answers `cancelled`.
+__device__ inline void refuse_foreign_writer() {}
+
+/// Hands a copy to the bulk copy engine, if this GPU has one and it takes these addresses. The
+/// bytes have been written when it returns true.
+__device__ inline bool bulk_copy([[maybe_unused]] const Lanes& lanes, [[maybe_unused]] void* to,
+                                 [[maybe_unused]] const void* from, [[maybe_unused]] u32 bytes) {
+#if __CUDA_ARCH__ >= 900
+  const u64 misaligned = (reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes) % 16;
+  if (misaligned != 0 || !__isShared(from)) return false;
+  if (lanes.leads()) {
+    // The proxy fence orders ordinary accesses before the engine's. Waiting without `.read` waits
+    // for the writes too, which the commit must follow.
+    asm volatile(
+        "fence.proxy.async;\n"
+        "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\n"
+        "cp.async.bulk.commit_group;\n"
+        "cp.async.bulk.wait_group 0;" ::"l"(__cvta_generic_to_global(to)),
+        "r"(static_cast<u32>(__cvta_generic_to_shared(from))), "r"(bytes)
+        : "memory");
+  }
+  return true;
+#else
+  return false;
+#endif
+}
+
+#else
+
+inline constexpr bool on_gpu = false;
+
+/// A host thread is a warp of one lane.
+class Lanes {
+ public:
+  HOSTSTREAM_INLINE static Lanes sharing(const void* /*target*/) { return {}; }
+  HOSTSTREAM_INLINE static Lanes alone() { return {}; }
+
+  // NOLINTBEGIN(readability-convert-member-functions-to-static): the GPU's are not
+  HOSTSTREAM_INLINE u32 size() const { return 1; }
+  HOSTSTREAM_INLINE u32 rank() const { return 0; }
+  HOSTSTREAM_INLINE bool leads() const { return true; }
+  HOSTSTREAM_INLINE void sync() const {}
+  HOSTSTREAM_INLINE u32 lane_of(u32 rank) const { return rank; }
+  HOSTSTREAM_INLINE u32 from_lane(u32 value, u32 /*lane*/) const { return value; }
+  HOSTSTREAM_INLINE u32 from_leader(u32 value) const { return value; }
+  // NOLINTEND(readability-convert-member-functions-to-static)
+};
+
+HOSTSTREAM_INLINE u32 producer_index() { return host_thread_index(); }
+
+// The clocks only ration reads across the link, and a host thread has no link to cross.
+HOSTSTREAM_INLINE u32 cycles() { return 0; }
+HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
+
+HOSTSTREAM_INLINE void refuse_foreign_writer() { refuse_writer_on_host(); }
+
+HOSTSTREAM_INLINE bool bulk_copy(const Lanes& /*lanes*/, void* to, const void* from, u32 bytes) {
+  std::memcpy(to, from, bytes);
+  return true;
+}
+
+#endif
+
+}  // namespace hoststream::detail

@@ -1,0 +1,105 @@
+// The compiled, untyped channel under Channel<T>.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/streams.hpp>
+#include <hoststream/options.hpp>
+#include <hoststream/records.hpp>
+#include <memory>
+#include <optional>
+
+namespace hoststream::detail {
+
+class Core;
+
+/// Asks a per-record loop to return to the library: after a cancel, or to show progress.
+class Interrupt {
+ public:
+  void set(bool raised) noexcept { __atomic_store_n(&raised_, raised, __ATOMIC_SEQ_CST); }
+
+  [[nodiscard]] bool raised() const noexcept {
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+    // The same instruction, but around an atomic load GCC spills the callback's sums to memory.
+    return *static_cast<const volatile bool*>(&raised_);
+#else
+    return __atomic_load_n(&raised_, __ATOMIC_RELAXED);
+#endif
+  }
+
+ private:
+  bool raised_ = false;
+};
+
+/// Handles `records` from index `done` on, and leaves in `done` how far it got, even if it throws.
+using RawCallback =
+    std::function<void(const RawRecords& records, const Interrupt& interrupt, std::size_t& done)>;
+
+enum class Received : std::uint8_t { nothing, records, timed_out, ended };
+
+class RawLease {
+ public:
+  RawLease() = default;
+  explicit RawLease(Received outcome) noexcept : outcome_(outcome) {}
+  RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number) noexcept;
+  RawLease(RawLease&& other) noexcept { swap(other); }
+  RawLease& operator=(RawLease other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~RawLease();
+
+  [[nodiscard]] const RawRecords& records() const noexcept { return records_; }
+  [[nodiscard]] bool is(Received outcome) const noexcept { return outcome_ == outcome; }
+
+ private:
+  void swap(RawLease& other) noexcept;
+
+  std::shared_ptr<Core> core_;
+  RawRecords records_;
+  u32 number_ = 0;
+  Received outcome_ = Received::nothing;
+};
+
+/// Where a channel's counters start. Tests start them just below a wrap.
+struct Origin {
+  Cursor cursor = 0;
+  std::uint64_t sequence = 0;
+};
+
+struct RawWriter {
+  Ring ring;
+  u64 handle;
+};
+
+/// Channel<T> documents these members.
+class RawChannel {
+ public:
+  RawChannel(std::size_t record_bytes, const Options& options, Origin origin);
+  RawChannel(RawChannel&& other) noexcept;
+  RawChannel& operator=(RawChannel&& other) noexcept;
+  ~RawChannel();
+
+  RawWriter writer(std::optional<int> partition);
+  void subscribe(RawCallback callback, SubscribeOptions options);
+  RawLease receive(Seconds timeout);
+  void drain(const Streams& streams);
+  void close(const Streams& streams);
+  std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
+  void request_stop() noexcept;
+  void cancel() noexcept;
+  [[nodiscard]] Stats stats() const noexcept;
+  [[nodiscard]] std::size_t capacity() const;
+
+ private:
+  [[nodiscard]] Core& core() const;
+  [[nodiscard]] Core* core_if_usable() const noexcept;
+  void shut_down() noexcept;
+
+  std::shared_ptr<Core> core_;
+};
+
+}  // namespace hoststream::detail

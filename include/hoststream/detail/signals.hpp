@@ -1,0 +1,72 @@
+// How producers learn of a stop or a cancel without flooding the link with reads.
+#pragma once
+
+#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/protocol.hpp>
+
+#ifdef __CUDACC__
+#include <cooperative_groups.h>
+#endif
+
+namespace hoststream::detail {
+
+/// A thread in a `stop_requested` loop looks at device memory this often (about 20 us) ...
+inline constexpr u32 stop_look_cycles = 1U << 15;
+/// ... and one thread of the whole GPU asks the host this often.
+inline constexpr u64 stop_ask_nanoseconds = 10'000;
+/// A kernel that only pushes still learns of a cancel, this much later.
+inline constexpr u64 push_ask_nanoseconds = 1'000'000;
+
+/// Returns the request bits. If `signals` is older than `max_age`, the first thread to notice asks
+/// the host.
+HOSTSTREAM_INLINE u64 current_requests(const Ring& ring, u64 signals, u64 max_age) {
+  const u64 known = signals & request_bits;
+  if ((known & cancel_bit) != 0) return known;
+  if constexpr (on_gpu) {
+    const u64 now = (nanoseconds() & ~request_bits) | known;
+    if (now - signals < max_age || !replace<Scope::device>(ring.channel->signals, signals, now)) {
+      return known;
+    }
+  }
+  const u64 requests = load<Scope::system>(ring.host->requests);
+  return requests == known ? known : known | relay_requests(ring, requests);
+}
+
+/// One answer for the converged lanes, from one load.
+HOSTSTREAM_INLINE bool look_for_stop(const Ring& ring) {
+  const Lanes lanes = Lanes::sharing(ring.channel);
+  u64 requests = 0;
+  if (lanes.leads()) {
+    const u64 signals = load<Scope::device>(ring.channel->signals);
+    requests = current_requests(ring, signals, stop_ask_nanoseconds);
+  }
+  return lanes.from_leader(static_cast<u32>(requests)) != 0;
+}
+
+/// True for all members of `group` if the vote of its first member is.
+HOSTSTREAM_EITHER_SIDE
+template <class Group>
+HOSTSTREAM_INLINE bool agree(const Group& group, const Ring& /*ring*/, bool vote) {
+  return group.any(vote);
+}
+
+#ifdef __CUDACC__
+__device__ inline bool agree(const cooperative_groups::thread_block& /*block*/,
+                             const Ring& /*ring*/, bool vote) {
+  return __syncthreads_or(static_cast<int>(vote)) != 0;
+}
+
+__device__ inline bool agree(const cooperative_groups::grid_group& grid, const Ring& ring,
+                             bool vote) {
+  u64 launch = 0;
+  asm("mov.u64 %0, %%gridid;" : "=l"(launch));
+  const u64 bit = u64{1} << (launch % 64);
+  if (vote) fetch_or<Scope::device>(ring.channel->grid_votes, bit);
+  grid.sync();
+  const bool agreed = (load<Scope::device>(ring.channel->grid_votes) & bit) != 0;
+  grid.sync();  // Keeps the next vote from overtaking a slow reader of this one.
+  return agreed;
+}
+#endif
+
+}  // namespace hoststream::detail

@@ -1,0 +1,45 @@
+// Turns the `streams...` arguments of drain, close and finish into a list, without CUDA's headers.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <stdexcept>
+#include <vector>
+
+struct CUstream_st;
+
+// Stream 0 means what the caller's translation unit was compiled to mean, not what the library's
+// was. As a template argument, this gives each meaning its own symbols.
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define HOSTSTREAM_PER_THREAD_STREAM true
+#else
+#define HOSTSTREAM_PER_THREAD_STREAM false
+#endif
+
+namespace hoststream::detail {
+
+using Stream = CUstream_st*;
+using Streams = std::vector<Stream>;
+
+template <bool PerThread, class Argument>
+void append_streams(Streams& list, const Argument& argument) {
+  if constexpr (std::convertible_to<Argument, Stream>) {
+    const Stream stream = argument;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): cudaStreamPerThread and cudaStreamLegacy
+    list.push_back(stream ? stream : reinterpret_cast<Stream>(std::uintptr_t{PerThread ? 2 : 1}));
+  } else if constexpr (std::integral<Argument>) {
+    if (argument != 0) throw std::invalid_argument("hoststream: only 0 can stand for a stream");
+    append_streams<PerThread>(list, nullptr);
+  } else {
+    for (const Stream stream : argument) append_streams<PerThread>(list, stream);
+  }
+}
+
+template <bool PerThread, class... Arguments>
+Streams list_streams(const Arguments&... arguments) {
+  Streams list;
+  (append_streams<PerThread>(list, arguments), ...);
+  return list;
+}
+
+}  // namespace hoststream::detail

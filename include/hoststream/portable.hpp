@@ -1,0 +1,22 @@
+// What a kernel body needs in order to run on both backends.
+#pragma once
+
+/// Marks a function that compiles for the GPU under nvcc, and for the CPU under any compiler.
+#ifdef __CUDACC__
+#define HOSTSTREAM_HOST_DEVICE __host__ __device__
+#else
+#define HOSTSTREAM_HOST_DEVICE
+#endif
+
+namespace hoststream {
+
+/// A group of one, for the CPU backend and for code shared with it. It stands wherever a
+/// cooperative group does.
+struct SingleThread {
+  HOSTSTREAM_HOST_DEVICE static constexpr unsigned size() { return 1; }
+  HOSTSTREAM_HOST_DEVICE static constexpr unsigned thread_rank() { return 0; }
+  HOSTSTREAM_HOST_DEVICE static constexpr bool any(bool vote) { return vote; }
+  HOSTSTREAM_HOST_DEVICE static constexpr void sync() {}
+};
+
+}  // namespace hoststream

@@ -1,0 +1,103 @@
+// The device side of a channel. It also compiles with a plain C++ compiler, for the CPU backend.
+#pragma once
+
+#include <hoststream/buffered_writer.cuh>
+#include <hoststream/detail/publish.hpp>
+#include <hoststream/portable.hpp>
+#include <hoststream/push_result.hpp>
+
+namespace hoststream {
+
+template <class T>
+class Channel;
+
+/// Sends records to a Channel. Pass it to a kernel by value, so that each thread has its own copy.
+///
+/// A writer owns nothing and may outlive its channel; its pushes are then answered `cancelled`.
+/// So are those of a default-constructed writer, and of a CPU channel's writer in a kernel. Using
+/// a CUDA channel's writer on the host throws std::logic_error.
+template <class T>
+class Writer {
+  static_assert(__is_trivially_copyable(T), "a record must be trivially copyable");
+  static_assert(sizeof(T) <= detail::max_record_bytes, "a record may have 4096 bytes at most");
+
+ public:
+  Writer() = default;
+
+  /// Rebuilds a writer from `handle()`, on the side where it will push. If the channel has another
+  /// record size or layout version, the channel fails and says so.
+  HOSTSTREAM_INLINE explicit Writer(unsigned long long handle) {
+    using namespace detail;
+    if (handle == 0) return;
+    if (((handle & handle_for_gpu) != 0) != on_gpu) {
+      refuse_foreign_writer();
+      return;
+    }
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
+    const Descriptor& found = reinterpret_cast<ChannelCell*>(handle & handle_address)->descriptor;
+    if (found.version != layout_version || found.record_bytes != sizeof(T)) {
+      store<Scope::system>(*found.complaint, u64{layout_version} << 32 | sizeof(T));
+      return;
+    }
+    const auto chosen = static_cast<u32>(handle >> handle_partition_shift);
+    ring_ = chosen == 0 ? found.ring : found.ring.partition(chosen - 1);
+    handle_ = handle;
+  }
+
+  /// This writer as one integer, for kernels that cannot take a struct.
+  HOSTSTREAM_INLINE unsigned long long handle() const { return handle_; }
+
+  /// Publishes a record, from any thread, however divergent. Under Overflow::block it waits for
+  /// room. It is a system-scope release: the callback sees what this thread wrote before.
+  HOSTSTREAM_INLINE PushResult push(const T& record) const {
+    if (!usable()) return PushResult::cancelled;
+    return detail::publish_own(ring_of(detail::producer_index()), record);
+  }
+
+  /// True soon after `request_stop` or `cancel`, and from then on. Most calls only read the clock,
+  /// so every thread may ask in every iteration. For a while, threads may disagree.
+  HOSTSTREAM_INLINE bool stop_requested() const {
+    if (!usable()) return true;
+    if constexpr (detail::on_gpu) {
+      const unsigned now = detail::cycles() | 1;
+      if (looked_at_ != 0 && now - looked_at_ < detail::stop_look_cycles) return false;
+      const bool stop = detail::look_for_stop(ring_);
+      looked_at_ = stop ? 0 : now;
+      return stop;
+    } else {
+      return detail::look_for_stop(ring_);
+    }
+  }
+
+  /// The same answer for every thread of a block, tile, coalesced group or cooperative grid, as a
+  /// loop with barriers needs. Every thread of the group must call it.
+  HOSTSTREAM_EITHER_SIDE
+  template <class Group>
+  HOSTSTREAM_INLINE bool stop_requested(const Group& group) const {
+    return !usable() || detail::agree(group, ring_, group.thread_rank() == 0 && stop_requested());
+  }
+
+ private:
+  friend class Channel<T>;
+  template <class, unsigned>
+  friend class BufferedWriter;
+
+  Writer(const detail::Ring& ring, unsigned long long handle) : ring_(ring), handle_(handle) {}
+
+  HOSTSTREAM_INLINE bool usable() const {
+    if (handle_ == 0) return false;
+    if (ring_.for_gpu == detail::on_gpu) return true;
+    detail::refuse_foreign_writer();
+    return false;
+  }
+
+  HOSTSTREAM_INLINE detail::Ring ring_of(unsigned producer) const {
+    return ring_.partition(ring_.partitions == 1 ? 0 : producer % ring_.partitions);
+  }
+
+  detail::Ring ring_{};
+  unsigned long long handle_ = 0;
+  mutable unsigned looked_at_ = 0;  // The clock at this thread's last look, or 0 to look at once.
+};
+
+}  // namespace hoststream

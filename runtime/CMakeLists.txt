@@ -1,0 +1,37 @@
+find_package(Threads REQUIRED)
+find_package(Boost 1.71 CONFIG REQUIRED)
+
+add_library(hoststream
+  backend/cpu_device.cpp
+  channel/core_calls.cpp
+  channel/core_threads.cpp
+  channel/options.cpp
+  channel/raw_channel.cpp
+  channel/state.cpp
+  channel/supervisor.cpp
+  channel/watchdog.cpp
+  delivery/fetcher.cpp
+  delivery/leases.cpp
+  delivery/poller.cpp
+  delivery/subscribers.cpp
+  memory/blocks.cpp
+  memory/pool.cpp
+  memory/storage.cpp
+  system/process.cpp
+  system/waiting.cpp)
+add_library(hoststream::hoststream ALIAS hoststream)
+hoststream_own_target(hoststream)
+set_target_properties(hoststream PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+target_compile_features(hoststream PUBLIC cxx_std_20)
+target_include_directories(hoststream
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(hoststream PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFACE:Boost::headers>)
+
+if(HOSTSTREAM_HAS_CUDA)
+  target_sources(hoststream PRIVATE backend/cuda_device.cpp backend/cuda_discovery.cpp)
+  target_link_libraries(hoststream PRIVATE CUDA::cudart_static)
+else()
+  target_sources(hoststream PRIVATE backend/cuda_absent.cpp)
+endif()

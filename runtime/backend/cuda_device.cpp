@@ -1,0 +1,222 @@
+// The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
+#include <array>
+#include <hoststream/device.hpp>
+#include <mutex>
+#include <stdexcept>
+#include <vector>
+
+#include "backend/cuda_calls.hpp"
+#include "backend/device.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+struct Destroy {
+  void operator()(cudaEvent_t event) const noexcept { cudaEventDestroy(event); }
+  void operator()(cudaStream_t stream) const noexcept { cudaStreamDestroy(stream); }
+};
+using OwnedEvent = std::unique_ptr<CUevent_st, Destroy>;
+using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
+
+OwnedEvent make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cannot create an event");
+  return OwnedEvent(event);
+}
+
+OwnedStream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot create a stream");
+  return OwnedStream(stream);
+}
+
+class CudaQueue final : public CopyQueue {
+ public:
+  explicit CudaQueue(int device) : device_(device), stream_(make_stream()) {
+    for (OwnedEvent& event : events_) event = make_event();
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    const CallScope scope(device_);
+    finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
+  }
+  void copy_words(void* to, void* from, std::size_t bytes) override { copy(to, from, bytes); }
+
+  std::uint64_t mark() override {
+    const CallScope scope(device_);
+    finished(cudaEventRecord(event_of(++marks_), stream_.get()));
+    return marks_;
+  }
+  bool reached(std::uint64_t mark) override {
+    const CallScope scope(device_);
+    return finished(cudaEventQuery(event_of(mark)));
+  }
+
+ private:
+  // An old mark shares its event with a newer one, which errs on the safe side.
+  cudaEvent_t event_of(std::uint64_t mark) { return events_.at(mark % events_.size()).get(); }
+
+  int device_;
+  OwnedStream stream_;
+  std::array<OwnedEvent, 4> events_;
+  std::uint64_t marks_ = 0;
+};
+
+/// Destroying an event can block behind another thread's cudaFree, so they are kept.
+class SpareEvents {
+ public:
+  OwnedEvent take() {
+    std::unique_lock lock(mutex_);
+    if (spare_.empty()) {
+      spare_.reserve(++made_);
+      lock.unlock();
+      return make_event();
+    }
+    OwnedEvent event = std::move(spare_.back());
+    spare_.pop_back();
+    return event;
+  }
+  void give(OwnedEvent event) noexcept {
+    const std::scoped_lock lock(mutex_);
+    spare_.push_back(std::move(event));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<OwnedEvent> spare_;
+  std::size_t made_ = 0;
+};
+
+class CudaMarker final : public Marker {
+ public:
+  CudaMarker(int device, SpareEvents& spare) : device_(device), spare_(spare), event_(spare.take()) {}
+  ~CudaMarker() override { spare_.give(std::move(event_)); }
+
+  cudaError_t record(Stream stream) { return cudaEventRecord(event_.get(), stream); }
+  bool reached() override {
+    const CallScope scope(device_);
+    return finished(cudaEventQuery(event_.get()));
+  }
+
+ private:
+  int device_;
+  SpareEvents& spare_;
+  OwnedEvent event_;
+};
+
+bool comes_from_a_launch(cudaError_t status) {
+  switch (status) {
+    case cudaErrorInvalidValue:
+    case cudaErrorInvalidConfiguration:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorInvalidClusterSize:
+    case cudaErrorLaunchOutOfResources:
+    case cudaErrorCooperativeLaunchTooLarge:
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidPtx:
+    case cudaErrorUnsupportedPtxVersion:
+      return true;
+    default:
+      return false;
+  }
+}
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index) : index_(index), numa_node_(describe_device(index).numa_node) {
+    const CallScope scope(index_);
+    idle_stream_ = make_stream();
+  }
+
+  [[nodiscard]] bool is_gpu() const override { return true; }
+  [[nodiscard]] std::optional<int> numa_node() const override { return numa_node_; }
+
+  void* pin(void* host, std::size_t bytes) override {
+    const CallScope scope(index_);
+    const cudaError_t status =
+        cudaHostRegister(host, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
+    if (status != cudaSuccess) {
+      fail(status, "cannot pin " + size_text(bytes) + " of host memory",
+           "Lower capacity_bytes or partitions, call trim_cache(), or raise `ulimit -l`.");
+    }
+    void* mapped = nullptr;
+    check(cudaHostGetDevicePointer(&mapped, host, 0), "cannot map pinned memory");
+    return mapped;
+  }
+  void* allocate(std::size_t bytes) override {
+    const CallScope scope(index_);
+    void* memory = nullptr;
+    if (const cudaError_t status = cudaMalloc(&memory, bytes); status != cudaSuccess) {
+      fail(status, "cannot allocate " + size_text(bytes) + " of device memory",
+           "Lower capacity_bytes or partitions, or call trim_cache().");
+    }
+    return memory;
+  }
+  void unpin(void* host) noexcept override {
+    const CallScope scope(index_);
+    if (cudaHostUnregister(host) != cudaSuccess) cudaGetLastError();
+  }
+  void deallocate(void* memory) noexcept override {
+    const CallScope scope(index_);
+    if (cudaFree(memory) != cudaSuccess) cudaGetLastError();
+  }
+  bool still_pinned(void* host) override {
+    const CallScope scope(index_);
+    cudaPointerAttributes attributes{};
+    finished(cudaPointerGetAttributes(&attributes, host));
+    return attributes.type == cudaMemoryTypeHost;
+  }
+
+  std::unique_ptr<CopyQueue> make_queue() override {
+    const CallScope scope(index_);
+    return std::make_unique<CudaQueue>(index_);
+  }
+
+  std::unique_ptr<Marker> mark(Stream stream) override {
+    const CallScope scope(index_);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    cudaError_t status = cudaStreamIsCapturing(stream, &capture);
+    if (status == cudaErrorStreamCaptureImplicit || capture != cudaStreamCaptureStatusNone) {
+      cudaGetLastError();
+      throw std::logic_error(
+          message("cannot wait for a stream during its graph capture. Capture only the launches; "
+                  "call drain, close or finish after cudaGraphLaunch."));
+    }
+    auto marker = std::make_unique<CudaMarker>(index_, spare_events_);
+    if (status == cudaSuccess) status = marker->record(stream);
+    if (status == cudaErrorInvalidResourceHandle || status == cudaErrorContextIsDestroyed) {
+      cudaGetLastError();
+      throw std::logic_error(message("a stream was destroyed, or is not on device ", index_));
+    }
+    finished(status);
+    return marker;
+  }
+
+  void adopt_thread() override {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    finished(cudaSetDevice(index_));
+    finished(cudaThreadExchangeStreamCaptureMode(&mode));
+  }
+  void check_health() override {
+    const CallScope scope(index_);
+    finished(cudaStreamQuery(idle_stream_.get()));
+  }
+  void check_launches() override {
+    if (const cudaError_t status = cudaPeekAtLastError(); comes_from_a_launch(status)) {
+      fail(status, "a kernel launch or another CUDA call on this thread failed",
+           "Its records never came. If you have handled it, clear it with cudaGetLastError().");
+    }
+  }
+
+ private:
+  int index_;
+  std::optional<int> numa_node_;
+  OwnedStream idle_stream_;  // Never given work: querying it can only report a fault.
+  SpareEvents spare_events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cuda_device(int index) { return std::make_unique<CudaDevice>(index); }
+
+}  // namespace hoststream::detail

@@ -1,0 +1,71 @@
+// All that the runtime asks of a backend. Every call may block, and throws Error when it fails.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <hoststream/detail/streams.hpp>
+#include <hoststream/options.hpp>
+#include <memory>
+#include <optional>
+
+namespace hoststream::detail {
+
+class Interface {
+ public:
+  Interface() = default;
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  virtual ~Interface() = default;
+};
+
+/// A point in a user's stream. Destroying one never blocks.
+class Marker : public Interface {
+ public:
+  virtual bool reached() = 0;
+};
+
+/// Copies between pinned and device memory that run in order, beside running kernels. One thread
+/// at a time uses a queue.
+class CopyQueue : public Interface {
+ public:
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  /// The same for 64-bit words that producers may be using.
+  virtual void copy_words(void* to, void* from, std::size_t bytes) = 0;
+  /// Returns a number that stands for all copies so far.
+  virtual std::uint64_t mark() = 0;
+  virtual bool reached(std::uint64_t mark) = 0;
+};
+
+class Device : public Interface {
+ public:
+  [[nodiscard]] virtual bool is_gpu() const = 0;
+  [[nodiscard]] virtual std::optional<int> numa_node() const = 0;
+
+  /// Makes host memory reachable by producers, and returns their address for it.
+  virtual void* pin(void* host, std::size_t bytes) = 0;
+  virtual void* allocate(std::size_t bytes) = 0;
+  /// These two wait for every running kernel.
+  virtual void unpin(void* host) noexcept = 0;
+  virtual void deallocate(void* memory) noexcept = 0;
+  /// False once the application has reset the device, which frees all that was made on it.
+  virtual bool still_pinned(void* host) = 0;
+
+  virtual std::unique_ptr<CopyQueue> make_queue() = 0;
+  /// Throws std::logic_error for a stream that cannot be waited for.
+  virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
+
+  /// Readies one of the library's own threads for the calls above and below.
+  virtual void adopt_thread() = 0;
+  /// Throws if a kernel has faulted.
+  virtual void check_health() = 0;
+  /// Throws if a launch by the calling thread has failed and nobody has looked.
+  virtual void check_launches() = 0;
+};
+
+std::unique_ptr<Device> open_cpu_device();
+std::unique_ptr<Device> open_cuda_device(int index);
+
+/// The index of the CUDA device that `options` ask for. Throws if it cannot serve them.
+int choose_cuda_device(const Options& options);
+
+}  // namespace hoststream::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "channel/state.hpp"
+#include "channel/supervisor.hpp"
+#include "delivery/leases.hpp"
+#include "delivery/subscribers.hpp"
+#include "system/process.hpp"
+
+namespace hoststream::detail {
+
+/// A channel's threads and operations. The channel, its leases and its threads share ownership, so
+/// that a thread stuck in a CUDA call can be left behind.
+class Core : public std::enable_shared_from_this<Core> {
+ public:
+  Core(std::size_t record_bytes, const Options& options, Origin origin)
+      : state(record_bytes, options, origin) {}
+
+  void start_threads();
+  void shut_down() noexcept;
+  [[nodiscard]] bool in_forked_child() const noexcept { return forks_ != fork_depth(); }
+
+  RawWriter writer(std::optional<int> partition);
+  void subscribe(RawCallback callback, SubscribeOptions options);
+  RawLease receive(Seconds timeout);
+  void give_back(int partition, u32 number) noexcept { leases_->give_back(partition, number); }
+  void drain(const Streams& streams);
+  void close(const Streams& streams);
+  std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
+
+  State state;
+
+ private:
+  /// Notices a caller that waits for records to be received, when only it could receive them.
+  class SelfWait;
+
+  void start_thread(const std::string& name, const std::vector<int>& cpus, bool cpus_required,
+                    std::function<void()> body);
+  void poll(u32 partition);
+  void supervise();
+  Consumer& choose_consumer();
+  void refuse_own_thread(const char* call) const;
+  [[nodiscard]] int running_user_code() const;
+  void audit();
+
+  unsigned forks_ = fork_depth();
+  Supervisor supervisor_{state};
+  Subscribers subscribers_{state};
+  std::unique_ptr<Leases> leases_;
+
+  std::mutex setup_mutex_;
+  std::atomic<Consumer*> consumer_{nullptr};  // Chosen once, at the first use.
+  std::vector<std::thread> threads_;
+  std::atomic<int> threads_running_{0};
+
+  std::mutex outcome_mutex_;
+  std::optional<Stats> outcome_;
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,195 @@
+// What a channel does on its users' threads.
+#include <algorithm>
+#include <hoststream/error.hpp>
+#include <stdexcept>
+
+#include "channel/core.hpp"
+#include "ring/commits.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+/// The time that a thread which has received before gets, to hand that job to another.
+constexpr Seconds handover_patience = std::chrono::milliseconds(250);
+/// The audit's copies take some 20 us, unless they are queued behind another channel's kernel.
+constexpr Seconds audit_patience = std::chrono::milliseconds(250);
+
+class Draining {
+ public:
+  explicit Draining(State& state) : state_(state) { ++state_.draining; }
+  Draining(const Draining&) = delete;
+  Draining& operator=(const Draining&) = delete;
+  ~Draining() { --state_.draining; }
+
+ private:
+  State& state_;
+};
+
+}  // namespace
+
+class Core::SelfWait {
+ public:
+  SelfWait(Core& core, const char* call) : core_(core), call_(call) {}
+
+  void check() {
+    if (!core_.leases_) return;
+    const State& state = core_.state;
+    bool pending = false;
+    for (u32 p = 0; p < state.partitions(); ++p) {
+      pending = pending || state.progress[p].has_undelivered() || producer_blocked(state.ring(p));
+    }
+    const auto receivers = core_.leases_->receivers();
+    if (!pending || state.cancelled || receivers == Leases::Receivers::others) {
+      waited_.restart();
+      return;
+    }
+    // If nobody has received yet, a thread may still be about to; `on_stall` has its say first.
+    const bool nobody = receivers == Leases::Receivers::nobody;
+    const Seconds extra = nobody ? state.options.stall_timeout : Seconds(0);
+    if (waited_.elapsed() - extra * 1.25 < handover_patience) return;
+    throw std::logic_error(message(
+        call_, " would wait for ever: records are waiting, the channel has no subscriber, and no ",
+        "other thread has called receive. Call close, receive until the end, and then finish."));
+  }
+
+ private:
+  Core& core_;
+  const char* call_;
+  Stopwatch waited_;
+};
+
+Consumer& Core::choose_consumer() {
+  if (Consumer* chosen = consumer_) return *chosen;
+  const std::scoped_lock lock(setup_mutex_);
+  if (consumer_ == nullptr) {
+    if (subscribers_.empty()) leases_ = std::make_unique<Leases>(state);
+    consumer_ = leases_ ? static_cast<Consumer*>(leases_.get()) : &subscribers_;
+    state.announce();
+  }
+  return *consumer_;
+}
+
+RawWriter Core::writer(std::optional<int> partition) {
+  const Ring& all = state.storage->producer_ring();
+  if (partition && (*partition < 0 || *partition >= state.options.partitions)) {
+    throw std::invalid_argument(
+        message("partition is ", *partition, "; allowed: 0 to ", all.partitions - 1));
+  }
+  choose_consumer();
+  const u64 handle = reinterpret_cast<u64>(all.channel) | (all.for_gpu ? handle_for_gpu : 0);
+  if (!partition) return {all, handle};
+  return {all.partition(*partition),
+          handle | static_cast<u64>(*partition + 1) << handle_partition_shift};
+}
+
+void Core::subscribe(RawCallback callback, SubscribeOptions options) {
+  const std::scoped_lock lock(setup_mutex_);
+  if (consumer_ != nullptr) {
+    throw std::logic_error(
+        message("subscribe came too late, and would miss records: it must precede the first "
+                "writer(), drain, close or finish, and cannot be mixed with receive."));
+  }
+  subscribers_.add(std::move(callback), std::move(options));
+}
+
+RawLease Core::receive(Seconds timeout) {
+  if (&choose_consumer() == &subscribers_) {
+    throw std::logic_error(message("receive cannot be mixed with subscribe: use one or the other"));
+  }
+  const Stopwatch waited;
+  Waiter waiter(state.arrivals, state.options.wait);
+  while (true) {
+    const bool ended = state.cancelled || state.pollers_stopped();
+    if (const auto offer = leases_->try_receive()) {
+      return {shared_from_this(), offer->records, offer->number};
+    }
+    if (ended) {
+      state.rethrow();
+      return RawLease(Received::ended);
+    }
+    const Seconds left = timeout - waited.elapsed();
+    if (!(left > Seconds(0))) return RawLease(Received::timed_out);
+    waiter.pause(std::min(left, long_nap));
+  }
+}
+
+void Core::drain(const Streams& streams) {
+  refuse_own_thread("drain");
+  choose_consumer();
+  state.device.check_launches();
+  const Draining no_lingering(state);
+  SelfWait self_wait(*this, "drain");
+  Waiter waiter(state.changes);
+  const auto wait_until = [&](auto condition) {
+    for (; !condition(); waiter.pause()) self_wait.check();
+  };
+
+  Supervisor::Markers work = supervisor_.mark(streams);
+  wait_until([&] { return supervisor_.reached(work); });
+
+  // All of that work's commits are visible now, though another kernel's holes may lie before them.
+  std::array<std::optional<u32>, max_partitions> last;
+  for (u32 p = 0; p < state.partitions(); ++p) {
+    last[p] = last_committed(state.ring(p), state.progress[p].read);
+  }
+  if (std::ranges::any_of(last, &std::optional<u32>::has_value)) state.changes.ring();
+  waiter.reset();
+  for (u32 p = 0; p < state.partitions(); ++p) {
+    const Progress& progress = state.progress[p];
+    if (const auto ticket_to_pass = last[p]) {
+      wait_until(
+          [&] { return progress.stopped() || !not_after(ticket(progress.read), *ticket_to_pass); });
+    }
+    const u64 taken = progress.taken;
+    wait_until([&] { return progress.stopped() || progress.delivered >= taken; });
+  }
+  if (!state.exact) wait_until([&] { return state.pollers_stopped(); });
+  state.rethrow();
+}
+
+void Core::close(const Streams& streams) {
+  choose_consumer();
+  supervisor_.close(streams);
+}
+
+std::optional<Stats> Core::finish_for(Seconds timeout, const Streams& streams) {
+  refuse_own_thread("finish");
+  const Stopwatch waited;
+  close(streams);
+  SelfWait self_wait(*this, "finish");
+  Waiter waiter(state.changes);
+  while (!state.ended) {
+    supervisor_.look();  // Sooner than its thread would.
+    if (!(waited.elapsed() < timeout)) return std::nullopt;
+    self_wait.check();
+    waiter.pause();
+  }
+
+  const std::scoped_lock lock(outcome_mutex_);
+  if (!outcome_) {
+    if (state.exact) audit();
+    outcome_ = state.stats();
+  }
+  state.rethrow();
+  return outcome_;
+}
+
+/// Makes later pushes fail at once, and catches a producer that `close` was not told about.
+void Core::audit() {
+  state.settle_storage();
+  Audit found = Audit::unknown;
+  try {
+    found = state.storage->seal(audit_patience);
+  } catch (const Error&) {
+    return;  // Some later work has faulted; this channel's had ended.
+  }
+  if (found == Audit::busy) state.exact = false;
+  if (found == Audit::busy || (found == Audit::quiet && !state.cancelled)) {
+    state.fail(std::make_exception_ptr(std::logic_error(
+        message("a producer was still pushing when the channel ended. Pass every stream that runs "
+                "one to close or finish (0 is the default stream), or join CPU producers first."))));
+  }
+}
+
+}  // namespace hoststream::detail

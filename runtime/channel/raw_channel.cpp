@@ -1,0 +1,115 @@
+// The owners of a Core: guards against use after a move or a fork, and forwarding.
+#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/raw_channel.hpp>
+#include <stdexcept>
+#include <utility>
+
+#include "channel/core.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+/// A forked child has neither the core's threads nor its rings, so it must not tear it down.
+void forget(std::shared_ptr<Core>& core) noexcept {
+  alignas(std::shared_ptr<Core>) std::array<std::byte, sizeof core> never_destroyed;
+  new (never_destroyed.data()) std::shared_ptr<Core>(std::move(core));
+}
+
+}  // namespace
+
+void refuse_writer_on_host() {
+  throw std::logic_error(
+      message("a CUDA channel's writer was used on the host. Pass it to a kernel, or create the "
+              "channel with Backend::cpu."));
+}
+
+RawLease::RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number) noexcept
+    : core_(std::move(core)), records_(records), number_(number), outcome_(Received::records) {}
+
+RawLease::~RawLease() {
+  if (!core_) return;
+  if (core_->in_forked_child()) {
+    forget(core_);
+  } else {
+    core_->give_back(records_.partition, number_);
+  }
+}
+
+void RawLease::swap(RawLease& other) noexcept {
+  std::swap(core_, other.core_);
+  std::swap(records_, other.records_);
+  std::swap(number_, other.number_);
+  std::swap(outcome_, other.outcome_);
+}
+
+RawChannel::RawChannel(std::size_t record_bytes, const Options& options, Origin origin)
+    : core_(std::make_shared<Core>(record_bytes, options, origin)) {
+  try {
+    core_->start_threads();
+  } catch (...) {
+    shut_down();
+    throw;
+  }
+}
+
+RawChannel::RawChannel(RawChannel&& other) noexcept = default;
+
+RawChannel& RawChannel::operator=(RawChannel&& other) noexcept {
+  if (this != &other) {
+    shut_down();
+    core_ = std::move(other.core_);
+  }
+  return *this;
+}
+
+RawChannel::~RawChannel() { shut_down(); }
+
+void RawChannel::shut_down() noexcept {
+  if (Core* core = core_if_usable()) {
+    core->shut_down();
+  } else {
+    forget(core_);
+  }
+}
+
+Core* RawChannel::core_if_usable() const noexcept {
+  return core_ && !core_->in_forked_child() ? core_.get() : nullptr;
+}
+
+Core& RawChannel::core() const {
+  if (Core* core = core_if_usable()) return *core;
+  throw std::logic_error(message(core_ ? "a channel cannot be used in the child of a fork"
+                                       : "this channel has been moved from"));
+}
+
+RawWriter RawChannel::writer(std::optional<int> partition) { return core().writer(partition); }
+
+void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
+  core().subscribe(std::move(callback), std::move(options));
+}
+
+RawLease RawChannel::receive(Seconds timeout) { return core().receive(timeout); }
+void RawChannel::drain(const Streams& streams) { core().drain(streams); }
+void RawChannel::close(const Streams& streams) { core().close(streams); }
+
+std::optional<Stats> RawChannel::finish_for(Seconds timeout, const Streams& streams) {
+  return core().finish_for(timeout, streams);
+}
+
+void RawChannel::request_stop() noexcept {
+  if (const Core* core = core_if_usable()) core->state.tell_producers(stop_bit);
+}
+
+void RawChannel::cancel() noexcept {
+  if (Core* core = core_if_usable()) core->state.cancel();
+}
+
+Stats RawChannel::stats() const noexcept {
+  const Core* core = core_if_usable();
+  return core != nullptr ? core->state.stats() : Stats{};
+}
+
+std::size_t RawChannel::capacity() const { return core().state.storage->shape().capacity; }
+
+}  // namespace hoststream::detail

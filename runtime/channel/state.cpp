@@ -1,0 +1,120 @@
+#include "channel/state.hpp"
+
+#include <algorithm>
+
+#include "channel/options.hpp"
+#include "ring/commits.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+/// The share of a ring between its tail and the last of the claims committed in a row.
+double fill_of(const Ring& ring, const Progress& progress) {
+  const Cursor tail = load<Scope::system, Order::acquire>(ring.words->tail);
+  Cursor end = progress.read;
+  for (u32 looked = 0; looked < ring.slots(); ++looked) {
+    const auto word = committed(ring, ticket(end));
+    if (!word) break;
+    end += step(word->length());
+  }
+  const double records = static_cast<double>(position(end) - position(tail)) / ring.capacity;
+  const double claims = static_cast<double>(ticket(end) - ticket(tail)) / ring.slots();
+  return std::min(1.0, std::max(records, claims));
+}
+
+}  // namespace
+
+State::State(std::size_t record_bytes, const Options& given, Origin start)
+    : State(Pool::of(validated(record_bytes, given)), record_bytes, given, start) {}
+
+State::State(Pool& pool, std::size_t record_bytes, const Options& given, Origin start)
+    : options(given),
+      origin(start),
+      device(pool.device()),
+      storage(pool.lend(Shape(record_bytes, given))),
+      progress(given.partitions) {
+  for (Progress& partition : progress) partition.read = origin.cursor;
+  // A short stall_timeout is no reason to fail on a busy GPU.
+  storage->initialize(origin.cursor, std::max(options.stall_timeout, Options{}.stall_timeout));
+}
+
+State::~State() { settle_storage(); }
+
+void State::settle_storage() {
+  for (u32 p = 0; p < partitions(); ++p) storage->set_read(p, progress[p].read);
+}
+
+void State::tell_producers(u64 requests) const noexcept {
+  fetch_or<Scope::system, Order::release>(storage->host_ring().host->requests, requests);
+}
+
+void State::cancel() noexcept {
+  cancelled = true;
+  for (Progress& partition : progress) partition.interrupt.set(true);
+  tell_producers(request_bits);
+  announce();
+}
+
+void State::announce() noexcept {
+  changes.ring();
+  arrivals.ring();
+}
+
+void State::end_production() noexcept {
+  tell_producers(request_bits);  // Frees a producer that came too late.
+  producers_done = true;
+  announce();
+}
+
+void State::fail(std::exception_ptr failure) noexcept {
+  const std::scoped_lock lock(failure_mutex_);
+  if (!failure_) failure_ = std::move(failure);
+}
+
+void State::fault(std::exception_ptr failure) noexcept {
+  if (ended) return;  // Every record had been counted, so the outcome stands.
+  exact = false;
+  fail(std::move(failure));
+  end_production();
+}
+
+void State::rethrow() const {
+  const std::scoped_lock lock(failure_mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void State::call_user(const std::function<void()>& code) noexcept {
+  ++user_calls;  // Either the destructor sees this, or we see `abandoned`.
+  try {
+    if (!abandoned) code();
+  } catch (...) {
+    fail(std::current_exception());
+    cancel();
+  }
+  --user_calls;
+}
+
+bool State::pollers_stopped() const { return std::ranges::all_of(progress, &Progress::stopped); }
+
+Stats State::stats() const noexcept {
+  Stats stats;
+  for (u32 p = 0; p < partitions(); ++p) {
+    const Ring shared = ring(p);
+    const Progress& partition = progress[p];
+    const bool stopped = partition.stopped();
+    const u64 delivered = partition.delivered;
+    stats.delivered += delivered;
+    stats.dropped += load<Scope::system>(shared.words->dropped);
+    stats.discarded += load<Scope::system>(shared.words->unpublished);
+    if (stopped) {
+      // The tail stands still from now on, so the commit words keep the count for us.
+      stats.discarded += partition.taken - delivered + count_unread(shared, partition.read).records;
+    } else {
+      stats.fill = std::max(stats.fill, fill_of(shared, partition));
+    }
+  }
+  stats.exact = exact;
+  return stats;
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,61 @@
+#include "delivery/leases.hpp"
+
+namespace hoststream::detail {
+
+Leases::Leases(State& state) : state_(state), lanes_(state.partitions()) {
+  for (Lane& lane : lanes_) lane.tail = state.origin.cursor;
+}
+
+std::optional<Leases::Offer> Leases::try_receive() {
+  const std::scoped_lock lock(receive_mutex_);
+  if (!first_receiver_) first_receiver_ = std::this_thread::get_id();
+  if (first_receiver_ != std::this_thread::get_id()) several_receivers_ = true;
+  if (state_.cancelled) return std::nullopt;
+
+  for (std::size_t tried = 0; tried < lanes_.size(); ++tried) {
+    const u32 partition = next_lane_;
+    next_lane_ = (next_lane_ + 1) % lanes_.size();
+    if (Offer offer{}; lanes_[partition].offers.pop(offer)) {
+      add_to(state_.progress[partition].delivered, offer.records.count);
+      return offer;
+    }
+  }
+  return std::nullopt;
+}
+
+void Leases::give_back(int partition, u32 number) noexcept {
+  const std::scoped_lock lock(return_mutex_);
+  lanes_[partition].returns.push(number);  // It has room for every outstanding lease.
+}
+
+Leases::Receivers Leases::receivers() {
+  const std::scoped_lock lock(receive_mutex_);
+  if (!first_receiver_) return Receivers::nobody;
+  const bool only_us = !several_receivers_ && first_receiver_ == std::this_thread::get_id();
+  return only_us ? Receivers::only_this_thread : Receivers::others;
+}
+
+bool Leases::ready(u32 partition) {
+  Lane& lane = lanes_[partition];
+  return lane.offers.write_available() >= 2 && lane.next - lane.oldest + 2 <= max_outstanding;
+}
+
+void Leases::take(const RawRecords& records, Cursor reached) {
+  Lane& lane = lanes_[records.partition];
+  const u32 number = lane.next++;
+  lane.entry(number) = {reached, records.count == 0};
+  if (records.count == 0) return;
+  lane.offers.push({records, number});
+  state_.arrivals.ring();
+}
+
+Cursor Leases::released(u32 partition) {
+  Lane& lane = lanes_[partition];
+  lane.returns.consume_all([&](u32 number) { lane.entry(number).released = true; });
+  while (lane.oldest != lane.next && lane.entry(lane.oldest).released) {
+    lane.tail = lane.entry(lane.oldest++).reached;
+  }
+  return lane.tail;
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <boost/lockfree/spsc_queue.hpp>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "channel/state.hpp"
+#include "delivery/consumer.hpp"
+
+namespace hoststream::detail {
+
+/// Carries records from the pollers to `receive`, and releases back. Pollers never take a lock for
+/// that: receivers take one among themselves, so each queue has one reader and one writer.
+class Leases final : public Consumer {
+ public:
+  /// A partition's leases since the oldest one still held.
+  static constexpr u32 max_outstanding = 4096;
+
+  struct Offer {
+    RawRecords records;
+    u32 number;
+  };
+
+  explicit Leases(State& state);
+
+  /// Nothing if no records wait, or after a cancel.
+  std::optional<Offer> try_receive();
+  void give_back(int partition, u32 number) noexcept;
+
+  enum class Receivers : std::uint8_t { nobody, only_this_thread, others };
+  /// Who has called `try_receive` so far.
+  Receivers receivers();
+
+  bool ready(u32 partition) override;
+  void take(const RawRecords& records, Cursor reached) override;
+  Cursor released(u32 partition) override;
+  void leave() override { const std::scoped_lock wait_for_receivers(receive_mutex_); }
+
+ private:
+  /// Few, so that the runs grow while a receiver is slow.
+  static constexpr u32 max_offers = 16;
+
+  struct Lane {
+    struct Entry {
+      Cursor reached;
+      bool released;
+    };
+    boost::lockfree::spsc_queue<Offer, boost::lockfree::capacity<max_offers>> offers;
+    boost::lockfree::spsc_queue<u32, boost::lockfree::capacity<max_outstanding>> returns;
+    // The poller's own.
+    std::array<Entry, max_outstanding> entries{};
+    u32 oldest = 0;
+    u32 next = 0;
+    Cursor tail = 0;
+
+    Entry& entry(u32 number) { return entries[number % max_outstanding]; }
+  };
+
+  State& state_;
+  std::vector<Lane> lanes_;
+  std::mutex return_mutex_;
+  std::mutex receive_mutex_;  // Also guards what follows.
+  u32 next_lane_ = 0;
+  std::optional<std::thread::id> first_receiver_;
+  bool several_receivers_ = false;
+};
+
+}  // namespace hoststream::detail

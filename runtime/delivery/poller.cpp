@@ -1,0 +1,113 @@
+#include "delivery/poller.hpp"
+
+#include <algorithm>
+#include <hoststream/error.hpp>
+
+#include "ring/commits.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+/// Room returns to the producers a run at a time, so a run is a small part of the ring.
+u32 run_records(const Shape& shape) {
+  constexpr u32 most_bytes = 128 << 10;
+  return std::max(1U, std::min(shape.capacity / 8, most_bytes / shape.record_bytes));
+}
+
+}  // namespace
+
+Poller::Poller(State& state, u32 partition, Consumer& consumer)
+    : state_(state),
+      progress_(state.progress[partition]),
+      consumer_(consumer),
+      partition_(partition),
+      ring_(state.ring(partition)),
+      record_bytes_(state.storage->shape().record_bytes),
+      run_records_(run_records(state.storage->shape())),
+      read_(state.origin.cursor),
+      tail_(read_),
+      sequence_(state.origin.sequence) {
+  if (state.storage->shape().batch) fetcher_.emplace(state, partition);
+}
+
+void Poller::run() {
+  Waiter waiter(state_.changes, state_.options.wait);
+  while (!state_.cancelled) {
+    const bool no_more_commits = state_.producers_done;  // Read before we look for commits.
+    const bool fetched = fetch();
+    const bool delivered = deliver();
+    if (release() || fetched || delivered) {
+      waiter.reset();
+      continue;
+    }
+    if (no_more_commits && !progress_.has_undelivered()) {
+      if (fetch_failed_ && read_ == fetcher_->arrived()) break;
+      if (!committed(ring_, ticket(read_)) && !step_over_hole()) break;
+    }
+    waiter.pause();
+  }
+}
+
+bool Poller::fetch() {
+  if (!fetcher_ || fetch_failed_) return false;
+  try {
+    return fetcher_->pump();
+  } catch (const Error&) {
+    state_.fault(std::current_exception());
+    fetch_failed_ = true;
+    progress_.copying = false;
+    return true;
+  }
+}
+
+bool Poller::deliver() {
+  if (!consumer_.ready(partition_)) return false;
+  const Cursor from = read_;
+  const Run run = read_run(ring_, from, run_records_,
+                           fetcher_ ? std::optional(fetcher_->arrived()) : std::nullopt);
+  if (run.end == from) {
+    if (!run.misplaced) return false;
+    throw Error(message("the ring is corrupt: a kernel wrote out of bounds, or a profiler replayed "
+                        "one. Run ncu with --replay-mode application."));
+  }
+  read_ = run.end;
+  add_to(progress_.taken, run.count);
+  progress_.read.store(read_, std::memory_order_release);
+
+  const u32 before_end = std::min(run.count, ring_.capacity - ring_.offset(position(from)));
+  if (before_end < run.count) {
+    hand_over(position(from), before_end, from);
+    hand_over(0, run.count - before_end, run.end);
+  } else {
+    hand_over(position(from), run.count, run.end);
+  }
+  return true;
+}
+
+void Poller::hand_over(u32 start, u32 count, Cursor reached) {
+  const Byte* data = ring_.data + std::size_t{ring_.offset(start)} * record_bytes_;
+  consumer_.take({data, count, static_cast<int>(partition_), sequence_}, reached);
+  sequence_ += count;
+}
+
+bool Poller::release() {
+  const Cursor tail = consumer_.released(partition_);
+  if (tail == tail_) return false;
+  tail_ = tail;
+  // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
+  if (!passed_hole_) release_until(ring_, tail);
+  return true;
+}
+
+bool Poller::step_over_hole() {
+  const auto next = next_committed(ring_, read_);
+  if (!next) return false;
+  passed_hole_ = true;
+  read_ = *next;
+  progress_.read = read_;
+  if (fetcher_) fetcher_->jump_to(read_);
+  return true;
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,30 @@
+// Threads, CPUs and fork.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace hoststream::detail {
+
+/// Starts a thread that takes no asynchronous signal and whose naps end on time.
+std::thread start_thread(const std::string& name, std::function<void()> body);
+
+/// Returns false if the system lets the thread run on none of `cpus`.
+bool restrict_to_cpus(std::thread& thread, const std::vector<int>& cpus);
+
+/// Those CPUs of a NUMA node that the calling thread may use.
+std::vector<int> usable_cpus_of_node(int node);
+
+/// Reads a list such as "0-3,8".
+std::vector<int> parse_cpu_list(const std::string& list);
+
+/// The first line of a file under /sys, or an empty string.
+std::string read_system_line(const std::string& path);
+
+/// How many times `fork` lies between the first process and this one. Safe in a signal handler.
+unsigned fork_depth() noexcept;
+
+}  // namespace hoststream::detail

@@ -1,0 +1,63 @@
+#include "system/waiting.hpp"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <ctime>
+
+namespace hoststream::detail {
+namespace {
+
+/// Longer than a kernel launch and a short step, so that a drain loop never finds a poller asleep.
+constexpr Seconds spin_before_napping = std::chrono::microseconds(100);
+/// Even a spinning thread yields now and then, in case a producer needs its core.
+constexpr std::uint64_t pauses_between_yields = 2048;
+
+void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+void Doorbell::ring() noexcept {
+  rings_.fetch_add(1);
+  if (sleepers_.load() == 0) return;
+  const int saved = errno;
+  syscall(SYS_futex, &rings_, FUTEX_WAKE_PRIVATE, INT_MAX);
+  errno = saved;
+}
+
+void Doorbell::sleep(std::uint32_t seen, Seconds at_most) noexcept {
+  const timespec timeout{0, static_cast<long>(std::clamp(at_most.count(), 0.0, 0.999) * 1e9)};
+  sleepers_.fetch_add(1);
+  syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, &timeout);
+  sleepers_.fetch_sub(1);
+}
+
+void Waiter::pause(Seconds nap) noexcept {
+  ++pauses_;
+  if (policy_ == Wait::spin) {
+    if (pauses_ % pauses_between_yields == 0) sched_yield();
+    return;
+  }
+  if (pauses_ == 1) idle_.restart();
+  if (idle_.elapsed() > spin_before_napping) {
+    bell_.sleep(seen_, nap);
+  } else if (pauses_ % 128 == 0) {
+    sched_yield();
+  } else {
+    relax();
+  }
+  seen_ = bell_.rings();
+}
+
+}  // namespace hoststream::detail

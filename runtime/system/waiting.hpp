@@ -1,0 +1,58 @@
+// How host threads wait.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <hoststream/options.hpp>
+
+namespace hoststream::detail {
+
+class Stopwatch {
+ public:
+  [[nodiscard]] Seconds elapsed() const noexcept { return Clock::now() - start_; }
+  void restart() noexcept { start_ = Clock::now(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Wakes sleeping threads. Unlike a condition variable, it may be rung from a signal handler.
+class Doorbell {
+ public:
+  void ring() noexcept;
+  /// Read this before checking a condition, and pass it to `sleep`, so that no ring is missed.
+  [[nodiscard]] std::uint32_t rings() const noexcept { return rings_.load(); }
+  void sleep(std::uint32_t seen, Seconds at_most) noexcept;
+
+ private:
+  std::atomic<std::uint32_t> rings_{0};
+  std::atomic<std::uint32_t> sleepers_{0};
+};
+
+/// A GPU rings no bell, so whoever waits for one looks again after a nap this long. It sets both
+/// the cost of an idle channel and the latency of its first record.
+inline constexpr Seconds short_nap = std::chrono::microseconds(170);
+/// For conditions that ring the bell.
+inline constexpr Seconds long_nap = std::chrono::milliseconds(100);
+
+/// The pause in a polling loop. Make it before the first check of the condition.
+class Waiter {
+ public:
+  explicit Waiter(Doorbell& bell, Wait policy = Wait::adaptive) noexcept
+      : bell_(bell), policy_(policy), seen_(bell.rings()) {}
+
+  /// Call after progress, so that the next pauses are short again.
+  void reset() noexcept { pauses_ = 0; }
+  void pause(Seconds nap = short_nap) noexcept;
+
+ private:
+  Doorbell& bell_;
+  Wait policy_;
+  std::uint32_t seen_;
+  std::uint64_t pauses_ = 0;
+  Stopwatch idle_;
+};
+
+}  // namespace hoststream::detail
