@@ -2,6 +2,9 @@
 
 function(hoststream_own_target target)
   set(warnings -Wall -Wextra -Wshadow)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+    list(APPEND warnings -Wno-restrict)  # It misfires on "text" + std::string.
+  endif()
   list(JOIN warnings "," nvcc_warnings)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>"

@@ -11,8 +11,8 @@ class Writer;
 template <class T, unsigned Bytes>
 class BufferedWriter;
 
-/// Room for the records of one BufferedWriter. Declare it `__shared__`, one for each group; it
-/// needs no initializing, and may serve one BufferedWriter after another.
+/// Room for the records of one BufferedWriter. Declare it `__shared__`, one for each group; only a
+/// lone thread's may be elsewhere. It needs no initializing, and may serve one writer after another.
 template <class T, unsigned Bytes = 4096>
 class Stage {
   static_assert(sizeof(T) <= Bytes, "a Stage must hold at least one record");
@@ -51,17 +51,14 @@ class BufferedWriter {
   template <class Group>
   HOSTSTREAM_INLINE BufferedWriter(const Group& group, const Writer<T>& writer,
                                    Stage<T, Bytes>& stage)
-      : stage_(stage), alone_(group.size() == 1) {
-    if (!writer.usable()) {
-      cancelled_ = true;
-      usable_ = false;
-      return;
-    }
+      : stage_(stage) {
+    if (!writer.usable()) return;
     ring_ = writer.ring_of(detail::producer_index());
-    if (alone_) {
-      cancelled_ = channel_cancelled();
+    if (group.size() == 1) {
+      if (!channel_cancelled()) staged_ = 0;
       return;
     }
+    in_group_ = true;
     group.sync();  // The stage's last user may still be publishing.
     if (group.thread_rank() == 0) {
       detail::StageState& state = stage.state_;
@@ -81,45 +78,42 @@ class BufferedWriter {
   BufferedWriter& operator=(const BufferedWriter&) = delete;
 
   HOSTSTREAM_INLINE ~BufferedWriter() {
-    if (!usable_) return;
     const detail::Lanes lanes = converged();
-    if (alone_ || last_to_leave(lanes)) flush(lanes);
+    if (!in_group_ || last_to_leave(lanes)) flush(lanes);
   }
 
   /// Stages a record. Gives `ok`, or `cancelled` once a publication has met a cancel. A staged
   /// record is published later, or counted as dropped or discarded; it is never lost uncounted.
   HOSTSTREAM_INLINE PushResult push(const T& record) {
-    if (cancelled_) return PushResult::cancelled;
-    const auto write = [&](unsigned index) {
-      detail::store_record(stage_.records_ + index * sizeof(T), record);
-    };
-    if (alone_) {
-      write(staged_);
-      if (++staged_ == capacity) flush(detail::Lanes::alone());
-    } else {
-      if (detail::load<detail::Scope::block>(stage_.state_.cancelled) != 0) {
-        return PushResult::cancelled;
-      }
-      rounds(converged()).add(write);
+    if (staged_ < capacity) [[likely]] {  // A lone thread has no other warp to hide a slow branch.
+      detail::store_record(next_, record);
+      next_ += sizeof(T);
+      if (++staged_ == capacity) [[unlikely]] flush(detail::Lanes::alone());
+      return PushResult::ok;
     }
+    if (!in_group_ || detail::load<detail::Scope::block>(stage_.state_.cancelled) != 0) {
+      return PushResult::cancelled;
+    }
+    rounds(converged()).add([&](unsigned index) {
+      detail::store_record(stage_.records_ + index * sizeof(T), record);
+    });
     return PushResult::ok;
   }
 
   /// Returns once all that the group has staged so far is published or counted. Call it before
   /// waiting for the host to act on a record.
-  HOSTSTREAM_INLINE void flush() {
-    if (usable_) flush(converged());
-  }
+  HOSTSTREAM_INLINE void flush() { flush(converged()); }
 
  private:
   static constexpr unsigned capacity = Stage<T, Bytes>::capacity;
+  static constexpr unsigned closed = ~0U;
 
   HOSTSTREAM_INLINE bool channel_cancelled() const {
     return (detail::load<detail::Scope::device>(ring_.channel->signals) & detail::cancel_bit) != 0;
   }
 
   HOSTSTREAM_INLINE detail::Lanes converged() const {
-    return alone_ ? detail::Lanes::alone() : detail::Lanes::sharing(&stage_);
+    return in_group_ ? detail::Lanes::sharing(&stage_) : detail::Lanes::alone();
   }
 
   HOSTSTREAM_INLINE auto rounds(const detail::Lanes& lanes) {
@@ -132,11 +126,12 @@ class BufferedWriter {
   }
 
   HOSTSTREAM_INLINE void flush(const detail::Lanes& lanes) {
-    if (alone_) {
-      if (!detail::publish_staged<T>(ring_, lanes, stage_.records_, staged_)) cancelled_ = true;
-      staged_ = 0;
-    } else {
+    if (in_group_) {
       rounds(lanes).flush();
+    } else if (staged_ != closed) {
+      const bool open = detail::publish_staged<T>(ring_, detail::Lanes::alone(), stage_.records_, staged_);
+      staged_ = open ? 0 : closed;
+      next_ = stage_.records_;
     }
   }
 
@@ -153,10 +148,11 @@ class BufferedWriter {
 
   detail::Ring ring_{};
   Stage<T, Bytes>& stage_;
-  bool alone_;  // A lone thread keeps the next two in registers, and uses no atomics.
-  unsigned staged_ = 0;
-  bool cancelled_ = false;
-  bool usable_ = true;
+  bool in_group_ = false;
+  // A lone thread counts its records here, in a register, and needs no atomics. It is `closed` in a
+  // group, for an unusable writer, and after a cancel.
+  unsigned staged_ = closed;
+  detail::Byte* next_ = stage_.records_;  // Working it out for each record would take longer.
 };
 
 }  // namespace hoststream

@@ -43,16 +43,7 @@ class Channel {
     raw_.subscribe(
         [f = std::make_shared<F>(std::move(callback))](
             const detail::RawRecords& raw, const detail::Interrupt& interrupt, std::size_t& done) {
-          F& call = *f;
-          const Records<T> records(raw);
-          std::size_t next = done;
-          try {
-            for (; next < records.size() && !interrupt.raised(); ++next) call(records[next]);
-          } catch (...) {
-            done = next;
-            throw;
-          }
-          done = next;
+          call_each(*f, static_cast<const T*>(raw.data), raw.count, interrupt, done);
         },
         std::move(options));
   }
@@ -119,6 +110,23 @@ class Channel {
   [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }
 
  private:
+  // The compiler keeps a callback's sums in registers, for three times the rate, only if it knows
+  // that the callback cannot change the ring, and that the loop starts with a call.
+  template <class F>
+  [[gnu::noinline]] static void call_each(F& callback, const T* __restrict records, std::size_t count,
+                                          const detail::Interrupt& interrupt, std::size_t& done) {
+    std::size_t next = done;
+    try {
+      do {
+        callback(records[next]);
+      } while (++next < count && !interrupt.raised());
+    } catch (...) {
+      done = next;
+      throw;
+    }
+    done = next;
+  }
+
   static Writer<T> typed(const detail::RawWriter& raw) { return {raw.ring, raw.handle}; }
 
   detail::RawChannel raw_;

@@ -1,4 +1,5 @@
 // The CPU backend: all memory is host memory, and a copy is done when it returns.
+#include <atomic>
 #include <cstring>
 #include <hoststream/detail/layout.hpp>
 #include <hoststream/error.hpp>
@@ -42,7 +43,7 @@ class CpuDevice final : public Device {
   void deallocate(void* memory) noexcept override { operator delete(memory, alignment); }
   bool still_pinned(void* /*host*/) override { return true; }
 
-  std::unique_ptr<CopyQueue> make_queue() override { return std::make_unique<CpuQueue>(); }
+  std::unique_ptr<CopyQueue> make_queue(u64* /*word*/, void* /*mapped_word*/) override { return std::make_unique<CpuQueue>(); }
   std::unique_ptr<Marker> mark(Stream /*stream*/) override {
     throw std::logic_error(
         message("a channel on the CPU backend has no streams, and kernels cannot push to it. Join "

@@ -33,6 +33,19 @@ inline bool finished(cudaError_t status) {
        "A kernel in this process failed; compute-sanitizer can find where.");
 }
 
+/// Looks a driver function up through the runtime, so that nothing links to the driver.
+template <class Function>
+Function driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+  if (function == nullptr) throw Error(message("the NVIDIA driver lacks ", name, "; update it"));
+  return reinterpret_cast<Function>(function);
+}
+
 /// Selects a device, and keeps our calls from breaking a graph capture on any thread.
 class CallScope {
  public:

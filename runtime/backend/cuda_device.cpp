@@ -1,5 +1,6 @@
 // The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
-#include <array>
+#include <atomic>
+#include <hoststream/detail/atomics.hpp>
 #include <hoststream/device.hpp>
 #include <mutex>
 #include <stdexcept>
@@ -7,6 +8,7 @@
 
 #include "backend/cuda_calls.hpp"
 #include "backend/device.hpp"
+#include "system/waiting.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -30,36 +32,68 @@ OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-class CudaQueue final : public CopyQueue {
+/// Threads that collide in the driver's lock go to sleep, for ten times as long as a call takes.
+/// Spinning for a turn first avoids that. The holder may be stuck, so nobody waits long.
+class DriverTurn {
  public:
-  explicit CudaQueue(int device) : device_(device), stream_(make_stream()) {
-    for (OwnedEvent& event : events_) event = make_event();
+  DriverTurn() noexcept {
+    const Stopwatch waited;
+    static const bool off = getenv("X_NOTURN");
+    while (!off && (taken || !(held_ = !taken.exchange(true)))) {
+      if (waited.elapsed() > std::chrono::microseconds(100)) return;
+    }
+  }
+  DriverTurn(const DriverTurn&) = delete;
+  DriverTurn& operator=(const DriverTurn&) = delete;
+  ~DriverTurn() {
+    if (held_) taken = false;
   }
 
+ private:
+  static inline std::atomic<bool> taken{false};
+  bool held_ = false;
+};
+
+/// The stream writes each mark to a pinned word, so that waiting for a copy takes no CUDA call.
+/// Pollers that spin on cudaEventQuery instead hold each other to a third of the link.
+class CudaQueue final : public CopyQueue {
+ public:
+  CudaQueue(int device, u64* word, void* mapped_word)
+      : device_(device), stream_(make_stream()), word_(word), mapped_word_(mapped_word) {}
+
   void copy(void* to, const void* from, std::size_t bytes) override {
+    const DriverTurn turn;
     const CallScope scope(device_);
     finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
   }
   void copy_words(void* to, void* from, std::size_t bytes) override { copy(to, from, bytes); }
 
   std::uint64_t mark() override {
+    using WriteValue = int (*)(cudaStream_t, void*, u64, unsigned);
+    static const auto write_value = driver_function<WriteValue>("cuStreamWriteValue64");
+    const DriverTurn turn;
     const CallScope scope(device_);
-    finished(cudaEventRecord(event_of(++marks_), stream_.get()));
+    // By default the write follows a system-wide fence. Both APIs number their errors alike.
+    finished(static_cast<cudaError_t>(write_value(stream_.get(), mapped_word_, ++marks_, 0)));
+    since_progress_.restart();
     return marks_;
   }
+
   bool reached(std::uint64_t mark) override {
+    if (load<Scope::system, Order::acquire>(*word_) >= mark) return true;
+    if (since_progress_.elapsed() < std::chrono::milliseconds(1)) return false;
+    since_progress_.restart();
     const CallScope scope(device_);
-    return finished(cudaEventQuery(event_of(mark)));
+    return finished(cudaStreamQuery(stream_.get()));  // After a fault, the word never comes.
   }
 
  private:
-  // An old mark shares its event with a newer one, which errs on the safe side.
-  cudaEvent_t event_of(std::uint64_t mark) { return events_.at(mark % events_.size()).get(); }
-
   int device_;
   OwnedStream stream_;
-  std::array<OwnedEvent, 4> events_;
-  std::uint64_t marks_ = 0;
+  u64* word_;
+  void* mapped_word_;
+  u64 marks_ = 0;
+  Stopwatch since_progress_;
 };
 
 /// Destroying an event can block behind another thread's cudaFree, so they are kept.
@@ -167,9 +201,9 @@ class CudaDevice final : public Device {
     return attributes.type == cudaMemoryTypeHost;
   }
 
-  std::unique_ptr<CopyQueue> make_queue() override {
+  std::unique_ptr<CopyQueue> make_queue(u64* word, void* mapped_word) override {
     const CallScope scope(index_);
-    return std::make_unique<CudaQueue>(index_);
+    return std::make_unique<CudaQueue>(index_, word, mapped_word);
   }
 
   std::unique_ptr<Marker> mark(Stream stream) override {

@@ -63,16 +63,9 @@ int find_device(std::optional<int> wanted) {
 }
 
 bool loads_lazily() {
-  using GetMode = int (*)(int*);
-  constexpr int lazy = 2;  // CU_MODULE_LAZY_LOADING; asking this way needs no link to the driver.
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  cudaGetDriverEntryPointByVersion("cuModuleGetLoadingMode", &function, 12000, cudaEnableDefault);
-#else
-  cudaGetDriverEntryPoint("cuModuleGetLoadingMode", &function, cudaEnableDefault);
-#endif
+  constexpr int lazy = 2;  // CU_MODULE_LAZY_LOADING
   int mode = 0;
-  return function != nullptr && reinterpret_cast<GetMode>(function)(&mode) == 0 && mode == lazy;
+  return driver_function<int (*)(int*)>("cuModuleGetLoadingMode")(&mode) == 0 && mode == lazy;
 }
 
 }  // namespace

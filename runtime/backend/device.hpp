@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <hoststream/detail/basics.hpp>
 #include <hoststream/detail/streams.hpp>
 #include <hoststream/options.hpp>
 #include <memory>
@@ -50,7 +51,8 @@ class Device : public Interface {
   /// False once the application has reset the device, which frees all that was made on it.
   virtual bool still_pinned(void* host) = 0;
 
-  virtual std::unique_ptr<CopyQueue> make_queue() = 0;
+  /// The queue gets a zeroed, pinned word to keep its progress in.
+  virtual std::unique_ptr<CopyQueue> make_queue(u64* word, void* mapped_word) = 0;
   /// Throws std::logic_error for a stream that cannot be waited for.
   virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
 

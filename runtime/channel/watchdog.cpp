@@ -58,7 +58,7 @@ const char* explanation(StallCause cause) {
     case StallCause::copy:
       return "a batch-mode copy has not completed. It is held up by another thread's cudaFree or "
              "first launch of a kernel (use preload), by device-to-host copies queued behind the "
-             "kernel, by CUDA_DEVICE_MAX_CONNECTIONS=1, or by a profiler that serializes kernels. "
+             "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, or by a profiler that serializes kernels. "
              "Zero-copy mode has none of these limits.";
     case StallCause::producer:
       break;

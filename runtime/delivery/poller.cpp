@@ -11,7 +11,7 @@ namespace {
 
 /// Room returns to the producers a run at a time, so a run is a small part of the ring.
 u32 run_records(const Shape& shape) {
-  constexpr u32 most_bytes = 128 << 10;
+  const u32 most_bytes = (getenv("X_RUN") ? atoi(getenv("X_RUN")) : 128) << 10;
   return std::max(1U, std::min(shape.capacity / 8, most_bytes / shape.record_bytes));
 }
 

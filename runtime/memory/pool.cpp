@@ -64,7 +64,7 @@ Pool::Loan Pool::lend(const Shape& shape) {
   std::unique_ptr<RingMemory> memory = reclaim(shape);
   if (!memory) memory = std::make_unique<RingMemory>(*device_, shape);
   while (memory->queues.size() < (shape.batch ? shape.partitions : 1)) {
-    memory->queues.push_back(device_->make_queue());
+    memory->add_queue(*device_);
   }
   return {new Storage(shape, device_->is_gpu(), cells, std::move(memory)), Retire{this}};
 }

@@ -16,8 +16,15 @@ struct RingMemory {
   RingMemory(Device& device, const Shape& shape)
       : pinned_bytes(shape.pinned_bytes()),
         device_bytes(shape.device_bytes()),
-        pinned(device, pinned_bytes),
+        pinned(device, pinned_bytes + max_partitions * line_bytes),
         on_device(device, device_bytes) {}
+
+  /// Each queue keeps its progress on a line of its own, after the part that channels use.
+  void add_queue(Device& device) {
+    const std::size_t offset = pinned_bytes + queues.size() * line_bytes;
+    queues.push_back(
+        device.make_queue(reinterpret_cast<u64*>(pinned.host() + offset), pinned.mapped() + offset));
+  }
 
   /// True if it is large enough, and not wastefully so.
   [[nodiscard]] bool suits(const Shape& shape) const {

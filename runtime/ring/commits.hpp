@@ -54,14 +54,16 @@ struct Run {
 inline Run read_run(const Ring& ring, Cursor from, u32 enough,
                     std::optional<Cursor> limit = std::nullopt) {
   Run run{from, 0, false};
-  while (run.count < enough && run.end != limit) {
-    const auto word = committed(ring, ticket(run.end));
+  // Counting tickets on their own keeps each load's address from waiting for the load before.
+  for (u32 next = ticket(from); run.count < enough && run.end != limit; ++next) {
+    const auto word = committed(ring, next);
     if (!word) break;
     run.misplaced = word->start() != position(run.end);
     if (run.misplaced) break;
     run.count += word->count();
     run.end += step(word->length());
-    if (word->padding() != 0) break;
+    const bool carried = position(run.end) < word->start();
+    if (word->padding() != 0 || carried) break;
   }
   return run;
 }

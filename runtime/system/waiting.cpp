@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <climits>
 #include <ctime>
+#include <hoststream/detail/atomics.hpp>
+#include <thread>
 
 namespace hoststream::detail {
 namespace {
@@ -27,6 +29,14 @@ void relax() noexcept {
 }
 
 }  // namespace
+
+void pause_host_thread(u32 nanoseconds) noexcept {
+  if (nanoseconds < 2000) {
+    sched_yield();
+  } else {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+  }
+}
 
 void Doorbell::ring() noexcept {
   rings_.fetch_add(1);

@@ -1,78 +1,123 @@
 // Every way in which the protocol touches shared words or waits. The model check swaps this file.
+//
+// On the GPU these are PTX's own scoped operations. <cuda/atomic> would give generic ones, and
+// doubles the time to compile a small kernel.
 #pragma once
 
 #include <hoststream/detail/basics.hpp>
 
-#ifdef __CUDACC__
-#include <cuda/atomic>
-#endif
-#ifndef __CUDACC_RTC__
-#include <atomic>
-#include <chrono>
-#include <thread>
-#endif
-
 namespace hoststream::detail {
 
-/// A word that several threads access, always through the functions below.
+/// A word that is accessed through the functions below: a u32 in shared memory at block scope, or a
+/// u64 in global memory at a wider one.
 template <class T>
 using Shared = T;
 
 #ifdef __CUDA_ARCH__
-namespace standard = ::cuda::std;
-template <Scope S, class T>
-using Ref = ::cuda::atomic_ref<T, S == Scope::block    ? ::cuda::thread_scope_block
-                                  : S == Scope::device ? ::cuda::thread_scope_device
-                                                       : ::cuda::thread_scope_system>;
+
+// Naming the state space halves the code: a generic atomic tests its address, and waits for that.
+#define HOSTSTREAM_PTX_SCOPES(INSTRUCTION, order)                    \
+  if constexpr (S == Scope::block) {                                 \
+    const auto at = static_cast<u32>(__cvta_generic_to_shared(&word)); \
+    INSTRUCTION(order ".cta.shared", "32", "r");                     \
+  } else if constexpr (S == Scope::device) {                         \
+    const u64 at = __cvta_generic_to_global(&word);                  \
+    INSTRUCTION(order ".gpu.global", "64", "l");                     \
+  } else {                                                           \
+    const u64 at = __cvta_generic_to_global(&word);                  \
+    INSTRUCTION(order ".sys.global", "64", "l");                     \
+  }
+/// Expands to `INSTRUCTION(qualifiers, bits, register class)` for the template arguments S and O.
+#define HOSTSTREAM_ATOMIC(INSTRUCTION)                     \
+  if constexpr (O == Order::relaxed) {                  \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".relaxed")      \
+  } else if constexpr (O == Order::acquire) {           \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acquire")      \
+  } else if constexpr (O == Order::release) {           \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".release")      \
+  } else {                                              \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acq_rel")      \
+  }
+#define HOSTSTREAM_LD(how, bits, r) \
+  asm volatile("ld" how ".b" bits " %0, [%1];" : "=" r(old) : r(at) : "memory")
+#define HOSTSTREAM_ST(how, bits, r) \
+  asm volatile("st" how ".b" bits " [%0], %1;" : : r(at), r(value) : "memory")
+#define HOSTSTREAM_ADD(how, bits, r) \
+  asm volatile("atom" how ".add.u" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
+#define HOSTSTREAM_OR(how, bits, r) \
+  asm volatile("atom" how ".or.b" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
+#define HOSTSTREAM_CAS(how, bits, r) \
+  asm volatile("atom" how ".cas.b" bits " %0, [%1], %2, %3;" : "=" r(old) : r(at), r(expected), r(value) : "memory")
+
 #else
-namespace standard = ::std;
-template <Scope, class T>
-using Ref = ::std::atomic_ref<T>;
-#endif
 
 template <Order O>
-inline constexpr auto order = O == Order::relaxed   ? standard::memory_order_relaxed
-                              : O == Order::acquire ? standard::memory_order_acquire
-                              : O == Order::release ? standard::memory_order_release
-                                                    : standard::memory_order_acq_rel;
+inline constexpr int host_order = O == Order::relaxed   ? __ATOMIC_RELAXED
+                                  : O == Order::acquire ? __ATOMIC_ACQUIRE
+                                  : O == Order::release ? __ATOMIC_RELEASE
+                                                        : __ATOMIC_ACQ_REL;
+
+#define HOSTSTREAM_ATOMIC(INSTRUCTION) INSTRUCTION;
+#define HOSTSTREAM_LD old = __atomic_load_n(&word, host_order<O>)
+#define HOSTSTREAM_ST __atomic_store_n(&word, value, host_order<O>)
+#define HOSTSTREAM_ADD old = __atomic_fetch_add(&word, value, host_order<O>)
+#define HOSTSTREAM_OR old = __atomic_fetch_or(&word, value, host_order<O>)
+#define HOSTSTREAM_CAS __atomic_compare_exchange_n(&word, &old, value, false, host_order<O>, __ATOMIC_RELAXED)
+
+/// Yields or sleeps. Defined in the runtime.
+void pause_host_thread(u32 nanoseconds) noexcept;
+
+#endif
 
 template <Scope S, Order O = Order::relaxed, class T>
-HOSTSTREAM_INLINE T load(T& word) {
-  return Ref<S, T>(word).load(order<O>);
+HOSTSTREAM_INLINE T load(const T& word) {
+  T old;
+  HOSTSTREAM_ATOMIC(HOSTSTREAM_LD)
+  return old;
 }
 
 template <Scope S, Order O = Order::relaxed, class T>
 HOSTSTREAM_INLINE void store(T& word, T value) {
-  Ref<S, T>(word).store(value, order<O>);
+  HOSTSTREAM_ATOMIC(HOSTSTREAM_ST)
 }
 
 template <Scope S, Order O = Order::relaxed, class T>
 HOSTSTREAM_INLINE T fetch_add(T& word, T value) {
-  return Ref<S, T>(word).fetch_add(value, order<O>);
+  T old;
+  HOSTSTREAM_ATOMIC(HOSTSTREAM_ADD)
+  return old;
 }
 
 template <Scope S, Order O = Order::relaxed, class T>
 HOSTSTREAM_INLINE T fetch_or(T& word, T value) {
-  return Ref<S, T>(word).fetch_or(value, order<O>);
+  T old;
+  HOSTSTREAM_ATOMIC(HOSTSTREAM_OR)
+  return old;
 }
 
+/// Compare and swap.
 template <Scope S, Order O = Order::relaxed, class T>
-HOSTSTREAM_INLINE bool replace(T& word, T expected, T desired) {
-  return Ref<S, T>(word).compare_exchange_strong(expected, desired, order<O>,
-                                                 order<Order::relaxed>);
+HOSTSTREAM_INLINE bool replace(T& word, T expected, T value) {
+  T old = expected;
+  HOSTSTREAM_ATOMIC(HOSTSTREAM_CAS)
+  return old == expected;
 }
 
 /// Lets other threads run while this one waits for about `nanoseconds`.
-HOSTSTREAM_INLINE void pause([[maybe_unused]] u32 nanoseconds) {
+HOSTSTREAM_INLINE void pause(u32 nanoseconds) {
 #ifdef __CUDA_ARCH__
   __nanosleep(nanoseconds);
 #else
-  if (nanoseconds < 2000) {
-    std::this_thread::yield();
-  } else {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
-  }
+  pause_host_thread(nanoseconds);
 #endif
 }
 
 }  // namespace hoststream::detail
+
+#undef HOSTSTREAM_ATOMIC
+#undef HOSTSTREAM_PTX_SCOPES
+#undef HOSTSTREAM_LD
+#undef HOSTSTREAM_ST
+#undef HOSTSTREAM_ADD
+#undef HOSTSTREAM_OR
+#undef HOSTSTREAM_CAS

@@ -49,6 +49,14 @@ __device__ inline u32 producer_index() {
   return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
 }
 
+__device__ inline u64 launch_number() {
+  u64 number;
+  asm("mov.u64 %0, %%gridid;" : "=l"(number));
+  return number;
+}
+
+__device__ inline bool any_in_block(bool vote) { return __syncthreads_or(vote) != 0; }
+
 __device__ inline u32 cycles() { return static_cast<u32>(clock()); }
 
 __device__ inline u64 nanoseconds() {
@@ -106,6 +114,9 @@ class Lanes {
 };
 
 HOSTSTREAM_INLINE u32 producer_index() { return host_thread_index(); }
+
+HOSTSTREAM_INLINE u64 launch_number() { return 0; }
+HOSTSTREAM_INLINE bool any_in_block(bool vote) { return vote; }
 
 // The clocks only ration reads across the link, and a host thread has no link to cross.
 HOSTSTREAM_INLINE u32 cycles() { return 0; }

@@ -1,7 +1,6 @@
 // The compiled, untyped channel under Channel<T>.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -34,7 +33,8 @@ class Interrupt {
   bool raised_ = false;
 };
 
-/// Handles `records` from index `done` on, and leaves in `done` how far it got, even if it throws.
+/// Handles at least one of `records` from index `done` on, and leaves in `done` how far it got,
+/// even if it throws.
 using RawCallback =
     std::function<void(const RawRecords& records, const Interrupt& interrupt, std::size_t& done)>;
 

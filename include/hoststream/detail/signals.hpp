@@ -4,10 +4,6 @@
 #include <hoststream/detail/platform.hpp>
 #include <hoststream/detail/protocol.hpp>
 
-#ifdef __CUDACC__
-#include <cooperative_groups.h>
-#endif
-
 namespace hoststream::detail {
 
 /// A thread in a `stop_requested` loop looks at device memory this often (about 20 us) ...
@@ -43,30 +39,32 @@ HOSTSTREAM_INLINE bool look_for_stop(const Ring& ring) {
   return lanes.from_leader(static_cast<u32>(requests)) != 0;
 }
 
-/// True for all members of `group` if the vote of its first member is.
+/// A cooperative grid has no vote of its own, so it gets a bit in device memory.
 HOSTSTREAM_EITHER_SIDE
-template <class Group>
-HOSTSTREAM_INLINE bool agree(const Group& group, const Ring& /*ring*/, bool vote) {
-  return group.any(vote);
-}
-
-#ifdef __CUDACC__
-__device__ inline bool agree(const cooperative_groups::thread_block& /*block*/,
-                             const Ring& /*ring*/, bool vote) {
-  return __syncthreads_or(static_cast<int>(vote)) != 0;
-}
-
-__device__ inline bool agree(const cooperative_groups::grid_group& grid, const Ring& ring,
-                             bool vote) {
-  u64 launch = 0;
-  asm("mov.u64 %0, %%gridid;" : "=l"(launch));
-  const u64 bit = u64{1} << (launch % 64);
+template <class Grid>
+HOSTSTREAM_INLINE bool agree_in_grid(const Grid& grid, const Ring& ring, bool vote) {
+  const u64 bit = u64{1} << (launch_number() % 64);
   if (vote) fetch_or<Scope::device>(ring.channel->grid_votes, bit);
   grid.sync();
   const bool agreed = (load<Scope::device>(ring.channel->grid_votes) & bit) != 0;
   grid.sync();  // Keeps the next vote from overtaking a slow reader of this one.
   return agreed;
 }
-#endif
+
+/// True for all members of `group` if it is for one. Groups are told apart by their members, which
+/// spares every user the time that <cooperative_groups.h> takes to compile.
+HOSTSTREAM_EITHER_SIDE
+template <class Group>
+HOSTSTREAM_INLINE bool agree(const Group& group, const Ring& ring, bool vote) {
+  if constexpr (requires { group.any(vote); }) {
+    return group.any(vote);
+  } else if constexpr (requires { group.is_valid(); }) {
+    return agree_in_grid(group, ring, vote);
+  } else {
+    static_assert(requires { group.group_dim(); },
+                  "stop_requested takes a block, a tile, a coalesced group or a grid");
+    return any_in_block(vote);
+  }
+}
 
 }  // namespace hoststream::detail

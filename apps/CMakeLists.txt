@@ -1,0 +1,23 @@
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)
+find_package(nlohmann_json 3 CONFIG REQUIRED)
+
+add_library(hoststream_app_common STATIC common/command_line.cpp common/process.cpp)
+hoststream_own_target(hoststream_app_common)
+target_include_directories(hoststream_app_common PUBLIC .)
+target_link_libraries(hoststream_app_common
+  PUBLIC hoststream::hoststream Boost::program_options nlohmann_json::nlohmann_json)
+
+hoststream_program(stream_demo
+  stream_demo/doctor.cpp
+  stream_demo/main.cpp
+  stream_demo/monitor.cpp
+  stream_demo/search.cu
+  stream_demo/sequence.cu
+  stream_demo/settings.cpp
+  stream_demo/summary.cpp)
+target_link_libraries(stream_demo PRIVATE hoststream_app_common)
+
+if(HOSTSTREAM_HAS_CUDA)
+  hoststream_program(example_first_hit examples/first_hit.cu)
+endif()

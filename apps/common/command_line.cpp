@@ -1,0 +1,127 @@
+#include "common/command_line.hpp"
+
+#include <boost/algorithm/string.hpp>
+#include <charconv>
+#include <cmath>
+#include <hoststream/device.hpp>
+#include <hoststream/error.hpp>
+#include <hoststream/version.hpp>
+#include <iostream>
+#include <map>
+#include <sstream>
+
+namespace app {
+namespace {
+
+namespace po = boost::program_options;
+
+/// Reads a number from the start of `text`, and leaves the rest there.
+template <class Number>
+std::optional<Number> take_number(std::string& text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{}) return std::nullopt;
+  text.erase(0, end - text.data());
+  return value;
+}
+
+}  // namespace
+
+CommandLine::CommandLine(std::string program, std::string usage, std::string epilogue)
+    : program_(std::move(program)), usage_(std::move(usage)), epilogue_(std::move(epilogue)) {}
+
+CommandLine& CommandLine::option(const char* name, const char* value, const char* fallback,
+                                 const char* help) {
+  auto* semantic = po::value<std::string>()->value_name(value);
+  if (fallback != nullptr) semantic->default_value(fallback);
+  described_.add_options()(name, semantic, help);
+  return *this;
+}
+
+CommandLine& CommandLine::flag(const char* name, const char* help) {
+  described_.add_options()(name, help);
+  return *this;
+}
+
+bool CommandLine::parse(int argc, char** argv) {
+  flag("help,h", "show this help").flag("version", "show the version");
+  try {
+    // Abbreviations would stop working whenever a flag is added.
+    const int style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
+    const auto parsed = po::command_line_parser(argc, argv).options(described_).style(style).run();
+    for (const po::option& word : parsed.options) {
+      if (word.position_key >= 0) throw UsageError("unexpected argument '" + word.value[0] + "'");
+    }
+    po::store(parsed, values_);
+  } catch (const po::error& error) {
+    throw UsageError(error.what());
+  }
+  std::ostringstream answer;
+  if (given("help")) {
+    answer << usage_ << "\n\n" << described_ << '\n' << epilogue_ << '\n';
+  } else if (given("version")) {
+    answer << program_ << " " HOSTSTREAM_VERSION "\n";
+  }
+  write_stdout(answer.str());
+  return answer.str().empty();
+}
+
+bool CommandLine::given(const std::string& name) const {
+  return values_.count(name) != 0 && !values_[name].defaulted();
+}
+
+std::string CommandLine::text(const std::string& name) const {
+  return values_.count(name) != 0 ? values_[name].as<std::string>() : "";
+}
+
+std::uint64_t CommandLine::number(const std::string& name, std::uint64_t low,
+                                  std::uint64_t high) const {
+  std::string rest = text(name);
+  const auto value = take_number<std::uint64_t>(rest);
+  if (!value || !rest.empty() || *value < low || *value > high) {
+    refuse(name, "a whole number from " + std::to_string(low) + " to " + std::to_string(high));
+  }
+  return *value;
+}
+
+std::size_t CommandLine::bytes(const std::string& name) const {
+  static const std::map<std::string, int> shifts{{"", 0},   {"b", 0},    {"k", 10}, {"kib", 10},
+                                                 {"m", 20}, {"mib", 20}, {"g", 30}, {"gib", 30}};
+  std::string rest = text(name);
+  const auto value = take_number<std::size_t>(rest);
+  const auto unit = shifts.find(boost::to_lower_copy(boost::trim_copy(rest)));
+  if (!value || unit == shifts.end() || *value > SIZE_MAX >> unit->second) {
+    refuse(name, "a whole number of bytes, KiB, MiB or GiB, such as 4MiB");
+  }
+  return *value << unit->second;
+}
+
+hoststream::Seconds CommandLine::seconds(const std::string& name) const {
+  std::string rest = text(name);
+  const auto value = take_number<double>(rest);
+  if (!value || !(rest.empty() || rest == "s") || !(*value > 0)) {
+    refuse(name, "a positive number of seconds, or inf");
+  }
+  return hoststream::Seconds(*value);
+}
+
+hoststream::Backend CommandLine::backend() const {
+  using hoststream::Backend;
+  if (text("backend") == "cuda") return Backend::cuda;
+  if (text("backend") == "cpu") return Backend::cpu;
+  if (text("backend") != "auto") refuse("backend", "auto, cuda or cpu");
+  try {
+    const std::string found = hoststream::describe_device().name;
+    std::cerr << program_ << ": using the cuda backend, because there is a GPU: " << found << '\n';
+    return Backend::cuda;
+  } catch (const hoststream::Error& error) {
+    std::cerr << program_ << ": using the cpu backend, because " << reason(error) << '\n';
+    return Backend::cpu;
+  }
+}
+
+void CommandLine::refuse(const std::string& name, const std::string& allowed) const {
+  throw UsageError("--" + name + " is '" + text(name) + "'; allowed: " + allowed);
+}
+
+}  // namespace app

@@ -1,0 +1,158 @@
+// Runs one kernel body on either backend, so that a program is written once.
+//
+// A body has a type `Shared`, of which each block gets one, and is called as
+// `body(block, worker, shared)`. On the CPU backend, a block is one thread.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <hoststream/channel.hpp>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#ifdef __CUDACC__
+#include <hoststream/launch.cuh>
+#endif
+
+namespace app {
+
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+struct Worker {
+  u32 index;
+  u32 count;
+};
+
+struct Grid {
+  u32 blocks;
+  u32 threads;
+  [[nodiscard]] u32 size() const { return blocks * threads; }
+};
+
+/// Scrambles two numbers into one, for checksums and test data.
+HOSTSTREAM_HOST_DEVICE inline u32 mix(u32 a, u32 b) {
+  const u32 x = a * 0x9e3779b1U + b;
+  return (x ^ x >> 15) * 0x2c1b3c6dU;
+}
+
+#ifdef __CUDACC__
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  throw hoststream::Error(std::string("CUDA failed: ") + cudaGetErrorString(status), status);
+}
+
+/// A one-dimensional thread block, as far as BufferedWriter needs one.
+struct ThisBlock {
+  __device__ static u32 size() { return blockDim.x; }
+  __device__ static u32 thread_rank() { return threadIdx.x; }
+  __device__ static void sync() { __syncthreads(); }
+};
+
+template <class Body>
+__global__ void run_body(Body body) {
+  __shared__ typename Body::Shared shared;
+  const Worker worker{blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x};
+  body(ThisBlock{}, worker, shared);
+}
+#endif
+
+/// One stream of launches.
+class Launcher {
+ public:
+  explicit Launcher(hoststream::Backend backend) : on_gpu_(backend == hoststream::Backend::cuda) {
+#ifdef __CUDACC__
+    if (on_gpu_) {
+      cudaStream_t stream = nullptr;
+      check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+      streams_.push_back(stream);
+    }
+#endif
+  }
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+#ifdef __CUDACC__
+  ~Launcher() {
+    for (cudaStream_t stream : streams_) cudaStreamDestroy(stream);
+  }
+#endif
+
+  /// A grid that is all resident, with up to `blocks_each` blocks a multiprocessor; on the CPU, a
+  /// thread for each partition. It loads the kernel.
+  template <class Body>
+  [[nodiscard]] Grid grid_for([[maybe_unused]] int blocks_each, int partitions) const {
+#ifdef __CUDACC__
+    if (on_gpu_) {
+      const int blocks = hoststream::resident_blocks(
+          run_body<Body>, 256, {.free_multiprocessors = 0, .blocks_per_multiprocessor = blocks_each});
+      return {static_cast<u32>(blocks), 256};
+    }
+#endif
+    return {static_cast<u32>(partitions), 1};
+  }
+
+  template <class Body>
+  void launch(Grid grid, const Body& body) {
+#ifdef __CUDACC__
+    if (on_gpu_) {
+      run_body<<<grid.blocks, grid.threads, 0, streams_.front()>>>(body);
+      check(cudaGetLastError());
+      return;
+    }
+#endif
+    wait();
+    for (u32 index = 0; index < grid.size(); ++index) {
+      threads_.emplace_back([body, worker = Worker{index, grid.size()}] {
+        typename Body::Shared shared;
+        body(hoststream::SingleThread{}, worker, shared);
+      });
+    }
+  }
+
+  void wait() {
+#ifdef __CUDACC__
+    if (on_gpu_) check(cudaStreamSynchronize(streams_.front()));
+#endif
+    threads_.clear();
+  }
+
+  /// What to pass to drain, close or finish. Host threads have no stream, so it joins them.
+  const std::vector<CUstream_st*>& streams() {
+    threads_.clear();
+    return streams_;
+  }
+
+  /// Memory that bodies can use. Letting go of it waits for every kernel.
+  template <class T>
+  [[nodiscard]] std::shared_ptr<T[]> allocate(std::size_t count) const {
+#ifdef __CUDACC__
+    if (on_gpu_) {
+      T* memory = nullptr;
+      check(cudaMalloc(&memory, count * sizeof(T)));
+      return {memory, cudaFree};
+    }
+#endif
+    return std::shared_ptr<T[]>(new T[count]);
+  }
+
+  /// Copies to or from that memory, once the launches so far have ended.
+  void copy(void* to, const void* from, std::size_t bytes) {
+    wait();
+#ifdef __CUDACC__
+    if (on_gpu_) {
+      check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streams_.front()));
+      wait();
+      return;
+    }
+#endif
+    std::memcpy(to, from, bytes);
+  }
+
+ private:
+  [[maybe_unused]] bool on_gpu_;
+  std::vector<CUstream_st*> streams_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace app

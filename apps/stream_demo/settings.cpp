@@ -1,0 +1,109 @@
+#include "stream_demo/settings.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include "common/command_line.hpp"
+
+namespace demo {
+namespace {
+
+constexpr const char* usage = R"(Usage: stream_demo [options]
+
+Streams values from a running kernel to a host callback, which verifies each one.)";
+
+constexpr const char* epilogue = R"(Examples:
+  stream_demo --mode=zerocopy
+  stream_demo --mode=batch --partitions 4 --count 1000000000 --json
+  stream_demo --workload=search --input big.log --pattern ERROR --print | sort -n
+
+Ctrl-C stops the kernel, delivers what it has pushed, and prints the summary.
+Exit status: 0 success, 1 a failed run or check, 2 bad usage, 128 + N after signal N.)";
+
+void read_search(const app::CommandLine& line, Settings& settings) {
+  if (!line.given("input") || !line.given("pattern")) {
+    throw app::UsageError("--workload=search needs --input FILE and --pattern TEXT");
+  }
+  settings.input = line.text("input");
+  settings.pattern = line.text("pattern");
+  if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
+  if (settings.input == "-") return;
+  const int problem = access(settings.input.c_str(), R_OK) != 0        ? errno
+                      : std::filesystem::is_directory(settings.input) ? EISDIR
+                                                                      : 0;
+  if (problem != 0) {
+    throw app::UsageError("cannot read --input '" + settings.input +
+                          "': " + std::generic_category().message(problem));
+  }
+}
+
+}  // namespace
+
+std::optional<Settings> read_settings(int argc, char** argv) {
+  app::CommandLine line("stream_demo", usage, epilogue);
+  line.option("mode", "MODE", "zerocopy",
+              "zerocopy: the kernel stores into host memory\nbatch: cudaMemcpyAsync fetches batches")
+      .option("backend", "NAME", "auto", "cuda, cpu (host threads), or auto: cuda if there is a GPU")
+      .option("workload", "NAME", "sequence",
+              "sequence: numbered values with checksums\n"
+              "search: the byte offset of each match of --pattern in --input")
+      .option("input", "FILE", nullptr, "the file to search; - is standard input")
+      .option("pattern", "TEXT", nullptr, "the bytes to search for; matches may overlap")
+      .option("count", "N", nullptr, "end after N values")
+      .option("duration", "S", nullptr,
+              "end after S seconds; without this or --count, sequence ends after 2")
+      .option("partitions", "N", "1", "rings, each with its own consumer thread: 1 to 64")
+      .option("capacity", "SIZE", "4MiB", "the size of each ring, such as 4096, 64KiB or 4MiB")
+      .option("overflow", "POLICY", "block", "when a ring is full: block or drop")
+      .option("wait", "POLICY", "adaptive", "when a ring is empty: adaptive or spin")
+      .flag("print", "write the values to stdout, one a line, as they arrive; "
+                     "the summary then goes to stderr")
+      .flag("json", "write the summary as one JSON object")
+      .flag("doctor", "check this machine and its settings, and give advice");
+  if (!line.parse(argc, argv)) return std::nullopt;
+
+  Settings settings;
+  settings.channel.mode = line.choice<hoststream::Mode>("mode");
+  settings.channel.overflow = line.choice<hoststream::Overflow>("overflow");
+  settings.channel.wait = line.choice<hoststream::Wait>("wait");
+  settings.channel.partitions = static_cast<int>(line.number("partitions", 1, 64));
+  settings.channel.capacity_bytes = line.bytes("capacity");
+  if (settings.channel.capacity_bytes < 16 || settings.channel.capacity_bytes > 1 << 30) {
+    line.refuse("capacity", "16 bytes to 1GiB");
+  }
+  if (line.given("count")) settings.count = line.number("count", 0, INT64_MAX);
+  if (line.given("duration")) settings.duration = line.seconds("duration");
+  settings.json = line.given("json");
+  settings.print = line.given("print");
+  settings.doctor = line.given("doctor");
+  if (settings.doctor && (settings.json || settings.print)) {
+    throw app::UsageError("--doctor takes neither --json nor --print");
+  }
+  settings.live_line = isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
+
+  if (line.text("workload") == "search") {
+    settings.workload = Workload::search;
+    read_search(line, settings);
+  } else if (line.text("workload") != "sequence") {
+    line.refuse("workload", "sequence or search");
+  } else if (line.given("input") || line.given("pattern")) {
+    throw app::UsageError("--input and --pattern need --workload=search");
+  } else if (!settings.count && !line.given("duration")) {
+    settings.duration = std::chrono::seconds(2);
+  }
+
+  // A slow reader of our output holds up the callback, which is no fault.
+  if (settings.print) {
+    settings.channel.on_stall = [](const hoststream::Stall& stall) {
+      if (stall.cause == hoststream::StallCause::callback) return;
+      std::fputs((stall.message + "\n").c_str(), stderr);
+    };
+  }
+  settings.channel.backend = line.backend();
+  return settings;
+}
+
+}  // namespace demo

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <hoststream/options.hpp>
+#include <optional>
+#include <string>
+
+namespace demo {
+
+enum class Workload : std::uint8_t { sequence, search };
+
+struct Settings {
+  hoststream::Options channel{};
+  Workload workload = Workload::sequence;
+  std::optional<std::uint64_t> count{};
+  hoststream::Seconds duration = hoststream::forever;
+  std::string input{};
+  std::string pattern{};
+  bool json = false;
+  bool print = false;
+  bool doctor = false;
+  bool live_line = false;
+};
+
+/// Nothing if the command line asked for help or the version. Throws app::UsageError.
+std::optional<Settings> read_settings(int argc, char** argv);
+
+}  // namespace demo

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <hoststream/stats.hpp>
+#include <optional>
+#include <string>
+
+#include "stream_demo/settings.hpp"
+
+namespace demo {
+
+/// What a run came to. Times are in seconds from just before the first launch.
+struct Summary {
+  hoststream::Stats stats;
+  std::size_t record_bytes = 0;
+  double seconds = 0;
+  std::optional<double> first_value;
+  double kernel_end = 0;
+  bool stopped = false;        ///< Asked to stop, so it may have produced less than all.
+  std::string problem;         ///< What the verification found; empty if all was right.
+  std::exception_ptr failure;  ///< What ended the run, if it did not end by itself.
+
+  [[nodiscard]] bool verified() const { return problem.empty() && !failure; }
+};
+
+/// "1.23 G" for 1.23e9.
+std::string with_prefix(double value);
+
+/// The summary as text or JSON, as the settings ask.
+std::string format(const Settings& settings, const Summary& summary);
+
+Summary run_sequence(const Settings& settings);
+Summary run_search(const Settings& settings);
+
+}  // namespace demo

@@ -1,0 +1,93 @@
+// One thing to measure, and what came of measuring it.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <ctime>
+#include <functional>
+#include <hoststream/options.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+inline constexpr std::size_t KiB = 1024;
+inline constexpr std::size_t MiB = 1024 * KiB;
+
+/// What a measurement varies. Each reads the fields that apply to it.
+struct Setup {
+  hoststream::Backend backend = hoststream::Backend::cuda;
+  hoststream::Mode mode = hoststream::Mode::zerocopy;
+  bool buffered = false;
+  unsigned record_bytes = 16;
+  unsigned lanes = 32;   ///< Of every 32 lanes, this many push, on average.
+  int blocks_each = 8;   ///< Blocks of 256 threads on each multiprocessor; 0 is one lone thread.
+  int partitions = 8;    ///< Also the consumer threads of a baseline.
+  std::size_t capacity = 4 * MiB;
+  std::size_t batch_bytes = 0;
+  bool per_record = false;  ///< `subscribe` instead of `subscribe_batches`.
+  std::size_t bytes = 0;    ///< How much a throughput run carries.
+  double offered = 0;       ///< Records a second, for a latency run.
+
+  [[nodiscard]] hoststream::Options options() const {
+    return {.mode = mode,
+            .backend = backend,
+            .capacity_bytes = capacity,
+            .partitions = partitions,
+            .batch_bytes = batch_bytes};
+  }
+};
+
+/// One run's figures by name. A run whose records were wrong throws instead.
+using Figures = std::map<std::string, double>;
+
+inline double quantile(std::vector<double> values, double share) {
+  const auto place = static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1) + 0.5);
+  std::ranges::nth_element(values, values.begin() + place);
+  return values[place];
+}
+
+struct Case {
+  std::string sweep;      ///< What is varied, such as "size".
+  std::string contender;  ///< Such as "zerocopy push".
+  std::string point;      ///< The varied value, such as "16 B".
+  Setup setup;
+  Figures (*run)(const Setup&);
+  bool once = false;  ///< A long run that gives a distribution by itself.
+  std::map<std::string, std::vector<double>> samples{};
+
+  [[nodiscard]] std::string name() const { return sweep + "/" + contender + "/" + point; }
+  [[nodiscard]] double median(const std::string& figure) const {
+    return quantile(samples.at(figure), 0.5);
+  }
+};
+
+inline double now() {
+  return hoststream::Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// CPU time of all threads together.
+inline double cpu_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
+// The measurements. All but the first need a GPU.
+Figures channel_rate(const Setup& setup);
+Figures memcpy_rate(const Setup& setup);
+Figures textbook_rate(const Setup& setup);
+Figures relaunch_rate(const Setup& setup);
+Figures at_end_rate(const Setup& setup);
+Figures flag_round_trip(const Setup& setup);
+Figures channel_round_trip(const Setup& setup);
+Figures stop_delay(const Setup& setup);
+Figures one_way_latency(const Setup& setup);
+Figures wake_latency(const Setup& setup);
+Figures idle_cost(const Setup& setup);
+Figures drain_cost(const Setup& setup);
+Figures compute_cost(const Setup& setup);
+
+}  // namespace bench

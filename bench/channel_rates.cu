@@ -1,0 +1,105 @@
+// Throughput of a channel.
+#include "workload.cuh"
+
+namespace bench {
+namespace {
+
+enum class Pushers : unsigned char { all, some, one };
+
+template <class R, bool Buffered, Pushers Who = Pushers::all>
+struct Produce {
+  struct Nothing {};
+  using Shared = std::conditional_t<Buffered, hoststream::Stage<R>, Nothing>;
+  hoststream::Writer<R> out;
+  u32 ids;
+  u32 lanes;
+  Total* totals;
+
+  template <class Block>
+  HOSTSTREAM_HOST_DEVICE void operator()([[maybe_unused]] const Block& block, app::Worker me,
+                                         [[maybe_unused]] Shared& stage) const {
+    if constexpr (Buffered && Who == Pushers::one) {
+      hoststream::BufferedWriter buffered(hoststream::SingleThread{}, out, stage);
+      push_all(buffered, {0, 1});
+    } else if constexpr (Buffered) {
+      hoststream::BufferedWriter buffered(block, out, stage);
+      push_all(buffered, me);
+    } else {
+      push_all(out, me);
+    }
+  }
+
+  template <class Sink>
+  HOSTSTREAM_HOST_DEVICE void push_all(Sink& sink, app::Worker me) const {
+    Total total;
+    for (u32 id = me.index; id < ids; id += me.count) {
+      if (Who == Pushers::some && app::mix(id, 2) >> 27 >= lanes) continue;
+      const R record = R::make(id);
+      total.add(record);
+      sink.push(record);
+    }
+    totals[me.index] = total;
+  }
+};
+
+template <class R, bool Buffered, Pushers Who = Pushers::all>
+Figures measure(const Setup& setup) {
+  using Body = Produce<R, Buffered, Who>;
+  app::Launcher launcher(setup.backend);
+  const app::Grid grid = setup.blocks_each == 0
+                             ? app::Grid{1, 1}
+                             : launcher.grid_for<Body>(setup.blocks_each, setup.partitions);
+  const auto totals = launcher.allocate<Total>(grid.size());
+
+  Trial trial(setup.partitions);
+  hoststream::Channel<R> channel(setup.options());
+  if (setup.per_record) {  // With one partition. An empty batch subscriber notes the first value.
+    Reading& reading = trial.readings.front();
+    channel.subscribe_batches([&](hoststream::Records<R>) {
+      if (reading.first == 0) reading.first = now();
+    });
+    channel.subscribe([&total = reading.total](const R& record) { total.add(record); });
+  } else {
+    channel.subscribe_batches(
+        [&](hoststream::Records<R> records) {
+          trial.readings[records.partition()].add(records.data(), records.size());
+        },
+        {.concurrent = true});
+  }
+  const auto ids = static_cast<u32>(setup.bytes / sizeof(R) * 32 / setup.lanes);
+  const Body body{channel.writer(), ids, setup.lanes, totals.get()};
+
+  const double memory = resident_mib();
+  trial.start();
+  launcher.launch(grid, body);
+  channel.drain(launcher.streams());
+  trial.stop();
+  const double grown = resident_mib() - memory;
+  channel.finish();
+
+  std::vector<Total> each(grid.size());
+  launcher.copy(each.data(), totals.get(), each.size() * sizeof(Total));
+  Total produced;
+  for (const Total& total : each) produced += total;
+  Figures figures = trial.figures<R>(produced);
+  figures["memory_growth_mib"] = grown;
+  return figures;
+}
+
+}  // namespace
+
+Figures channel_rate(const Setup& setup) {
+  if (setup.lanes < 32) {
+    using R = Record<16>;
+    return setup.buffered ? measure<R, true, Pushers::some>(setup) : measure<R, false, Pushers::some>(setup);
+  }
+  if (setup.blocks_each == 0) {
+    using R = Record<8>;
+    return setup.buffered ? measure<R, true, Pushers::one>(setup) : measure<R, false, Pushers::one>(setup);
+  }
+  return with_record(setup, [&]<class R>(R) {
+    return setup.buffered ? measure<R, true>(setup) : measure<R, false>(setup);
+  });
+}
+
+}  // namespace bench

@@ -1,0 +1,74 @@
+// What the GPU-only measurements share.
+#pragma once
+
+#include <pthread.h>
+
+#include <memory>
+
+#include "workload.cuh"
+
+namespace bench {
+
+using app::check;
+
+/// Every experimental loop on the GPU gives up after this long.
+inline constexpr u64 patience_ns = 20'000'000'000;
+
+template <class T>
+std::shared_ptr<T[]> pinned(std::size_t count) {
+  T* memory = nullptr;
+  check(cudaHostAlloc(&memory, count * sizeof(T), cudaHostAllocMapped));
+  std::memset(memory, 0, count * sizeof(T));
+  return {memory, cudaFreeHost};
+}
+
+/// A word that the host and the GPU share, on a line of its own.
+struct alignas(128) Line {
+  u64 word;
+
+  __host__ __device__ u64 read() const { return *static_cast<const volatile u64*>(&word); }
+  __host__ __device__ void write(u64 value) { *static_cast<volatile u64*>(&word) = value; }
+};
+
+__device__ inline u64 gpu_ns() {
+  u64 time = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+/// Spins until the host has written `value`. Returns false if that never comes.
+__device__ inline bool await_word(Line& line, u64 value) {
+  for (u32 reads = 0; reads < patience_ns / 2000; ++reads) {
+    if (line.read() == value) return true;
+  }
+  return false;
+}
+
+/// Spins on the host.
+template <class Condition>
+void spin_until(Condition condition) {
+  double deadline = 0;
+  for (u32 turn = 1; !condition(); ++turn) {
+    if (turn % (1 << 20) != 0) continue;
+    if (deadline == 0) deadline = now() + patience_ns * 1e-9;
+    if (now() > deadline) throw std::runtime_error("the GPU did not answer");
+  }
+}
+
+/// Latency depends on the core, so contenders that are compared all use this one.
+inline int latency_cpu() {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  int cpu = CPU_SETSIZE - 1;
+  while (CPU_ISSET(cpu, &allowed) == 0) --cpu;
+  return cpu;
+}
+
+inline Figures percentiles(const std::vector<double>& seconds) {
+  return {{"p50_us", quantile(seconds, 0.5) * 1e6},
+          {"p99_us", quantile(seconds, 0.99) * 1e6},
+          {"p999_us", quantile(seconds, 0.999) * 1e6},
+          {"max_us", quantile(seconds, 1) * 1e6}};
+}
+
+}  // namespace bench

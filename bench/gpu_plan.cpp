@@ -1,0 +1,70 @@
+#include <cmath>
+
+#include "plan.hpp"
+
+namespace bench {
+namespace {
+
+void add_baselines(std::vector<Case>& cases, const Setup& base) {
+  cases.push_back({"ceiling", "cudaMemcpyAsync", size_name(base.bytes), base, memcpy_rate});
+  for (const unsigned bytes : {4, 16, 64, 256}) {
+    Setup setup = base;
+    setup.record_bytes = bytes;
+    cases.push_back({"size", "at-end", size_name(bytes), setup, at_end_rate});
+    // The report keeps each baseline's best variant.
+    for (const std::size_t batch : {256 * KiB, 1 * MiB, 4 * MiB, 16 * MiB}) {
+      setup.batch_bytes = batch;
+      cases.push_back({"size", "relaunch", size_name(bytes), setup, relaunch_rate});
+    }
+    setup.batch_bytes = 0;
+    setup.partitions = 1;
+    setup.bytes = base.bytes / 128 * std::min(bytes, 32U) / 2;
+    for (const int blocks : {1, 8}) {
+      setup.blocks_each = blocks;
+      cases.push_back({"size", "textbook", size_name(bytes), setup, textbook_rate});
+    }
+  }
+  const Setup lone{.record_bytes = 8, .blocks_each = 0, .partitions = 1, .bytes = 128 * KiB};
+  cases.push_back({"producers", "textbook", "one thread, 8 B", lone, textbook_rate});
+}
+
+void add_latencies(std::vector<Case>& cases) {
+  const Setup lone{.blocks_each = 0, .partitions = 1};
+  cases.push_back({"round trip", "bare flag", "alone", lone, flag_round_trip});
+  for (Setup setup : contenders(lone)) {
+    const std::string name = contender_name(setup);
+    if (!setup.buffered) cases.push_back({"round trip", name, "alone", setup, channel_round_trip});
+    for (const double millions : {1, 10, 100, 400}) {
+      setup.offered = millions * 1e6;
+      cases.push_back(
+          {"one way", name, std::to_string(std::lround(millions)) + " M/s", setup, one_way_latency});
+    }
+  }
+  const Setup crowded{.partitions = 1};
+  const std::string name = contender_name(crowded);
+  cases.push_back({"round trip", name, "beside stop polling", crowded, channel_round_trip});
+  cases.push_back({"stop", name, "a full GPU", crowded, stop_delay});
+  cases.push_back({"wake", name, "after 20 ms", lone, wake_latency, true});
+}
+
+void add_costs(std::vector<Case>& cases) {
+  for (const Setup& setup : contenders({.partitions = 1})) {
+    const std::string name = contender_name(setup);
+    cases.push_back({"compute", name, "262,144 FMA a record", setup, compute_cost});
+    if (setup.buffered) continue;
+    cases.push_back({"drain", name, "one record", setup, drain_cost});
+    cases.push_back({"idle", name, "adaptive", setup, idle_cost, true});
+  }
+}
+
+}  // namespace
+
+std::vector<Case> plan_gpu_cases(const Setup& base) {
+  std::vector<Case> cases;
+  add_baselines(cases, base);
+  add_latencies(cases);
+  add_costs(cases);
+  return cases;
+}
+
+}  // namespace bench

@@ -1,0 +1,123 @@
+#include "headline.hpp"
+
+#include <cmath>
+#include <iomanip>
+#include <sstream>
+
+#include "plan.hpp"
+
+namespace bench {
+namespace {
+
+/// Looks medians up by a case's name. A case that was not run gives NaN.
+class Medians {
+ public:
+  explicit Medians(const std::vector<Case>& cases) : cases_(cases) {}
+
+  double operator()(const std::string& name, const std::string& figure = "gb_per_s") const {
+    const auto found = std::ranges::find(cases_, name, &Case::name);
+    return found == cases_.end() ? NAN : found->median(figure);
+  }
+  [[nodiscard]] double slowest(const std::string& contender,
+                               std::initializer_list<std::size_t> sizes) const {
+    double worst = INFINITY;
+    for (const std::size_t size : sizes) {
+      const double rate = (*this)("size/" + contender + "/" + size_name(size));
+      if (std::isnan(rate) || rate < worst) worst = rate;
+    }
+    return worst;
+  }
+  template <class Filter>
+  [[nodiscard]] double fastest(Filter filter) const {
+    double best = NAN;
+    for (const Case& one : cases_) {
+      if (filter(one)) best = std::fmax(best, one.median("gb_per_s"));
+    }
+    return best;
+  }
+  [[nodiscard]] double link() const {
+    return fastest([](const Case& one) { return one.sweep == "ceiling"; });
+  }
+
+ private:
+  const std::vector<Case>& cases_;
+};
+
+template <class... Parts>
+std::string sentence(const Parts&... parts) {
+  std::ostringstream out;
+  out << std::fixed << std::setprecision(1);
+  (out << ... << parts);
+  return out.str();
+}
+
+}  // namespace
+
+std::vector<Headline> headlines(const std::vector<Case>& cases) {
+  const Medians of(cases);
+  const double link = of.link();
+  const double best_batch = of.fastest([](const Case& one) {
+    return one.run == channel_rate && one.setup.mode == hoststream::Mode::batch &&
+           one.setup.record_bytes == 16;
+  });
+  const double round_trip = of("round trip/zerocopy push/alone", "p50_us");
+  const std::string lone = "/one thread, 8 B";
+  const std::string paced = " push/100 M/s";
+  using enum Headline::Bound;
+  std::vector<Headline> list{
+      {"buffered_vs_memcpy", of.slowest("zerocopy buffered", {4, 16, 64, 256}) / link, at_least, 0.9},
+      {"sparse_vs_memcpy", of("lanes/zerocopy buffered/1 of 32") / link, at_least, 0.7},
+      {"push_vs_memcpy", of.slowest("zerocopy push", {16, 64}) / link, at_least, 0.75},
+      {"push_vs_textbook",
+       of("partitions/zerocopy push/1, per-record callback") / of("size/textbook/16 B"), at_least, 6},
+      {"lone_vs_textbook", of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone),
+       at_least, 20},
+      {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
+      {"round_trip_vs_flag", round_trip / of("round trip/bare flag/alone", "p50_us"), at_most, 1.35},
+      {"batch_latency_vs_zerocopy",
+       of("one way/batch" + paced, "p50_us") / of("one way/zerocopy" + paced, "p50_us"), none, 0},
+      {"one_way_p99_us", of("one way/zerocopy" + paced, "p99_us"), at_most, 10},
+      {"stop_poll_round_trip", of("round trip/zerocopy push/beside stop polling", "p50_us") / round_trip,
+       at_most, 1.15},
+      {"stop_us", of("stop/zerocopy push/a full GPU", "p50_us"), at_most, 100},
+      {"idle_cpu", of("idle/zerocopy push/adaptive", "host_cores"), at_most, 0.05},
+      {"wake_p99_us", of("wake/zerocopy push/after 20 ms", "p99_us"), at_most, 300},
+  };
+  std::erase_if(list, [](const Headline& one) { return std::isnan(one.value); });
+  return list;
+}
+
+std::vector<std::string> recommendation(const std::vector<Case>& cases) {
+  const Medians of(cases);
+  std::vector<std::string> lines;
+  const double zerocopy = of("one way/zerocopy push/100 M/s", "p50_us");
+  const double batch = of("one way/batch push/100 M/s", "p50_us");
+  if (!std::isnan(zerocopy + batch)) {
+    lines.push_back(sentence("For latency, use ", zerocopy <= batch ? "zerocopy" : "batch",
+                             " push: at 100 M records/s a record takes ", zerocopy,
+                             " us in zerocopy mode and ", batch, " us in batch mode."));
+  }
+  const auto advise = [&](const std::string& what, const std::string& sweep, const std::string& point,
+                          double bytes) {
+    const auto rate = [&](const char* contender) {
+      return of(sweep + "/" + contender + "/" + point) / bytes * 1e3;
+    };
+    const double push = rate("zerocopy push");
+    const double buffered = rate("zerocopy buffered");
+    const double batched = std::max(rate("batch push"), rate("batch buffered"));
+    if (std::isnan(push + buffered + batched)) return;
+    // A contender must gain 5% to be worth its extra latency.
+    std::string line = sentence("For ", what, ", use zerocopy push up to ", push, " M records/s");
+    if (buffered > push * 1.05) line += sentence(", then zerocopy buffered up to ", buffered);
+    if (batched > std::max(push, buffered) * 1.05) line += sentence(", then batch up to ", batched);
+    lines.push_back(line + ".");
+  };
+  for (const std::size_t bytes : {4, 16, 64, 256}) {
+    advise(size_name(bytes) + " records", "size", size_name(bytes), static_cast<double>(bytes));
+  }
+  advise("16 B records from one lane in 32", "lanes", "1 of 32", 16);
+  advise("8 B records from one thread", "producers", "one thread, 8 B", 8);
+  return lines;
+}
+
+}  // namespace bench

@@ -1,0 +1,79 @@
+#include "plan.hpp"
+
+namespace bench {
+
+std::string contender_name(const Setup& setup) {
+  return std::string(to_string(setup.mode)) + (setup.buffered ? " buffered" : " push");
+}
+
+std::string size_name(std::size_t bytes) {
+  if (bytes >= MiB) return std::to_string(bytes / MiB) + " MiB";
+  return bytes >= KiB ? std::to_string(bytes / KiB) + " KiB" : std::to_string(bytes) + " B";
+}
+
+std::vector<Setup> contenders(Setup base) {
+  std::vector<Setup> setups;
+  for (const auto mode : {hoststream::Mode::zerocopy, hoststream::Mode::batch}) {
+    for (const bool buffered : {false, true}) {
+      base.mode = mode;
+      base.buffered = buffered;
+      setups.push_back(base);
+    }
+  }
+  return setups;
+}
+
+std::vector<Case> plan_channel_sweeps(const Setup& base) {
+  std::vector<Case> cases;
+  for (const Setup& contender : contenders(base)) {
+    const auto add = [&](const char* sweep, const std::string& point, auto change) {
+      Setup setup = contender;
+      change(setup);
+      cases.push_back({sweep, contender_name(setup), point, setup, channel_rate});
+    };
+    for (const unsigned bytes : {4, 16, 64, 256}) {
+      add("size", size_name(bytes), [&](Setup& s) { s.record_bytes = bytes; });
+    }
+    for (const unsigned lanes : {8, 1}) {
+      add("lanes", std::to_string(lanes) + " of 32", [&](Setup& s) {
+        s.lanes = lanes;
+        s.bytes /= s.buffered ? 1 : 4;
+      });
+    }
+    for (const int blocks : {1, 4}) {
+      add("producers", std::to_string(256 * blocks) + " a multiprocessor",
+          [&](Setup& s) { s.blocks_each = blocks; });
+    }
+    add("producers", "one thread, 8 B", [&](Setup& s) {
+      s.blocks_each = 0;
+      s.partitions = 1;
+      s.record_bytes = 8;
+      s.bytes /= s.buffered ? 256 : 8192;
+    });
+    for (const int partitions : {1, 2, 4}) {
+      add("partitions", std::to_string(partitions), [&](Setup& s) { s.partitions = partitions; });
+    }
+    add("partitions", "1, per-record callback", [&](Setup& s) {
+      s.partitions = 1;
+      s.per_record = true;
+    });
+    for (const std::size_t capacity : {256 * KiB, 1 * MiB, 16 * MiB}) {
+      add("capacity", size_name(capacity), [&](Setup& s) { s.capacity = capacity; });
+    }
+    if (contender.mode == hoststream::Mode::batch && contender.buffered) {
+      for (const std::size_t batch : {64 * KiB, 512 * KiB, 2 * MiB, 8 * MiB}) {
+        add("batch size", size_name(batch) + " of 16 MiB", [&](Setup& s) {
+          s.capacity = 16 * MiB;
+          s.batch_bytes = batch;
+        });
+      }
+    }
+    if (contender.mode == hoststream::Mode::zerocopy && contender.buffered) {
+      add("length", "1x", [&](Setup&) {});
+      add("length", "10x", [&](Setup& s) { s.bytes *= 10; });
+    }
+  }
+  return cases;
+}
+
+}  // namespace bench

@@ -1,0 +1,161 @@
+#include "report.hpp"
+
+#include <fstream>
+#include <hoststream/device.hpp>
+#include <hoststream/version.hpp>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <thread>
+
+#include "headline.hpp"
+
+namespace bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr const char* smoke_label =
+    "Smoke run on the CPU backend: it shows that the benchmark works, and nothing about a GPU.";
+
+bool on_gpu(const Run& run) { return run.backend == hoststream::Backend::cuda; }
+
+std::string cpu_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
+  }
+  return "unknown";
+}
+
+Json machine(const Run& run) {
+  Json facts{{"cpu", cpu_name()}, {"cpus", std::thread::hardware_concurrency()}};
+  if (!on_gpu(run)) return facts;
+  const hoststream::DeviceInfo gpu = hoststream::describe_device();
+  facts.update({{"gpu", gpu.name},
+                {"link", gpu.link},
+                {"numa_node", gpu.numa_node ? Json(*gpu.numa_node) : Json()},
+                {"driver_cuda", gpu.driver_version},
+                {"runtime_cuda", gpu.runtime_version}});
+  return facts;
+}
+
+std::string rounded(double value) {
+  std::ostringstream out;
+  out << std::fixed << std::setprecision(value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3) << value;
+  return out.str();
+}
+
+/// The figure of a case whose spread the table shows.
+std::string main_figure(const Case& one) {
+  for (const char* figure : {"gb_per_s", "p50_us", "slowdown", "drain_us"}) {
+    if (one.samples.contains(figure)) return figure;
+  }
+  return one.samples.begin()->first;
+}
+
+void write_sweep(std::ostream& out, const std::vector<Case>& cases, const std::string& sweep) {
+  std::vector<const Case*> rows;
+  for (const Case& one : cases) {
+    if (one.sweep == sweep) rows.push_back(&one);
+  }
+  const std::string main = main_figure(*rows.front());
+  std::vector<std::string> columns;
+  for (const auto& [figure, values] : rows.front()->samples) {
+    const bool matters = figure != "memory_growth_mib" || sweep == "length";
+    if (figure != main && matters) columns.push_back(figure);
+  }
+
+  out << '\n' << std::left << std::setw(44) << sweep << std::right << std::setw(10) << main
+      << std::setw(15) << "(min-max)";
+  for (const std::string& column : columns) out << "  " << column;
+  for (const Case* row : rows) {
+    const std::vector<double>& values = row->samples.at(main);
+    out << "\n  " << std::left << std::setw(19) << row->contender << std::setw(23) << row->point
+        << std::right << std::setw(10) << rounded(row->median(main)) << std::setw(15)
+        << "(" + rounded(quantile(values, 0)) + "-" + rounded(quantile(values, 1)) + ")";
+    for (const std::string& column : columns) {
+      out << std::setw(static_cast<int>(column.size()) + 2)
+          << (row->samples.contains(column) ? rounded(row->median(column)) : "");
+    }
+  }
+  out << '\n';
+}
+
+void write_conclusion(std::ostream& out, const std::vector<Case>& cases) {
+  out << "\nheadline\n";
+  for (const Headline& one : headlines(cases)) {
+    out << "  " << std::left << std::setw(28) << one.key << std::right << std::setw(8)
+        << rounded(one.value);
+    if (one.bound != Headline::none) {
+      out << "   target " << (one.bound == Headline::at_most ? "<= " : ">= ") << one.target
+          << (one.met() ? "" : ", missed");
+    }
+    out << '\n';
+  }
+  out << "\nRecommendation\n";
+  for (const std::string& line : recommendation(cases)) out << "  " << line << '\n';
+}
+
+Json case_as_json(const Case& one) {
+  Json figures;
+  for (const auto& [figure, values] : one.samples) {
+    figures[figure] = {
+        {"median", quantile(values, 0.5)}, {"min", quantile(values, 0)}, {"max", quantile(values, 1)}};
+  }
+  const Setup& setup = one.setup;
+  return {{"sweep", one.sweep},
+          {"contender", one.contender},
+          {"point", one.point},
+          {"setup",
+           {{"record_bytes", setup.record_bytes},
+            {"lanes", setup.lanes},
+            {"blocks_each", setup.blocks_each},
+            {"partitions", setup.partitions},
+            {"capacity", setup.capacity},
+            {"batch_bytes", setup.batch_bytes},
+            {"bytes", setup.bytes},
+            {"offered", setup.offered}}},
+          {"figures", figures}};
+}
+
+}  // namespace
+
+std::string as_text(const Run& run) {
+  std::ostringstream out;
+  out << "stream_bench " HOSTSTREAM_VERSION ", " << to_string(run.backend) << " backend, medians of "
+      << run.rounds << " rounds\n";
+  const Json facts = machine(run);
+  for (const auto& [key, value] : facts.items()) out << "  " << key << ": " << value << '\n';
+  std::vector<std::string> sweeps;
+  for (const Case& one : run.cases) {
+    if (std::ranges::find(sweeps, one.sweep) != sweeps.end()) continue;
+    sweeps.push_back(one.sweep);
+    write_sweep(out, run.cases, one.sweep);
+  }
+  if (on_gpu(run)) {
+    write_conclusion(out, run.cases);
+  } else {
+    out << '\n' << smoke_label << " It makes no recommendation.\n";
+  }
+  return out.str();
+}
+
+std::string as_json(const Run& run) {
+  Json report{{"version", HOSTSTREAM_VERSION},
+              {"backend", to_string(run.backend)},
+              {"smoke_run", !on_gpu(run)},
+              {"machine", machine(run)},
+              {"rounds", run.rounds},
+              {"headline", Json::object()},
+              {"recommendation", Json::array()},
+              {"cases", Json::array()}};
+  if (on_gpu(run)) {
+    for (const Headline& one : headlines(run.cases)) report["headline"][one.key] = one.value;
+    report["recommendation"] = recommendation(run.cases);
+  }
+  for (const Case& one : run.cases) report["cases"].push_back(case_as_json(one));
+  return report.dump(1) + "\n";
+}
+
+}  // namespace bench

@@ -1,0 +1,125 @@
+// The host writes a word, and a resident kernel answers: with a bare flag, or through a channel.
+#include <future>
+
+#include "gpu.cuh"
+
+namespace bench {
+namespace {
+
+using Answer = Record<16>;
+constexpr u32 trips = 5000;
+
+__global__ void answer_by_flag(Line* question, Line* answer) {
+  for (u32 trip = 1; trip <= trips && await_word(*question, trip); ++trip) answer->write(trip);
+}
+
+/// The first warp's first thread answers; all other warps ask whether to stop, as fast as they can.
+__global__ void __launch_bounds__(256, 8)
+    answer_by_push(Line* question, hoststream::Writer<Answer> out, u32 count) {
+  if (blockIdx.x != 0 || threadIdx.x >= warpSize) {
+    while (!out.stop_requested()) {
+    }
+  } else if (threadIdx.x == 0) {
+    for (u32 trip = 1; trip <= count && await_word(*question, trip); ++trip) {
+      out.push({{trip, ~u64{trip}}});
+    }
+  }
+}
+
+/// Asks the next question as each answer comes, and keeps the times.
+class Questioner {
+ public:
+  Questioner() { seconds_.reserve(trips); }
+
+  void ask() {
+    asked_at_ = now();
+    line()->write(++asked_);
+  }
+  void hear(u64 answer) {
+    seconds_.push_back(now() - asked_at_);
+    if (answer != asked_) throw std::runtime_error("a round trip brought a wrong answer");
+    if (!done()) ask();
+  }
+  [[nodiscard]] bool done() const { return seconds_.size() == trips; }
+  [[nodiscard]] u64 asked() const { return asked_; }
+  [[nodiscard]] Line* line() const { return line_.get(); }
+  [[nodiscard]] Figures figures() const {
+    if (!done()) throw std::runtime_error("some round trips never ended");
+    return percentiles({seconds_.begin() + trips / 10, seconds_.end()});
+  }
+
+ private:
+  std::shared_ptr<Line[]> line_ = pinned<Line>(1);
+  std::vector<double> seconds_;
+  u64 asked_ = 0;
+  double asked_at_ = 0;
+};
+
+hoststream::Options for_latency(const Setup& setup) {
+  return {.mode = setup.mode,
+          .wait = hoststream::Wait::spin,
+          .linger = hoststream::Seconds(0),
+          .consumer_cpus = {latency_cpu()}};
+}
+
+void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question,
+                     hoststream::Writer<Answer> out, u32 count) {
+  const int blocks = hoststream::resident_blocks(
+      answer_by_push, 256,
+      {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
+  const bool lone = setup.blocks_each == 0;
+  answer_by_push<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question, out, count);
+  check(cudaGetLastError());
+}
+
+}  // namespace
+
+Figures flag_round_trip(const Setup& /*setup*/) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  Questioner questioner;
+  const auto answer = pinned<Line>(1);
+  answer_by_flag<<<1, 1, 0, launcher.streams().front()>>>(questioner.line(), answer.get());
+  std::async(std::launch::async, [&] {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(latency_cpu(), &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+    for (questioner.ask(); !questioner.done(); questioner.hear(answer[0].read())) {
+      spin_until([&] { return answer[0].read() == questioner.asked(); });
+    }
+  }).get();
+  launcher.wait();
+  return questioner.figures();
+}
+
+Figures channel_round_trip(const Setup& setup) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  Questioner questioner;
+  hoststream::Channel<Answer> channel(for_latency(setup));
+  channel.subscribe([&](const Answer& answer) {
+    questioner.hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+    if (questioner.done()) channel.request_stop();
+  });
+  questioner.ask();
+  launch_answerer(setup, launcher, questioner.line(), channel.writer(), trips);
+  channel.finish(launcher.streams());
+  return questioner.figures();
+}
+
+Figures stop_delay(const Setup& setup) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  std::vector<double> seconds;
+  for (int run = 0; run < 10; ++run) {
+    hoststream::Channel<Answer> channel(for_latency(setup));
+    launch_answerer(setup, launcher, nullptr, channel.writer(), 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    const double start = now();
+    channel.request_stop();
+    launcher.wait();
+    seconds.push_back(now() - start);
+    channel.finish();
+  }
+  return {{"p50_us", quantile(seconds, 0.5) * 1e6}, {"max_us", quantile(seconds, 1) * 1e6}};
+}
+
+}  // namespace bench

@@ -1,0 +1,45 @@
+find_package(doctest CONFIG REQUIRED)
+
+hoststream_program(hoststream_tests
+  support/main.cpp
+  channel/buffered_test.cu
+  channel/delivery_test.cu
+  channel/drop_test.cu
+  channel/ending_test.cu
+  channel/misuse_test.cu
+  channel/process_test.cu
+  channel/property_test.cu
+  channel/pull_test.cu
+  channel/sizes_test.cu
+  channel/stall_test.cu
+  runtime/options_test.cpp)
+target_include_directories(hoststream_tests PRIVATE . ${PROJECT_SOURCE_DIR}/runtime)
+target_link_libraries(hoststream_tests PRIVATE doctest::doctest)
+# Optimizing doctest's expansions takes long and tests nothing.
+target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
+if(HOSTSTREAM_HAS_CUDA)
+  target_sources(hoststream_tests PRIVATE
+    gpu/cold_kernel.cu
+    gpu/groups_test.cu
+    gpu/hazards_test.cu
+    gpu/per_thread_stream.cu
+    gpu/streams_test.cu
+    gpu/trap_test.cu)
+  set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
+    COMPILE_OPTIONS --default-stream=per-thread)
+endif()
+
+set(shared_suites buffered delivery drop ending misuse options process properties pull sizes stalls)
+set(cpu_suites ${shared_suites} cpu-only)
+set(cuda_suites ${shared_suites} gpu-groups gpu-hazards gpu-streams gpu-traps)
+foreach(backend cpu cuda)
+  foreach(mode zerocopy batch)
+    foreach(suite ${${backend}_suites})
+      add_test(NAME ${backend}.${mode}.${suite}
+               COMMAND hoststream_tests --backend=${backend} --mode=${mode} --test-suite=${suite})
+      set_tests_properties(${backend}.${mode}.${suite} PROPERTIES
+        SKIP_RETURN_CODE 77 LABELS ${backend} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+    endforeach()
+  endforeach()
+endforeach()
