@@ -1,0 +1,59 @@
+find_path(RELACY_INCLUDE_DIR relacy/relacy.hpp)
+if(NOT RELACY_INCLUDE_DIR)
+  message(STATUS "hoststream: no model check, since Relacy (relacy-dev) was not found")
+  return()
+endif()
+
+function(hoststream_model target)
+  add_executable(${target} main.cpp)
+  hoststream_own_target(${target})
+  target_include_directories(${target} PRIVATE
+    shadow ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/runtime)
+  target_include_directories(${target} SYSTEM PRIVATE ${RELACY_INCLUDE_DIR})
+  # Relacy's fibers longjmp between stacks, which a fortified longjmp takes for corruption.
+  target_compile_options(${target} PRIVATE -U_FORTIFY_SOURCE)
+endfunction()
+
+function(hoststream_model_test name)
+  add_test(NAME model.${name} COMMAND ${ARGN})
+  set_tests_properties(model.${name} PROPERTIES LABELS model TIMEOUT 120)
+endfunction()
+
+# A broken protocol, whose test passes only if `scenario` ends in Relacy's `verdict`.
+function(hoststream_model_mutant name scenario verdict header from to)
+  set(target hoststream_model_${name})
+  hoststream_model(${target})
+  target_compile_options(${target} PRIVATE -O0)  # It fails within a few iterations.
+  hoststream_mutate(${target} ${header} "${from}" "${to}")
+  hoststream_model_test(mutant.${name} ${target} ${scenario} "${verdict}")
+endfunction()
+
+set(detail include/hoststream/detail)
+
+hoststream_model(hoststream_model)
+target_compile_options(hoststream_model PRIVATE -O1)
+foreach(scenario
+    single_records padded_runs few_commit_words ticket_wrap position_wrap both_wraps
+    drop drop_idle_host drop_few_commit_words cancel cancel_under_drop staging)
+  hoststream_model_test(${scenario} hoststream_model ${scenario})
+endforeach()
+
+# With the real window, only a ring of thousands of commit words has its gate held back.
+hoststream_model(hoststream_model_narrow_window)
+target_compile_options(hoststream_model_narrow_window PRIVATE -O1)
+hoststream_mutate(hoststream_model_narrow_window ${detail}/layout.hpp
+  "min_window = 2048" "min_window = 2")
+hoststream_model_test(narrow_window hoststream_model_narrow_window many_commit_words)
+
+hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${detail}/protocol.hpp
+  "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")
+hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/protocol.hpp
+  "Order::acquire>(ring.cell->gate" "Order::relaxed>(ring.cell->gate")
+hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/ring/commits.hpp
+  "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
+hoststream_model_mutant(extra_record single_records "DATA RACE" ${detail}/layout.hpp
+  "position(tail) + capacity" "position(tail) + capacity + 1")
+hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/layout.hpp
+  "ticket(tail) + slots()" "ticket(tail) + slots() + 1")
+hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/staging.hpp
+  "Order::acq_rel>(state_.filled" "Order::relaxed>(state_.filled")

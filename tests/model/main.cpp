@@ -1,0 +1,84 @@
+// Runs one scenario under Relacy, and succeeds if the verdict is the expected one.
+#include <algorithm>
+#include <iostream>
+#include <memory>
+#include <string_view>
+
+#include "model.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+constexpr Scenario scenarios[] = {
+    {.name = "single_records", .capacity = 2, .longest = 1},
+    {.name = "padded_runs"},
+    {.name = "few_commit_words", .slot_bits = 1, .longest = 1},
+    {.name = "many_commit_words", .slot_bits = 4, .position_wraps = true},
+    {.name = "ticket_wrap", .ticket_wraps = true},
+    {.name = "position_wrap", .position_wraps = true},
+    {.name = "both_wraps", .slot_bits = 1, .ticket_wraps = true, .position_wraps = true},
+    {.name = "drop", .ticket_wraps = true, .position_wraps = true, .drops = true},
+    {.name = "drop_idle_host", .position_wraps = true, .drops = true, .host = Host::idles},
+    {.name = "drop_few_commit_words",
+     .slot_bits = 1,
+     .longest = 1,
+     .drops = true,
+     .host = Host::idles},
+    {.name = "cancel", .ticket_wraps = true, .position_wraps = true, .host = Host::cancels},
+    {.name = "cancel_under_drop", .position_wraps = true, .drops = true, .host = Host::cancels},
+    {.name = "staging", .staged = true},
+};
+
+const Scenario* chosen = nullptr;  // Relacy constructs a suite without arguments.
+
+struct Suite : rl::test_suite<Suite, Model::producers + 1> {
+  void thread(u32 index) {
+    if (index < Model::producers) {
+      model->run_producer(index);
+    } else {
+      model->run_host();
+    }
+  }
+  void after() { model->audit(); }
+
+  // Relacy allocates a suite with malloc, which would not align the cells.
+  std::unique_ptr<Model> model = std::make_unique<Model>(*chosen);
+};
+
+/// Like rl::simulate, which takes longer to compile for two exhaustive schedulers that cannot
+/// finish a model of this size.
+rl::test_params simulate() {
+  using Scheduler = rl::random_scheduler<Suite::params::thread_count>;
+  rl::test_params params;
+  params.iteration_count = 10'000;  // Each is seeded by its number, so a failure repeats.
+  params.execution_depth_limit = 20'000;
+  rl::ostringstream failed_at;
+  if (rl::run_test<Suite, Scheduler>(params, failed_at, false) != rl::test_result_success) {
+    params.initial_state = failed_at.str();
+    params.collect_history = true;  // Replays the failure to print its steps.
+    rl::run_test<Suite, Scheduler>(params, failed_at, true);
+  }
+  return params;
+}
+
+int check(std::string_view name, std::string_view expected) {
+  chosen = std::ranges::find(scenarios, name, &Scenario::name);
+  if (chosen == std::end(scenarios)) {
+    std::cerr << "usage: hoststream_model SCENARIO [VERDICT]\nscenarios:";
+    for (const Scenario& scenario : scenarios) std::cerr << ' ' << scenario.name;
+    std::cerr << '\n';
+    return 2;
+  }
+  const rl::test_params params = simulate();
+  const std::string_view verdict = rl::test_result_str(params.test_result);
+  std::cout << name << ": " << verdict << " at iteration " << params.stop_iteration << ", expected "
+            << expected << '\n';
+  return verdict == expected ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace hoststream::detail
+
+int main(int argc, char** argv) {
+  return hoststream::detail::check(argc > 1 ? argv[1] : "", argc > 2 ? argv[2] : "SUCCESS");
+}

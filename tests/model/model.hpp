@@ -1,0 +1,216 @@
+// Three producers and a host on one tiny ring, running the real protocol.hpp, staging.hpp and
+// commits.hpp. Records are Relacy variables, so one that could be seen half written, or overwritten
+// while it is read, is a data race. A wait that never ends is a livelock.
+#pragma once
+
+#include <array>
+#include <hoststream/detail/protocol.hpp>
+#include <hoststream/detail/staging.hpp>
+#include <string_view>
+
+#include "ring/commits.hpp"
+
+namespace hoststream::detail {
+
+enum class Host : Byte {
+  consumes,
+  idles,   ///< Takes nothing while producers run.
+  cancels  ///< Consumes for a while, then cancels and takes no more.
+};
+
+struct Scenario {
+  std::string_view name;
+  u32 capacity = 4;
+  u32 slot_bits = 2;
+  u32 longest = 3;  ///< The most records and padding in one claim.
+  bool ticket_wraps = false;
+  bool position_wraps = false;
+  bool drops = false;
+  bool staged = false;
+  Host host = Host::consumes;
+};
+
+/// One execution of a scenario. Plain members are the check's own books: Relacy's threads are
+/// fibers, so these need no synchronization, and add none that could hide a race.
+class Model {
+ public:
+  static constexpr u32 producers = 3;
+
+  explicit Model(const Scenario& scenario) : scenario_(scenario) {
+    ring_.channel = &channel_;
+    ring_.host = &channel_words_;
+    ring_.cell = &cell_;
+    ring_.words = &words_;
+    ring_.commits = commits_.data();
+    ring_.capacity = scenario.capacity;
+    ring_.slot_bits = scenario.slot_bits;
+    ring_.drops = scenario.drops;
+    RL_ASSERT(ring_.capacity <= data_.size() && ring_.slots() <= commits_.size());
+
+    read_ = make_cursor(scenario.ticket_wraps ? just_below_wrap() : 0,
+                        scenario.position_wraps ? just_below_wrap() : 0);
+    store<Scope::device>(cell_.gate, reset_partition(ring_, read_));
+    for (Word* word : {&cell_.cursor, &cell_.credits, &cell_.known_tail}) {
+      store<Scope::device>(*word, read_);
+    }
+    store<Scope::block>(stage_.head, 0 - 2 * stage_capacity);
+    store<Scope::block>(stage_.open, 0 - 2 * stage_capacity);
+  }
+
+  void run_producer(u32 producer) {
+    if (scenario_.staged) {
+      push_staged(producer);
+    } else {
+      push_directly(producer);
+    }
+    fetch_add<Scope::system, Order::release>(finished_, 1U);
+  }
+
+  void run_host() {
+    if (scenario_.host == Host::consumes) {
+      for (;;) {
+        const bool no_more_commits = load<Scope::system, Order::acquire>(finished_) == producers;
+        if (!poll() && no_more_commits) return;
+      }
+    } else if (scenario_.host == Host::cancels) {
+      for (u32 polls = rl::rand(24); polls != 0; --polls) poll();
+      fetch_or<Scope::system, Order::release>(channel_words_.requests, request_bits);
+    }
+  }
+
+  /// Balances the books once every thread has returned.
+  void audit() {
+    const Unread unread = count_unread(ring_, read_);
+    const Cursor abandoned = load<Scope::device>(cell_.abandoned);
+    RL_ASSERT(total(&Tallies::accepted) == total(&Tallies::delivered) + unread.records);
+    RL_ASSERT(total(&Tallies::dropped) == load<Scope::system>(words_.dropped));
+    RL_ASSERT(read_ + unread.steps + abandoned == load<Scope::device>(cell_.cursor));
+    for (u32 past = 0; past < ring_.slots(); ++past) {
+      RL_ASSERT(!committed(ring_, horizon(ring_) + past));
+    }
+    if (scenario_.host != Host::cancels) {
+      RL_ASSERT(abandoned == 0 && !producer_blocked(ring_));
+      RL_ASSERT(!ring_.drops || load<Scope::device>(cell_.credits) == read_ + unread.steps);
+    }
+    if (scenario_.host == Host::consumes) RL_ASSERT(unread.steps == 0);
+    if (scenario_.host == Host::idles && scenario_.longest == 1) {
+      RL_ASSERT(unread.records == smaller(ring_.capacity, ring_.slots()));  // No needless drop.
+    }
+
+    // What is left, behind holes too, must be whole and in order as well.
+    const auto last = last_committed(ring_, read_);
+    RL_ASSERT(last.has_value() == (unread.steps != 0));
+    while (const auto next = next_committed(ring_, read_)) {
+      RL_ASSERT(not_after(ticket(*next), *last));
+      read_ = *next;
+      RL_ASSERT(deliver());
+    }
+    for (const Tallies& tallies : tallies_) RL_ASSERT(tallies.delivered == tallies.accepted);
+  }
+
+ private:
+  static constexpr u32 pushes = 4;  ///< By each producer.
+  static constexpr u32 stage_capacity = 2;
+
+  /// One producer's records.
+  struct Tallies {
+    u32 accepted = 0;
+    u32 published = 0;
+    u32 delivered = 0;
+    u32 dropped = 0;
+  };
+
+  static u32 just_below_wrap() { return ~0U - rl::rand(8); }
+
+  u32 total(u32 Tallies::* field) const {
+    u32 sum = 0;
+    for (const Tallies& tallies : tallies_) sum += tallies.*field;
+    return sum;
+  }
+
+  /// A record says whose it is, and how many that producer had accepted before it.
+  u32 next_record(u32 producer) { return tallies_[producer].accepted++ * producers + producer; }
+
+  template <class Source>
+  PushResult publish(u32 count, Source source) {
+    const u32 padding = rl::rand(scenario_.longest - count + 1);
+    const Claim made = claim(ring_, count, padding, sizeof(u32));
+    if (made.result != PushResult::ok) return made.result;
+    for (u32 i = 0; i < count; ++i) {
+      data_[ring_.offset(position(made.start) + i)](RL_INFO) = source(i);
+    }
+    commit(ring_, made.start, count, padding);
+    return PushResult::ok;
+  }
+
+  void push_directly(u32 producer) {
+    bool cancelled = false;
+    for (u32 push = 0; push < pushes; ++push) {
+      const u32 count = 1 + rl::rand(scenario_.longest);
+      const PushResult result = publish(count, [&](u32) { return next_record(producer); });
+      RL_ASSERT(!cancelled || result == PushResult::cancelled);
+      cancelled = result == PushResult::cancelled;
+      RL_ASSERT(!cancelled || scenario_.host == Host::cancels);
+      if (result == PushResult::dropped) {
+        tallies_[producer].dropped += count;
+        RL_ASSERT(ring_.drops && load<Scope::system>(words_.dropped) >= tallies_[producer].dropped);
+      }
+    }
+  }
+
+  void push_staged(u32 producer) {
+    const auto publish_stage = [this](u32 count) {
+      RL_ASSERT(publish(count, [&](u32 i) -> u32 { return staged_[i](RL_INFO); }) ==
+                PushResult::ok);
+      for (u32 i = 0; i < count; ++i) ++tallies_[staged_[i](RL_INFO) % producers].published;
+    };
+    Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, Lanes::alone(), publish_stage);
+    for (u32 push = 1; push <= pushes; ++push) {
+      rounds.add([&](u32 index) { staged_[index](RL_INFO) = next_record(producer); });
+      if (push == pushes || rl::rand(3) == 0) {
+        rounds.flush();
+        RL_ASSERT(tallies_[producer].published == push);
+      }
+    }
+  }
+
+  bool deliver() {
+    const Run run = read_run(ring_, read_, 1 + rl::rand(ring_.capacity));
+    RL_ASSERT(!run.misplaced);
+    if (run.end == read_) return false;
+    for (u32 i = 0; i < run.count; ++i) {
+      const u32 record = data_[ring_.offset(position(read_) + i)](RL_INFO);
+      RL_ASSERT(record / producers == tallies_[record % producers].delivered++);
+    }
+    // A drain searches only up to the horizon, so whoever sees a commit must see one past it.
+    RL_ASSERT(not_after(ticket(run.end), horizon(ring_)));
+    read_ = run.end;
+    return true;
+  }
+
+  bool poll() {
+    if (!deliver()) {
+      pause(0);
+      return false;
+    }
+    release_until(ring_, read_);
+    return true;
+  }
+
+  ChannelCell channel_;
+  PartitionCell cell_;
+  ChannelWords channel_words_;
+  PartitionWords words_;
+  std::array<Word, 16> commits_;
+  std::array<rl::var<u32>, 4> data_;
+  StageState stage_;
+  std::array<rl::var<u32>, stage_capacity> staged_;
+  Shared<u32> finished_;
+
+  const Scenario& scenario_;
+  Ring ring_{};
+  Cursor read_ = 0;
+  std::array<Tallies, producers> tallies_;
+};
+
+}  // namespace hoststream::detail
