@@ -164,7 +164,8 @@ class Model {
                 PushResult::ok);
       for (u32 i = 0; i < count; ++i) ++tallies_[staged_[i](RL_INFO) % producers].published;
     };
-    Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, Lanes::alone(), publish_stage);
+    Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, Lanes::sharing(&stage_),
+                                                           publish_stage);
     for (u32 push = 1; push <= pushes; ++push) {
       rounds.add([&](u32 index) { staged_[index](RL_INFO) = next_record(producer); });
       if (push == pushes || rl::rand(3) == 0) {
