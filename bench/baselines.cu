@@ -47,7 +47,8 @@ template <class R>
 __global__ void fill(R* out, u32 first, u32 count) {
   for (u32 i = blockIdx.x * blockDim.x + threadIdx.x; i < count * R::length;
        i += gridDim.x * blockDim.x) {
-    out[i / R::length].words[i % R::length] = R::make(first + i / R::length).words[0] + i % R::length;
+    out[i / R::length].words[i % R::length] =
+        R::make(first + i / R::length).words[0] + i % R::length;
   }
 }
 
@@ -77,7 +78,8 @@ __global__ void textbook(TextbookRing<R> ring, u32 count) {
       const u64 time = gpu_ns();
       const u64 refreshed = ring.device[2].read();
       if (time > deadline) return;
-      if (time > refreshed + 2000 && atomicCAS(&ring.device[2].word, refreshed, time) == refreshed) {
+      if (time > refreshed + 2000 &&
+          atomicCAS(&ring.device[2].word, refreshed, time) == refreshed) {
         atomicMax(&ring.device[1].word, ring.tail->read());
       }
       __nanosleep(500);
@@ -108,7 +110,8 @@ Figures measure_textbook(const Setup& setup) {
                              device.get(), capacity};
   std::fill_n(ring.flags, capacity, 0);
   const int blocks = hoststream::resident_blocks(
-      textbook<R>, 256, {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
+      textbook<R>, 256,
+      {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
   const bool lone = setup.blocks_each == 0;
 
   Trial trial(1);
@@ -153,7 +156,8 @@ Figures measure_relaunch(const Setup& setup) {
       const std::size_t offset = std::size_t{buffer_of(number)} * batch;
       cudaStream_t stream = streams[buffer_of(number)]->streams().front();
       launch_fill(device + offset, number * batch, batch, stream);
-      check(cudaMemcpyAsync(host + offset, device + offset, setup.batch_bytes, cudaMemcpyDefault, stream));
+      check(cudaMemcpyAsync(host + offset, device + offset, setup.batch_bytes, cudaMemcpyDefault,
+                            stream));
     };
     start(me);
     for (u32 number = me; number < batches; number += threads) {

@@ -21,10 +21,11 @@ struct Setup {
   hoststream::Backend backend = hoststream::Backend::cuda;
   hoststream::Mode mode = hoststream::Mode::zerocopy;
   bool buffered = false;
+  bool large_stage = false;  ///< 32 KiB instead of 4, with 16 B records.
   unsigned record_bytes = 16;
-  unsigned lanes = 32;   ///< Of every 32 lanes, this many push, on average.
-  int blocks_each = 8;   ///< Blocks of 256 threads on each multiprocessor; 0 is one lone thread.
-  int partitions = 8;    ///< Also the consumer threads of a baseline.
+  unsigned lanes = 32;  ///< Of every 32 lanes, this many push, on average.
+  int blocks_each = 8;  ///< Blocks of 256 threads on each multiprocessor; 0 is one lone thread.
+  int partitions = 8;   ///< Also the consumer threads of a baseline.
   std::size_t capacity = 4 * MiB;
   std::size_t batch_bytes = 0;
   bool per_record = false;  ///< `subscribe` instead of `subscribe_batches`.
@@ -44,7 +45,8 @@ struct Setup {
 using Figures = std::map<std::string, double>;
 
 inline double quantile(std::vector<double> values, double share) {
-  const auto place = static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1) + 0.5);
+  const auto place =
+      static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1) + 0.5);
   std::ranges::nth_element(values, values.begin() + place);
   return values[place];
 }
@@ -85,6 +87,7 @@ Figures flag_round_trip(const Setup& setup);
 Figures channel_round_trip(const Setup& setup);
 Figures stop_delay(const Setup& setup);
 Figures one_way_latency(const Setup& setup);
+Figures host_jitter(const Setup& setup);
 Figures wake_latency(const Setup& setup);
 Figures idle_cost(const Setup& setup);
 Figures drain_cost(const Setup& setup);

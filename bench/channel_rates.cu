@@ -6,10 +6,10 @@ namespace {
 
 enum class Pushers : unsigned char { all, some, one };
 
-template <class R, bool Buffered, Pushers Who = Pushers::all>
+template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
 struct Produce {
   struct Nothing {};
-  using Shared = std::conditional_t<Buffered, hoststream::Stage<R>, Nothing>;
+  using Shared = std::conditional_t<Buffered, hoststream::Stage<R, StageBytes>, Nothing>;
   hoststream::Writer<R> out;
   u32 ids;
   u32 lanes;
@@ -42,9 +42,9 @@ struct Produce {
   }
 };
 
-template <class R, bool Buffered, Pushers Who = Pushers::all>
+template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
 Figures measure(const Setup& setup) {
-  using Body = Produce<R, Buffered, Who>;
+  using Body = Produce<R, Buffered, Who, StageBytes>;
   app::Launcher launcher(setup.backend);
   const app::Grid grid = setup.blocks_each == 0
                              ? app::Grid{1, 1}
@@ -89,13 +89,16 @@ Figures measure(const Setup& setup) {
 }  // namespace
 
 Figures channel_rate(const Setup& setup) {
+  if (setup.large_stage) return measure<Record<16>, true, Pushers::all, 32 * KiB>(setup);
   if (setup.lanes < 32) {
     using R = Record<16>;
-    return setup.buffered ? measure<R, true, Pushers::some>(setup) : measure<R, false, Pushers::some>(setup);
+    return setup.buffered ? measure<R, true, Pushers::some>(setup)
+                          : measure<R, false, Pushers::some>(setup);
   }
   if (setup.blocks_each == 0) {
     using R = Record<8>;
-    return setup.buffered ? measure<R, true, Pushers::one>(setup) : measure<R, false, Pushers::one>(setup);
+    return setup.buffered ? measure<R, true, Pushers::one>(setup)
+                          : measure<R, false, Pushers::one>(setup);
   }
   return with_record(setup, [&]<class R>(R) {
     return setup.buffered ? measure<R, true>(setup) : measure<R, false>(setup);

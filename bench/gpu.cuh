@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <future>
 #include <memory>
 
 #include "workload.cuh"
@@ -62,6 +63,17 @@ inline int latency_cpu() {
   int cpu = CPU_SETSIZE - 1;
   while (CPU_ISSET(cpu, &allowed) == 0) --cpu;
   return cpu;
+}
+
+template <class Work>
+void run_on_latency_cpu(Work work) {
+  std::async(std::launch::async, [&] {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(latency_cpu(), &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+    work();
+  }).get();
 }
 
 inline Figures percentiles(const std::vector<double>& seconds) {

@@ -10,6 +10,7 @@ void add_baselines(std::vector<Case>& cases, const Setup& base) {
   for (const unsigned bytes : {4, 16, 64, 256}) {
     Setup setup = base;
     setup.record_bytes = bytes;
+    setup.bytes /= 2;
     cases.push_back({"size", "at-end", size_name(bytes), setup, at_end_rate});
     // The report keeps each baseline's best variant.
     for (const std::size_t batch : {256 * KiB, 1 * MiB, 4 * MiB, 16 * MiB}) {
@@ -18,7 +19,7 @@ void add_baselines(std::vector<Case>& cases, const Setup& base) {
     }
     setup.batch_bytes = 0;
     setup.partitions = 1;
-    setup.bytes = base.bytes / 128 * std::min(bytes, 32U) / 2;
+    setup.bytes = 2 * MiB * std::min(bytes, 32U);
     for (const int blocks : {1, 8}) {
       setup.blocks_each = blocks;
       cases.push_back({"size", "textbook", size_name(bytes), setup, textbook_rate});
@@ -36,10 +37,11 @@ void add_latencies(std::vector<Case>& cases) {
     if (!setup.buffered) cases.push_back({"round trip", name, "alone", setup, channel_round_trip});
     for (const double millions : {1, 10, 100, 400}) {
       setup.offered = millions * 1e6;
-      cases.push_back(
-          {"one way", name, std::to_string(std::lround(millions)) + " M/s", setup, one_way_latency});
+      cases.push_back({"one way", name, std::to_string(std::lround(millions)) + " M/s", setup,
+                       one_way_latency});
     }
   }
+  cases.push_back({"one way", "host jitter alone", "no GPU work", lone, host_jitter});
   const Setup crowded{.partitions = 1};
   const std::string name = contender_name(crowded);
   cases.push_back({"round trip", name, "beside stop polling", crowded, channel_round_trip});

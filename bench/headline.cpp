@@ -65,20 +65,23 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
   const std::string paced = " push/100 M/s";
   using enum Headline::Bound;
   std::vector<Headline> list{
-      {"buffered_vs_memcpy", of.slowest("zerocopy buffered", {4, 16, 64, 256}) / link, at_least, 0.9},
+      {"buffered_vs_memcpy", of.slowest("zerocopy buffered", {4, 16, 64, 256}) / link, at_least,
+       0.9},
       {"sparse_vs_memcpy", of("lanes/zerocopy buffered/1 of 32") / link, at_least, 0.7},
       {"push_vs_memcpy", of.slowest("zerocopy push", {16, 64}) / link, at_least, 0.75},
       {"push_vs_textbook",
-       of("partitions/zerocopy push/1, per-record callback") / of("size/textbook/16 B"), at_least, 6},
-      {"lone_vs_textbook", of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone),
-       at_least, 20},
+       of("partitions/zerocopy push/1, per-record callback") / of("size/textbook/16 B"), at_least,
+       6},
+      {"lone_vs_textbook",
+       of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone), at_least, 20},
       {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
-      {"round_trip_vs_flag", round_trip / of("round trip/bare flag/alone", "p50_us"), at_most, 1.35},
+      {"round_trip_vs_flag", round_trip / of("round trip/bare flag/alone", "p50_us"), at_most,
+       1.35},
       {"batch_latency_vs_zerocopy",
        of("one way/batch" + paced, "p50_us") / of("one way/zerocopy" + paced, "p50_us"), none, 0},
       {"one_way_p99_us", of("one way/zerocopy" + paced, "p99_us"), at_most, 10},
-      {"stop_poll_round_trip", of("round trip/zerocopy push/beside stop polling", "p50_us") / round_trip,
-       at_most, 1.15},
+      {"stop_poll_round_trip",
+       of("round trip/zerocopy push/beside stop polling", "p50_us") / round_trip, at_most, 1.15},
       {"stop_us", of("stop/zerocopy push/a full GPU", "p50_us"), at_most, 100},
       {"idle_cpu", of("idle/zerocopy push/adaptive", "host_cores"), at_most, 0.05},
       {"wake_p99_us", of("wake/zerocopy push/after 20 ms", "p99_us"), at_most, 300},
@@ -97,8 +100,8 @@ std::vector<std::string> recommendation(const std::vector<Case>& cases) {
                              " push: at 100 M records/s a record takes ", zerocopy,
                              " us in zerocopy mode and ", batch, " us in batch mode."));
   }
-  const auto advise = [&](const std::string& what, const std::string& sweep, const std::string& point,
-                          double bytes) {
+  const auto advise = [&](const std::string& what, const std::string& sweep,
+                          const std::string& point, double bytes) {
     const auto rate = [&](const char* contender) {
       return of(sweep + "/" + contender + "/" + point) / bytes * 1e3;
     };

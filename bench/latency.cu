@@ -7,7 +7,6 @@
 namespace bench {
 namespace {
 
-
 struct Stamp {
   u64 due;
   u64 check;
@@ -128,6 +127,21 @@ Figures one_way_latency(const Setup& setup) {
   const auto warps = static_cast<u32>(std::ceil(turns_a_second * 20e-6));
   return measure(options, setup.buffered, {warps, 32},
                  {0, 1e9 / turns_a_second, static_cast<u32>(turns_a_second * seconds)});
+}
+
+/// The floor under every one-way figure: how late a spinning thread is for times that it knows in
+/// advance, because the system takes its core away.
+Figures host_jitter(const Setup& /*setup*/) {
+  std::vector<double> seconds(100'000);
+  run_on_latency_cpu([&] {
+    double due = now();
+    for (double& late : seconds) {
+      due += 1e-6;
+      while ((late = now() - due) < 0) {
+      }
+    }
+  });
+  return percentiles(seconds);
 }
 
 Figures wake_latency(const Setup& setup) {

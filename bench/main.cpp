@@ -25,12 +25,12 @@ constexpr const char* epilogue = R"(Examples:
 Exit status: 0 success (a missed target too), 1 a failed run or wrong records, 2 bad usage,
 128 + N after signal N.)";
 
-std::vector<Case> plan(hoststream::Backend backend, bool quick) {
+std::vector<Case> plan(hoststream::Backend backend) {
   if (backend == hoststream::Backend::cpu) {
-    return plan_channel_sweeps({.backend = backend, .partitions = 2, .bytes = (quick ? 1 : 8) * MiB});
+    return plan_channel_sweeps({.backend = backend, .partitions = 2, .bytes = 4 * MiB});
   }
   hoststream::describe_device();  // Throws if there is none.
-  const Setup base{.bytes = (quick ? 512 : 1024) * MiB};
+  const Setup base{.bytes = 1024 * MiB};
   std::vector<Case> cases = plan_channel_sweeps(base);
 #ifdef BENCH_HAS_CUDA
   std::ranges::move(plan_gpu_cases(base), std::back_inserter(cases));
@@ -52,8 +52,9 @@ void keep_matching(std::vector<Case>& cases, const app::CommandLine& line) {
 void measure(Run& run) {
   const bool terminal = isatty(STDERR_FILENO) != 0;
   for (int round = 0; round <= run.rounds; ++round) {
-    const std::string label = round == 0 ? "warming up"
-                                         : "round " + std::to_string(round) + " of " + std::to_string(run.rounds);
+    const std::string label =
+        round == 0 ? "warming up"
+                   : "round " + std::to_string(round) + " of " + std::to_string(run.rounds);
     if (!terminal) std::cerr << "stream_bench: " << label << '\n';
     for (Case& one : run.cases) {
       if (app::interrupted() || app::stdout_closed()) break;
@@ -89,19 +90,21 @@ void keep_best_variants(std::vector<Case>& cases) {
 
 bool run_program(int argc, char** argv) {
   app::CommandLine line("stream_bench", usage, epilogue);
-  line.flag("quick", "5 rounds of shorter runs instead of 15; under a minute on a GPU")
+  line.flag("quick", "5 rounds instead of 15; under a minute on a GPU")
       .option("json", "FILE", nullptr, "also write every figure to FILE")
       .option("only", "REGEX", nullptr, "run the cases whose SWEEP/CONTENDER/POINT matches")
-      .option("backend", "NAME", "auto", "cuda, cpu (a smoke run), or auto: cuda if there is a GPU");
+      .option("backend", "NAME", "auto",
+              "cuda, cpu (a smoke run), or auto: cuda if there is a GPU");
   if (!line.parse(argc, argv)) return true;
 
   const std::string path = line.text("json");
   // Opening to append finds a bad path now, and leaves an earlier report whole until the end.
   if (line.given("json") && !std::ofstream(path, std::ios::app)) {
-    throw app::UsageError("cannot write --json '" + path + "': " + std::generic_category().message(errno));
+    throw app::UsageError("cannot write --json '" + path +
+                          "': " + std::generic_category().message(errno));
   }
   Run run{line.backend(), line.given("quick") ? 5 : 15, {}};
-  run.cases = plan(run.backend, line.given("quick"));
+  run.cases = plan(run.backend);
   keep_matching(run.cases, line);
   measure(run);
   keep_best_variants(run.cases);
@@ -109,7 +112,8 @@ bool run_program(int argc, char** argv) {
   const bool saved = !line.given("json") || (std::ofstream(path) << as_json(run) << std::flush);
   const int problem = errno;
   app::write_stdout(as_text(run));
-  if (!saved) throw std::system_error(problem, std::generic_category(), "cannot write '" + path + "'");
+  if (!saved)
+    throw std::system_error(problem, std::generic_category(), "cannot write '" + path + "'");
   return true;
 }
 

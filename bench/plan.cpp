@@ -26,8 +26,10 @@ std::vector<Setup> contenders(Setup base) {
 std::vector<Case> plan_channel_sweeps(const Setup& base) {
   std::vector<Case> cases;
   for (const Setup& contender : contenders(base)) {
-    const auto add = [&](const char* sweep, const std::string& point, auto change) {
+    const auto add = [&](const std::string& sweep, const std::string& point, auto change) {
       Setup setup = contender;
+      // Runs near the link's rate are the longest, so that their start and end weigh little.
+      if (sweep != "size" && sweep != "stage" && sweep != "length") setup.bytes /= 4;
       change(setup);
       cases.push_back({sweep, contender_name(setup), point, setup, channel_rate});
     };
@@ -37,7 +39,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
     for (const unsigned lanes : {8, 1}) {
       add("lanes", std::to_string(lanes) + " of 32", [&](Setup& s) {
         s.lanes = lanes;
-        s.bytes /= s.buffered ? 1 : 4;
+        s.bytes = s.buffered ? s.bytes * 2 : s.bytes / 4;
       });
     }
     for (const int blocks : {1, 4}) {
@@ -48,7 +50,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
       s.blocks_each = 0;
       s.partitions = 1;
       s.record_bytes = 8;
-      s.bytes /= s.buffered ? 256 : 8192;
+      s.bytes /= s.buffered ? 128 : 4096;
     });
     for (const int partitions : {1, 2, 4}) {
       add("partitions", std::to_string(partitions), [&](Setup& s) { s.partitions = partitions; });
@@ -61,11 +63,23 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
       add("capacity", size_name(capacity), [&](Setup& s) { s.capacity = capacity; });
     }
     if (contender.mode == hoststream::Mode::batch && contender.buffered) {
-      for (const std::size_t batch : {64 * KiB, 512 * KiB, 2 * MiB, 8 * MiB}) {
-        add("batch size", size_name(batch) + " of 16 MiB", [&](Setup& s) {
-          s.capacity = 16 * MiB;
+      for (const std::size_t batch : {64 * KiB, 256 * KiB, 1 * MiB, 4 * MiB}) {
+        add("batch size", size_name(batch) + " of 4 x 8 MiB", [&](Setup& s) {
+          s.partitions = 4;
+          s.capacity = 8 * MiB;
           s.batch_bytes = batch;
         });
+      }
+    }
+    if (contender.buffered) {
+      for (const auto& [partitions, capacity] :
+           {std::pair{4, 8 * MiB}, {4, 16 * MiB}, {6, 8 * MiB}, {8, 4 * MiB}, {8, 8 * MiB}}) {
+        add("stage", "32 KiB, " + std::to_string(partitions) + " x " + size_name(capacity),
+            [&](Setup& s) {
+              s.large_stage = true;
+              s.partitions = partitions;
+              s.capacity = capacity;
+            });
       }
     }
     if (contender.mode == hoststream::Mode::zerocopy && contender.buffered) {

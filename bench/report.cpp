@@ -42,7 +42,12 @@ Json machine(const Run& run) {
 
 std::string rounded(double value) {
   std::ostringstream out;
-  out << std::fixed << std::setprecision(value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3) << value;
+  out << std::fixed
+      << std::setprecision(value >= 100  ? 0
+                           : value >= 10 ? 1
+                           : value >= 1  ? 2
+                                         : 3)
+      << value;
   return out.str();
 }
 
@@ -66,8 +71,9 @@ void write_sweep(std::ostream& out, const std::vector<Case>& cases, const std::s
     if (figure != main && matters) columns.push_back(figure);
   }
 
-  out << '\n' << std::left << std::setw(44) << sweep << std::right << std::setw(10) << main
-      << std::setw(15) << "(min-max)";
+  out << '\n'
+      << std::left << std::setw(44) << sweep << std::right << std::setw(10) << main << std::setw(15)
+      << "(min-max)";
   for (const std::string& column : columns) out << "  " << column;
   for (const Case* row : rows) {
     const std::vector<double>& values = row->samples.at(main);
@@ -100,8 +106,9 @@ void write_conclusion(std::ostream& out, const std::vector<Case>& cases) {
 Json case_as_json(const Case& one) {
   Json figures;
   for (const auto& [figure, values] : one.samples) {
-    figures[figure] = {
-        {"median", quantile(values, 0.5)}, {"min", quantile(values, 0)}, {"max", quantile(values, 1)}};
+    figures[figure] = {{"median", quantile(values, 0.5)},
+                       {"min", quantile(values, 0)},
+                       {"max", quantile(values, 1)}};
   }
   const Setup& setup = one.setup;
   return {{"sweep", one.sweep},
@@ -109,6 +116,7 @@ Json case_as_json(const Case& one) {
           {"point", one.point},
           {"setup",
            {{"record_bytes", setup.record_bytes},
+            {"stage_bytes", (setup.large_stage ? 32 : 4) * KiB},
             {"lanes", setup.lanes},
             {"blocks_each", setup.blocks_each},
             {"partitions", setup.partitions},
@@ -123,8 +131,8 @@ Json case_as_json(const Case& one) {
 
 std::string as_text(const Run& run) {
   std::ostringstream out;
-  out << "stream_bench " HOSTSTREAM_VERSION ", " << to_string(run.backend) << " backend, medians of "
-      << run.rounds << " rounds\n";
+  out << "stream_bench " HOSTSTREAM_VERSION ", " << to_string(run.backend)
+      << " backend, medians of " << run.rounds << " rounds\n";
   const Json facts = machine(run);
   for (const auto& [key, value] : facts.items()) out << "  " << key << ": " << value << '\n';
   std::vector<std::string> sweeps;

@@ -1,6 +1,4 @@
 // The host writes a word, and a resident kernel answers: with a bare flag, or through a channel.
-#include <future>
-
 #include "gpu.cuh"
 
 namespace bench {
@@ -68,7 +66,8 @@ void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question
       answer_by_push, 256,
       {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
   const bool lone = setup.blocks_each == 0;
-  answer_by_push<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question, out, count);
+  answer_by_push<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question,
+                                                                                       out, count);
   check(cudaGetLastError());
 }
 
@@ -79,15 +78,11 @@ Figures flag_round_trip(const Setup& /*setup*/) {
   Questioner questioner;
   const auto answer = pinned<Line>(1);
   answer_by_flag<<<1, 1, 0, launcher.streams().front()>>>(questioner.line(), answer.get());
-  std::async(std::launch::async, [&] {
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    CPU_SET(latency_cpu(), &cpus);
-    sched_setaffinity(0, sizeof cpus, &cpus);
+  run_on_latency_cpu([&] {
     for (questioner.ask(); !questioner.done(); questioner.hear(answer[0].read())) {
       spin_until([&] { return answer[0].read() == questioner.asked(); });
     }
-  }).get();
+  });
   launcher.wait();
   return questioner.figures();
 }

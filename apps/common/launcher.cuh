@@ -85,7 +85,8 @@ class Launcher {
 #ifdef __CUDACC__
     if (on_gpu_) {
       const int blocks = hoststream::resident_blocks(
-          run_body<Body>, 256, {.free_multiprocessors = 0, .blocks_per_multiprocessor = blocks_each});
+          run_body<Body>, 256,
+          {.free_multiprocessors = 0, .blocks_per_multiprocessor = blocks_each});
       return {static_cast<u32>(blocks), 256};
     }
 #endif

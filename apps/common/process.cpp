@@ -15,7 +15,7 @@ namespace {
 std::atomic<int> signal_received{0};
 
 void catch_signals() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int signal) { signal_received = signal; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);

@@ -24,7 +24,9 @@ std::string dotted(int major, int minor) {
   return std::to_string(major) + "." + std::to_string(minor);
 }
 
-std::string cuda_version(int version) { return "CUDA " + dotted(version / 1000, version % 1000 / 10); }
+std::string cuda_version(int version) {
+  return "CUDA " + dotted(version / 1000, version % 1000 / 10);
+}
 
 void examine_device(Advice& advice) {
   hoststream::DeviceInfo gpu;
@@ -38,7 +40,8 @@ void examine_device(Advice& advice) {
   row("device", gpu.name + ", compute capability " +
                     dotted(gpu.compute_capability / 10, gpu.compute_capability % 10) + ", " +
                     std::to_string(gpu.multiprocessors) + " multiprocessors");
-  row("driver", cuda_version(gpu.driver_version) + "; built with " + cuda_version(gpu.runtime_version));
+  row("driver",
+      cuda_version(gpu.driver_version) + "; built with " + cuda_version(gpu.runtime_version));
   row("link", (gpu.link.empty() ? "speed unknown" : gpu.link) + ", at " + gpu.pci_address);
   row("NUMA node", gpu.numa_node ? std::to_string(*gpu.numa_node) + "; rings and pollers go there"
                                  : "none reported");
@@ -82,10 +85,11 @@ void examine_environment(Advice& advice) {
         "With CUDA_DEVICE_MAX_CONNECTIONS=1, one copy queued behind the kernel stalls batch mode. "
         "Unset it, or use zero-copy mode.");
   }
-  if (!variable("CUDA_INJECTION64_PATH").empty()) {
-    advice.emplace_back(
-        "A profiler or sanitizer is attached. If it serializes kernels, use zero-copy mode; run ncu "
-        "with --replay-mode application.");
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any
+  const bool profiled = std::getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") != nullptr;
+  row("profiler", profiled ? "Nsight Compute" : "none seen");
+  if (profiled) {
+    advice.emplace_back("Under Nsight Compute, use zero-copy mode and --replay-mode application.");
   }
 }
 
@@ -100,8 +104,8 @@ bool self_test(hoststream::Backend backend, hoststream::Mode mode) {
     const Summary summary = run_sequence(settings);
     if (summary.failure) std::rethrow_exception(summary.failure);
     if (!summary.problem.empty()) throw std::runtime_error(summary.problem);
-    row(label, "passed on the " + std::string(to_string(backend)) + " backend: " +
-                   std::to_string(summary.stats.delivered) + " values verified");
+    row(label, "passed on the " + std::string(to_string(backend)) +
+                   " backend: " + std::to_string(summary.stats.delivered) + " values verified");
     return true;
   } catch (const std::runtime_error& error) {
     row(label, "FAILED: " + app::reason(error));
@@ -120,7 +124,8 @@ bool run_doctor(const Settings& settings) {
   const bool zerocopy = self_test(settings.channel.backend, hoststream::Mode::zerocopy);
   const bool batch = self_test(settings.channel.backend, hoststream::Mode::batch);
 
-  app::write_stdout(advice.empty() ? "\nNo advice: nothing here gets in the way.\n" : "\nAdvice:\n");
+  app::write_stdout(advice.empty() ? "\nNo advice: nothing here gets in the way.\n"
+                                   : "\nAdvice:\n");
   for (const std::string& item : advice) app::write_stdout("- " + item + "\n");
   return zerocopy && batch;
 }

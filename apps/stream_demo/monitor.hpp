@@ -45,7 +45,9 @@ class Monitor {
   };
 
   Summary run(const Controls& channel, const std::function<void()>& produce);
-  [[nodiscard]] double elapsed() const { return hoststream::Seconds(Clock::now() - start_).count(); }
+  [[nodiscard]] double elapsed() const {
+    return hoststream::Seconds(Clock::now() - start_).count();
+  }
 
   const Settings& settings_;
   Clock::time_point start_;

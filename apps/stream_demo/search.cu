@@ -165,9 +165,9 @@ Summary run_search(const Settings& settings) {
       if (size < pattern.size()) continue;
       verifier.start_piece();
       launcher.copy(text.get(), pieces.text().data(), size);
-      launcher.launch(grid, Find{channel.writer(), text.get(),
-                                 static_cast<u32>(size - pattern.size() + 1), needle.get(),
-                                 static_cast<u32>(pattern.size()), pieces.base()});
+      launcher.launch(
+          grid, Find{channel.writer(), text.get(), static_cast<u32>(size - pattern.size() + 1),
+                     needle.get(), static_cast<u32>(pattern.size()), pieces.base()});
       verifier.count_matches();
       channel.drain(launcher.streams());  // The callback reads this piece.
     }

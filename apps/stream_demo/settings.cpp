@@ -31,7 +31,7 @@ void read_search(const app::CommandLine& line, Settings& settings) {
   settings.pattern = line.text("pattern");
   if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
   if (settings.input == "-") return;
-  const int problem = access(settings.input.c_str(), R_OK) != 0        ? errno
+  const int problem = access(settings.input.c_str(), R_OK) != 0       ? errno
                       : std::filesystem::is_directory(settings.input) ? EISDIR
                                                                       : 0;
   if (problem != 0) {
@@ -44,9 +44,11 @@ void read_search(const app::CommandLine& line, Settings& settings) {
 
 std::optional<Settings> read_settings(int argc, char** argv) {
   app::CommandLine line("stream_demo", usage, epilogue);
-  line.option("mode", "MODE", "zerocopy",
-              "zerocopy: the kernel stores into host memory\nbatch: cudaMemcpyAsync fetches batches")
-      .option("backend", "NAME", "auto", "cuda, cpu (host threads), or auto: cuda if there is a GPU")
+  line.option(
+          "mode", "MODE", "zerocopy",
+          "zerocopy: the kernel stores into host memory\nbatch: cudaMemcpyAsync fetches batches")
+      .option("backend", "NAME", "auto",
+              "cuda, cpu (host threads), or auto: cuda if there is a GPU")
       .option("workload", "NAME", "sequence",
               "sequence: numbered values with checksums\n"
               "search: the byte offset of each match of --pattern in --input")
@@ -59,8 +61,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("capacity", "SIZE", "4MiB", "the size of each ring, such as 4096, 64KiB or 4MiB")
       .option("overflow", "POLICY", "block", "when a ring is full: block or drop")
       .option("wait", "POLICY", "adaptive", "when a ring is empty: adaptive or spin")
-      .flag("print", "write the values to stdout, one a line, as they arrive; "
-                     "the summary then goes to stderr")
+      .flag("print",
+            "write the values to stdout, one a line, as they arrive; "
+            "the summary then goes to stderr")
       .flag("json", "write the summary as one JSON object")
       .flag("doctor", "check this machine and its settings, and give advice");
   if (!line.parse(argc, argv)) return std::nullopt;
@@ -82,7 +85,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   if (settings.doctor && (settings.json || settings.print)) {
     throw app::UsageError("--doctor takes neither --json nor --print");
   }
-  settings.live_line = isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
+  settings.live_line =
+      isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
 
   if (line.text("workload") == "search") {
     settings.workload = Workload::search;

@@ -42,7 +42,9 @@ std::string as_json(const Settings& settings, const Summary& summary) {
 std::string as_text(const Settings& settings, const Summary& summary) {
   std::ostringstream out;
   out << std::fixed << std::setprecision(3) << std::left;
-  const auto row = [&](const char* label) -> std::ostream& { return out << std::setw(14) << label; };
+  const auto row = [&](const char* label) -> std::ostream& {
+    return out << std::setw(14) << label;
+  };
   row("mode") << to_string(settings.channel.mode) << '\n';
   row("backend") << to_string(settings.channel.backend) << '\n';
   row("device") << device_name(settings) << '\n';

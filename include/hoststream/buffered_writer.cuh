@@ -12,7 +12,8 @@ template <class T, unsigned Bytes>
 class BufferedWriter;
 
 /// Room for the records of one BufferedWriter. Declare it `__shared__`, one for each group; only a
-/// lone thread's may be elsewhere. It needs no initializing, and may serve one writer after another.
+/// lone thread's may be elsewhere. It needs no initializing, and may serve one writer of that
+/// group after another.
 template <class T, unsigned Bytes = 4096>
 class Stage {
   static_assert(sizeof(T) <= Bytes, "a Stage must hold at least one record");
@@ -55,7 +56,7 @@ class BufferedWriter {
     if (!writer.usable()) return;
     ring_ = writer.ring_of(detail::producer_index());
     if (group.size() == 1) {
-      if (!channel_cancelled()) staged_ = 0;
+      open_ = !channel_cancelled();
       return;
     }
     in_group_ = true;
@@ -68,6 +69,7 @@ class BufferedWriter {
       state.members = group.size();
       state.cancelled = channel_cancelled() ? 1 : 0;
       state.producer = detail::producer_index();
+      detail::StageBarrier::start(state.barrier, capacity);
     }
     group.sync();
     // On a GPU, a block's threads have the same index anyway.
@@ -78,45 +80,56 @@ class BufferedWriter {
   BufferedWriter& operator=(const BufferedWriter&) = delete;
 
   HOSTSTREAM_INLINE ~BufferedWriter() {
-    const detail::Lanes lanes = converged();
-    if (!in_group_ || last_to_leave(lanes)) flush(lanes);
+    if (in_group_) {
+      rounds().leave();
+    } else {
+      flush();
+    }
   }
 
   /// Stages a record. Gives `ok`, or `cancelled` once a publication has met a cancel. A staged
   /// record is published later, or counted as dropped or discarded; it is never lost uncounted.
   HOSTSTREAM_INLINE PushResult push(const T& record) {
-    if (staged_ < capacity) [[likely]] {  // A lone thread has no other warp to hide a slow branch.
-      detail::store_record(next_, record);
-      next_ += sizeof(T);
-      if (++staged_ == capacity) [[unlikely]] flush(detail::Lanes::alone());
-      return PushResult::ok;
-    }
-    if (!in_group_ || detail::load<detail::Scope::block>(stage_.state_.cancelled) != 0) {
+    if (!in_group_) return push_alone(record);
+    if (detail::load<detail::Scope::block>(stage_.state_.cancelled) != 0) {
       return PushResult::cancelled;
     }
-    rounds(converged()).add([&](unsigned index) {
-      detail::store_record(stage_.records_ + index * sizeof(T), record);
-    });
+    rounds().add(
+        [&](unsigned index) { detail::store_record(stage_.records_ + index * sizeof(T), record); });
     return PushResult::ok;
   }
 
   /// Returns once all that the group has staged so far is published or counted. Call it before
   /// waiting for the host to act on a record.
-  HOSTSTREAM_INLINE void flush() { flush(converged()); }
+  HOSTSTREAM_INLINE void flush() {
+    if (in_group_) {
+      rounds().flush();
+    } else {
+      next_ -= staged_ * sizeof(T);
+      open_ =
+          open_ && detail::publish_staged<T>(ring_, detail::OneLane{}, stage_.records_, staged_);
+      staged_ = 0;
+    }
+  }
 
  private:
   static constexpr unsigned capacity = Stage<T, Bytes>::capacity;
-  static constexpr unsigned closed = ~0U;
+
+  // No other warp hides a lone thread's branches, so this has only one.
+  HOSTSTREAM_INLINE PushResult push_alone(const T& record) {
+    const PushResult result = open_ ? PushResult::ok : PushResult::cancelled;
+    if (open_) detail::store_record(next_, record);
+    next_ += sizeof(T);
+    if (++staged_ == capacity) flush();
+    return result;
+  }
 
   HOSTSTREAM_INLINE bool channel_cancelled() const {
     return (detail::load<detail::Scope::device>(ring_.channel->signals) & detail::cancel_bit) != 0;
   }
 
-  HOSTSTREAM_INLINE detail::Lanes converged() const {
-    return in_group_ ? detail::Lanes::sharing(&stage_) : detail::Lanes::alone();
-  }
-
-  HOSTSTREAM_INLINE auto rounds(const detail::Lanes& lanes) {
+  HOSTSTREAM_INLINE auto rounds() {
+    const detail::Lanes lanes = detail::Lanes::sharing(&stage_);
     const auto publish = [this, lanes](unsigned count) {
       if (!detail::publish_staged<T>(ring_, lanes, stage_.records_, count) && lanes.leads()) {
         detail::store<detail::Scope::block>(stage_.state_.cancelled, 1U);
@@ -125,34 +138,13 @@ class BufferedWriter {
     return detail::Rounds<capacity, decltype(publish)>(stage_.state_, lanes, publish);
   }
 
-  HOSTSTREAM_INLINE void flush(const detail::Lanes& lanes) {
-    if (in_group_) {
-      rounds(lanes).flush();
-    } else if (staged_ != closed) {
-      const bool open = detail::publish_staged<T>(ring_, detail::Lanes::alone(), stage_.records_, staged_);
-      staged_ = open ? 0 : closed;
-      next_ = stage_.records_;
-    }
-  }
-
-  HOSTSTREAM_INLINE bool last_to_leave(const detail::Lanes& lanes) {
-    unsigned members = 0;
-    lanes.sync();
-    if (lanes.leads()) {
-      // The last to leave acquires every other member's places, and so flushes them all.
-      members = detail::fetch_add<detail::Scope::block, detail::Order::acq_rel>(
-          stage_.state_.members, 0 - lanes.size());
-    }
-    return lanes.from_leader(members) == lanes.size();
-  }
-
   detail::Ring ring_{};
   Stage<T, Bytes>& stage_;
   bool in_group_ = false;
-  // A lone thread counts its records here, in a register, and needs no atomics. It is `closed` in a
-  // group, for an unusable writer, and after a cancel.
-  unsigned staged_ = closed;
-  detail::Byte* next_ = stage_.records_;  // Working it out for each record would take longer.
+  // A lone thread keeps its state here, in registers, and needs no atomics.
+  bool open_ = false;
+  unsigned staged_ = 0;
+  detail::Byte* next_ = stage_.records_;
 };
 
 }  // namespace hoststream

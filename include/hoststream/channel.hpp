@@ -113,11 +113,13 @@ class Channel {
   // The compiler keeps a callback's sums in registers, for three times the rate, only if it knows
   // that the callback cannot change the ring, and that the loop starts with a call.
   template <class F>
-  [[gnu::noinline]] static void call_each(F& callback, const T* __restrict records, std::size_t count,
-                                          const detail::Interrupt& interrupt, std::size_t& done) {
+  [[gnu::noinline]] static void call_each(F& callback, const T* __restrict records,
+                                          std::size_t count, const detail::Interrupt& interrupt,
+                                          std::size_t& done) {
     std::size_t next = done;
     try {
       do {
+        detail::prefetch_a_page_on(records + next);
         callback(records[next]);
       } while (++next < count && !interrupt.raised());
     } catch (...) {

@@ -31,8 +31,8 @@ void preload(Kernels*... kernels) {
 struct ResidentOptions {
   /// Multiprocessors left for other work. Device-to-device copies and memsets need one too.
   int free_multiprocessors = 1;
-  /// Blocks for each of the others, if that many fit. With more than one, CUDA may spread the
-  /// blocks over all multiprocessors: the same room stays free, but in pieces.
+  /// Blocks for each of the others, if that many fit. With more than one, CUDA spreads the blocks
+  /// over all multiprocessors. Copies and memsets still find room, but another kernel may not.
   int blocks_per_multiprocessor = 1;
   /// The launch's dynamic shared memory.
   std::size_t shared_bytes = 0;

@@ -10,7 +10,8 @@ namespace hoststream {
 ///
 /// A lease keeps its part of the ring from being overwritten, and keeps the memory alive even if
 /// the channel is destroyed. Leases may be released in any order and on any thread, but the ring
-/// is reused only up to the oldest one held. A moved-from or released lease is empty.
+/// is reused only up to the oldest one held, and a partition gives at most 4,094 more leases until
+/// that one is released. A moved-from or released lease is empty.
 template <class T>
 class Lease {
  public:

@@ -63,7 +63,8 @@ struct Options {
   std::vector<int> consumer_cpus{};
   /// How long pending work may go without progress before `on_stall` is told.
   Seconds stall_timeout = std::chrono::seconds(2);
-  /// Called once for each stall, on a library thread. By default the message goes to stderr.
+  /// Called on a library thread, once for each stall; partitions that are stalled by the same cause
+  /// count as one. By default the message goes to stderr.
   std::function<void(const Stall&)> on_stall{};
 };
 

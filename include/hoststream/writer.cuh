@@ -13,9 +13,10 @@ class Channel;
 
 /// Sends records to a Channel. Pass it to a kernel by value, so that each thread has its own copy.
 ///
-/// A writer owns nothing and may outlive its channel; its pushes are then answered `cancelled`.
-/// So are those of a default-constructed writer, and of a CPU channel's writer in a kernel. Using
-/// a CUDA channel's writer on the host throws std::logic_error.
+/// A writer owns nothing and may outlive its channel. Its pushes are answered `cancelled` at once
+/// after `finish`, and once the device sees it after the destructor's cancel. So are those of a
+/// default-constructed writer, and of a CPU channel's writer in a kernel. On the host, a CUDA
+/// channel's writer throws std::logic_error, as does any writer in the child of a `fork`.
 template <class T>
 class Writer {
   static_assert(__is_trivially_copyable(T), "a record must be trivially copyable");
@@ -28,11 +29,7 @@ class Writer {
   /// record size or layout version, the channel fails and says so.
   HOSTSTREAM_INLINE explicit Writer(unsigned long long handle) {
     using namespace detail;
-    if (handle == 0) return;
-    if (((handle & handle_for_gpu) != 0) != on_gpu) {
-      refuse_foreign_writer();
-      return;
-    }
+    if (handle == 0 || !usable_here((handle & handle_for_gpu) != 0, any_fork_depth)) return;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
     const Descriptor& found = reinterpret_cast<ChannelCell*>(handle & handle_address)->descriptor;
     if (found.version != layout_version || found.record_bytes != sizeof(T)) {
@@ -85,10 +82,7 @@ class Writer {
   Writer(const detail::Ring& ring, unsigned long long handle) : ring_(ring), handle_(handle) {}
 
   HOSTSTREAM_INLINE bool usable() const {
-    if (handle_ == 0) return false;
-    if (ring_.for_gpu == detail::on_gpu) return true;
-    detail::refuse_foreign_writer();
-    return false;
+    return handle_ != 0 && detail::usable_here(ring_.for_gpu, ring_.fork_depth);
   }
 
   HOSTSTREAM_INLINE detail::Ring ring_of(unsigned producer) const {

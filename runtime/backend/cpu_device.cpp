@@ -19,7 +19,8 @@ class CpuQueue final : public CopyQueue {
   }
   void copy_words(void* to, void* from, std::size_t bytes) override {
     for (std::size_t i = 0; i < bytes / sizeof(u64); ++i) {
-      std::atomic_ref(static_cast<u64*>(to)[i]) = std::atomic_ref(static_cast<u64*>(from)[i]).load();
+      std::atomic_ref(static_cast<u64*>(to)[i]) =
+          std::atomic_ref(static_cast<u64*>(from)[i]).load();
     }
   }
   std::uint64_t mark() override { return 0; }
@@ -43,7 +44,9 @@ class CpuDevice final : public Device {
   void deallocate(void* memory) noexcept override { operator delete(memory, alignment); }
   bool still_pinned(void* /*host*/) override { return true; }
 
-  std::unique_ptr<CopyQueue> make_queue(u64* /*word*/, void* /*mapped_word*/) override { return std::make_unique<CpuQueue>(); }
+  std::unique_ptr<CopyQueue> make_queue(u64* /*word*/, void* /*mapped_word*/) override {
+    return std::make_unique<CpuQueue>();
+  }
   std::unique_ptr<Marker> mark(Stream /*stream*/) override {
     throw std::logic_error(
         message("a channel on the CPU backend has no streams, and kernels cannot push to it. Join "

@@ -1,5 +1,4 @@
 // The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
-#include <atomic>
 #include <hoststream/detail/atomics.hpp>
 #include <hoststream/device.hpp>
 #include <mutex>
@@ -32,37 +31,14 @@ OwnedStream make_stream() {
   return OwnedStream(stream);
 }
 
-/// Threads that collide in the driver's lock go to sleep, for ten times as long as a call takes.
-/// Spinning for a turn first avoids that. The holder may be stuck, so nobody waits long.
-class DriverTurn {
- public:
-  DriverTurn() noexcept {
-    const Stopwatch waited;
-    static const bool off = getenv("X_NOTURN");
-    while (!off && (taken || !(held_ = !taken.exchange(true)))) {
-      if (waited.elapsed() > std::chrono::microseconds(100)) return;
-    }
-  }
-  DriverTurn(const DriverTurn&) = delete;
-  DriverTurn& operator=(const DriverTurn&) = delete;
-  ~DriverTurn() {
-    if (held_) taken = false;
-  }
-
- private:
-  static inline std::atomic<bool> taken{false};
-  bool held_ = false;
-};
-
 /// The stream writes each mark to a pinned word, so that waiting for a copy takes no CUDA call.
-/// Pollers that spin on cudaEventQuery instead hold each other to a third of the link.
+/// Asking cudaEventQuery between runs would take a large share of a poller's time.
 class CudaQueue final : public CopyQueue {
  public:
   CudaQueue(int device, u64* word, void* mapped_word)
       : device_(device), stream_(make_stream()), word_(word), mapped_word_(mapped_word) {}
 
   void copy(void* to, const void* from, std::size_t bytes) override {
-    const DriverTurn turn;
     const CallScope scope(device_);
     finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
   }
@@ -71,7 +47,6 @@ class CudaQueue final : public CopyQueue {
   std::uint64_t mark() override {
     using WriteValue = int (*)(cudaStream_t, void*, u64, unsigned);
     static const auto write_value = driver_function<WriteValue>("cuStreamWriteValue64");
-    const DriverTurn turn;
     const CallScope scope(device_);
     // By default the write follows a system-wide fence. Both APIs number their errors alike.
     finished(static_cast<cudaError_t>(write_value(stream_.get(), mapped_word_, ++marks_, 0)));
@@ -123,7 +98,8 @@ class SpareEvents {
 
 class CudaMarker final : public Marker {
  public:
-  CudaMarker(int device, SpareEvents& spare) : device_(device), spare_(spare), event_(spare.take()) {}
+  CudaMarker(int device, SpareEvents& spare)
+      : device_(device), spare_(spare), event_(spare.take()) {}
   ~CudaMarker() override { spare_.give(std::move(event_)); }
 
   cudaError_t record(Stream stream) { return cudaEventRecord(event_.get(), stream); }

@@ -78,6 +78,11 @@ int choose_cuda_device(const Options& options) {
                         ": its copies would wait for the kernel, and the kernel for them. Unset ",
                         "the variable, or use zero-copy mode."));
   }
+  if (options.mode == Mode::batch && !environment("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty()) {
+    throw Error(message("batch mode cannot work under Nsight Compute, which holds its copies back ",
+                        "until the kernel has ended. Profile zero-copy mode instead, with ",
+                        "--replay-mode application."));
+  }
   return device;
 }
 

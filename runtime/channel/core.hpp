@@ -59,6 +59,7 @@ class Core : public std::enable_shared_from_this<Core> {
   std::atomic<int> threads_running_{0};
 
   std::mutex outcome_mutex_;
+  std::atomic<bool> outcome_fixed_{false};
   std::optional<Stats> outcome_;
 };
 

@@ -37,7 +37,8 @@ class Core::SelfWait {
     const State& state = core_.state;
     bool pending = false;
     for (u32 p = 0; p < state.partitions(); ++p) {
-      pending = pending || state.progress[p].has_undelivered() || producer_blocked(state.ring(p));
+      const Progress& progress = state.progress[p];
+      pending |= progress.has_undelivered() || progress.held_up || producer_blocked(state.ring(p));
     }
     const auto receivers = core_.leases_->receivers();
     if (!pending || state.cancelled || receivers == Leases::Receivers::others) {
@@ -48,6 +49,7 @@ class Core::SelfWait {
     const bool nobody = receivers == Leases::Receivers::nobody;
     const Seconds extra = nobody ? state.options.stall_timeout : Seconds(0);
     if (waited_.elapsed() - extra * 1.25 < handover_patience) return;
+    state.rethrow();  // A fault matters more than the misuse.
     throw std::logic_error(message(
         call_, " would wait for ever: records are waiting, the channel has no subscriber, and no ",
         "other thread has called receive. Call close, receive until the end, and then finish."));
@@ -79,8 +81,8 @@ RawWriter Core::writer(std::optional<int> partition) {
   choose_consumer();
   const u64 handle = reinterpret_cast<u64>(all.channel) | (all.for_gpu ? handle_for_gpu : 0);
   if (!partition) return {all, handle};
-  return {all.partition(*partition),
-          handle | static_cast<u64>(*partition + 1) << handle_partition_shift};
+  return {all.partition(*partition), handle | static_cast<u64>(*partition + 1)
+                                                  << handle_partition_shift};
 }
 
 void Core::subscribe(RawCallback callback, SubscribeOptions options) {
@@ -98,7 +100,7 @@ RawLease Core::receive(Seconds timeout) {
     throw std::logic_error(message("receive cannot be mixed with subscribe: use one or the other"));
   }
   const Stopwatch waited;
-  Waiter waiter(state.arrivals, state.options.wait);
+  Waiter waiter = state.waiter_on(state.arrivals);
   while (true) {
     const bool ended = state.cancelled || state.pollers_stopped();
     if (const auto offer = leases_->try_receive()) {
@@ -141,8 +143,13 @@ void Core::drain(const Streams& streams) {
       wait_until(
           [&] { return progress.stopped() || !not_after(ticket(progress.read), *ticket_to_pass); });
     }
+    const u32 read = ticket(progress.read);
     const u64 taken = progress.taken;
-    wait_until([&] { return progress.stopped() || progress.delivered >= taken; });
+    // With callbacks, the room is back too, so that the next step drops nothing that would fit.
+    wait_until([&] {
+      if (progress.stopped()) return true;
+      return leases_ ? progress.delivered >= taken : not_after(read, ticket(progress.released));
+    });
   }
   if (!state.exact) wait_until([&] { return state.pollers_stopped(); });
   state.rethrow();
@@ -166,29 +173,32 @@ std::optional<Stats> Core::finish_for(Seconds timeout, const Streams& streams) {
     waiter.pause();
   }
 
+  // The audit's calls can block behind another thread's cudaFree, so we may go on without it.
+  const Stopwatch auditing;
+  while (!outcome_fixed_ && auditing.elapsed() < audit_patience) waiter.pause();
   const std::scoped_lock lock(outcome_mutex_);
-  if (!outcome_) {
-    if (state.exact) audit();
-    outcome_ = state.stats();
-  }
+  outcome_fixed_ = true;
+  if (!outcome_) outcome_ = state.stats();
   state.rethrow();
   return outcome_;
 }
 
 /// Makes later pushes fail at once, and catches a producer that `close` was not told about.
 void Core::audit() {
-  state.settle_storage();
   Audit found = Audit::unknown;
   try {
-    found = state.storage->seal(audit_patience);
+    state.settle_storage();
+    if (state.exact && !state.abandoned) found = state.storage->seal(audit_patience);
   } catch (const Error&) {
-    return;  // Some later work has faulted; this channel's had ended.
+    found = Audit::unknown;  // Some later work has faulted; this channel's had ended.
   }
+  const std::scoped_lock lock(outcome_mutex_);
+  if (outcome_fixed_.exchange(true)) return;
   if (found == Audit::busy) state.exact = false;
   if (found == Audit::busy || (found == Audit::quiet && !state.cancelled)) {
-    state.fail(std::make_exception_ptr(std::logic_error(
-        message("a producer was still pushing when the channel ended. Pass every stream that runs "
-                "one to close or finish (0 is the default stream), or join CPU producers first."))));
+    state.fail(std::make_exception_ptr(std::logic_error(message(
+        "a producer was still pushing when the channel ended. Pass every stream that runs "
+        "one to close or finish (0 is the default stream), or join CPU producers first."))));
   }
 }
 

@@ -84,12 +84,14 @@ void Core::supervise() {
   subscribers_.call_on_end();
   state.ended = true;
   state.announce();
+  audit();
 }
 
 void Core::refuse_own_thread(const char* call) const {
   if (own_core != this) return;
-  throw std::logic_error(message(call, " was called from one of the channel's own callbacks, and ",
-                                 "would wait for itself. Use request_stop, cancel or close there."));
+  throw std::logic_error(
+      message(call, " was called from one of the channel's own callbacks, and ",
+              "would wait for itself. Use request_stop, cancel or close there."));
 }
 
 int Core::running_user_code() const {

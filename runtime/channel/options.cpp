@@ -34,7 +34,9 @@ void require_named(const char* option, Enum value) {
 
 std::string_view to_string(Mode mode) noexcept { return name_of(mode, "zerocopy", "batch"); }
 std::string_view to_string(Backend backend) noexcept { return name_of(backend, "cuda", "cpu"); }
-std::string_view to_string(Overflow overflow) noexcept { return name_of(overflow, "block", "drop"); }
+std::string_view to_string(Overflow overflow) noexcept {
+  return name_of(overflow, "block", "drop");
+}
 std::string_view to_string(Wait wait) noexcept { return name_of(wait, "adaptive", "spin"); }
 
 const Options& detail::validated(std::size_t record_bytes, const Options& options) {

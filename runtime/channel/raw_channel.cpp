@@ -18,10 +18,15 @@ void forget(std::shared_ptr<Core>& core) noexcept {
 
 }  // namespace
 
-void refuse_writer_on_host() {
-  throw std::logic_error(
-      message("a CUDA channel's writer was used on the host. Pass it to a kernel, or create the "
-              "channel with Backend::cpu."));
+void check_writer_on_host(bool for_gpu, u32 made_at_depth) {
+  if (for_gpu) {
+    throw std::logic_error(
+        message("a CUDA channel's writer was used on the host. Pass it to a kernel, or create the "
+                "channel with Backend::cpu."));
+  }
+  if (made_at_depth != any_fork_depth && made_at_depth != fork_depth()) {
+    throw std::logic_error(message("a writer cannot be used in the child of a fork"));
+  }
 }
 
 RawLease::RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number) noexcept

@@ -10,7 +10,7 @@ namespace {
 
 /// The share of a ring between its tail and the last of the claims committed in a row.
 double fill_of(const Ring& ring, const Progress& progress) {
-  const Cursor tail = load<Scope::system, Order::acquire>(ring.words->tail);
+  const Cursor tail = progress.released;
   Cursor end = progress.read;
   for (u32 looked = 0; looked < ring.slots(); ++looked) {
     const auto word = committed(ring, ticket(end));
@@ -33,7 +33,7 @@ State::State(Pool& pool, std::size_t record_bytes, const Options& given, Origin 
       device(pool.device()),
       storage(pool.lend(Shape(record_bytes, given))),
       progress(given.partitions) {
-  for (Progress& partition : progress) partition.read = origin.cursor;
+  for (Progress& partition : progress) partition.read = partition.released = origin.cursor;
   // A short stall_timeout is no reason to fail on a busy GPU.
   storage->initialize(origin.cursor, std::max(options.stall_timeout, Options{}.stall_timeout));
 }

@@ -16,12 +16,14 @@ enum class Activity : std::uint8_t { polling, awaiting_turn, in_callback, stoppe
 
 /// How far one partition has come. Its poller writes it, except that receivers count `delivered`.
 struct alignas(line_bytes) Progress {
-  std::atomic<Cursor> read{0};    ///< The end of the last run passed to the consumer.
-  std::atomic<u64> taken{0};      ///< Records in those runs. Stored before `read`.
-  std::atomic<u64> delivered{0};  ///< Those of them that are handled.
-  std::atomic<u64> beats{0};      ///< Rises whenever a callback returns or a copy completes.
+  std::atomic<Cursor> read{0};      ///< The end of the last run passed to the consumer.
+  std::atomic<Cursor> released{0};  ///< The tail; stored after the shared word.
+  std::atomic<u64> taken{0};        ///< Records in those runs. Stored before `read`.
+  std::atomic<u64> delivered{0};    ///< Those of them that are handled.
+  std::atomic<u64> beats{0};        ///< Rises whenever a callback returns or a copy completes.
   std::atomic<Activity> activity{Activity::polling};
   std::atomic<bool> copying{false};
+  std::atomic<bool> held_up{false};  ///< A run waits, and the consumer is not ready for it.
   Interrupt interrupt;
 
   [[nodiscard]] bool stopped() const { return activity == Activity::stopped; }
@@ -42,6 +44,12 @@ class State {
 
   [[nodiscard]] Ring ring(u32 partition) const { return storage->host_ring().partition(partition); }
   [[nodiscard]] u32 partitions() const { return storage->shape().partitions; }
+
+  /// How a consumer waits. Producers on the CPU backend may need its core.
+  [[nodiscard]] Waiter waiter_on(Doorbell& bell) const {
+    if (options.wait == Wait::adaptive) return Waiter(bell);
+    return Waiter(bell, device.is_gpu() ? Waiter::spin : Waiter::yield);
+  }
 
   /// These three are safe in a signal handler.
   void tell_producers(u64 requests) const noexcept;

@@ -10,37 +10,58 @@
 namespace hoststream::detail {
 namespace {
 
-/// What a partition is waiting for, and the counters that would show it moving.
-struct Sample {
-  std::optional<StallCause> cause;
-  u64 beats = 0;
-  u64 delivered = 0;
-  Cursor tail = 0;
+/// Watches one partition for pending work that does not move.
+class Watch {
+ public:
+  /// Looks again, `passed` after the last time.
+  void update(State& state, u32 partition, Seconds passed) {
+    Progress& progress = state.progress[partition];
+    const Ring ring = state.ring(partition);
+    const u64 dropped = load<Scope::system>(ring.words->dropped);
+    if (progress.released != last_.released || progress.released == progress.read) {
+      dropped_before_ = dropped;
+    }
+    const Sample now{pending_on(state, progress, ring, dropped != dropped_before_), progress.beats,
+                     progress.delivered, progress.released};
+    const bool stuck = now.cause && now == last_;
+    last_ = now;
+    stuck_for = stuck ? stuck_for + passed : Seconds(0);
+    reported = reported && stuck;
+    // A slow per-record callback is no stall: make its loop come up and show its progress.
+    if (stuck && now.cause == StallCause::callback) progress.interrupt.set(true);
+  }
+  [[nodiscard]] std::optional<StallCause> cause() const { return last_.cause; }
 
-  friend bool operator==(const Sample&, const Sample&) = default;
+  Seconds stuck_for{0};
+  bool reported = false;
+
+ private:
+  struct Sample {
+    std::optional<StallCause> cause;
+    u64 beats = 0;
+    u64 delivered = 0;
+    Cursor released = 0;
+    friend bool operator==(const Sample&, const Sample&) = default;
+  };
+
+  static std::optional<StallCause> pending_on(const State& state, const Progress& progress,
+                                              const Ring& ring, bool dropping) {
+    const Activity activity = progress.activity;
+    if (activity == Activity::in_callback || state.in_on_end) return StallCause::callback;
+    if (activity == Activity::stopped || activity == Activity::awaiting_turn) return std::nullopt;
+    if (progress.has_undelivered()) return StallCause::no_consumer;
+    if (progress.copying) return StallCause::copy;
+
+    const bool blocked = producer_blocked(ring);
+    const bool leased = progress.released != progress.read;
+    if (leased && (blocked || dropping || progress.held_up)) return StallCause::lease;
+    if (blocked && !state.cancelled) return StallCause::producer;
+    return std::nullopt;
+  }
+
+  Sample last_;
+  u64 dropped_before_ = 0;  // When the tail last moved, or nothing was leased.
 };
-
-std::optional<StallCause> pending_on(const State& state, u32 partition, Cursor tail) {
-  const Progress& progress = state.progress[partition];
-  const Activity activity = progress.activity;
-  if (activity == Activity::in_callback || state.in_on_end) return StallCause::callback;
-  if (activity == Activity::stopped || activity == Activity::awaiting_turn) return std::nullopt;
-  if (progress.has_undelivered()) return StallCause::no_consumer;
-  if (progress.copying) return StallCause::copy;
-
-  const Ring ring = state.ring(partition);
-  const bool blocked = producer_blocked(ring);
-  const bool leased = tail != progress.read;
-  if (leased && (blocked || committed(ring, ticket(progress.read)))) return StallCause::lease;
-  if (blocked && !state.cancelled) return StallCause::producer;
-  return std::nullopt;
-}
-
-Sample take_sample(const State& state, u32 partition) {
-  const Progress& progress = state.progress[partition];
-  const Cursor tail = load<Scope::system>(state.ring(partition).words->tail);
-  return {pending_on(state, partition, tail), progress.beats, progress.delivered, tail};
-}
 
 const char* explanation(StallCause cause) {
   switch (cause) {
@@ -58,7 +79,8 @@ const char* explanation(StallCause cause) {
     case StallCause::copy:
       return "a batch-mode copy has not completed. It is held up by another thread's cudaFree or "
              "first launch of a kernel (use preload), by device-to-host copies queued behind the "
-             "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, or by a profiler that serializes kernels. "
+             "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, "
+             "or by a profiler that serializes kernels. "
              "Zero-copy mode has none of these limits.";
     case StallCause::producer:
       break;
@@ -83,32 +105,26 @@ void report(State& state, StallCause cause, u32 partition, Seconds duration) {
 }  // namespace
 
 void watch_for_stalls(State& state) {
-  struct Watch {
-    Sample last;
-    Stopwatch unchanged;
-  };
   const Seconds timeout = state.options.stall_timeout;
   const Seconds tick = std::min<Seconds>(timeout / 8, std::chrono::milliseconds(50));
   std::vector<Watch> watches(state.partitions());
-  bool reported = false;
+  Stopwatch since_last;
   while (true) {
     const std::uint32_t seen = state.changes.rings();
     if (state.ended || state.abandoned) return;
-    bool stalled = false;
+    // Time for which the whole process was suspended does not count.
+    const Seconds passed = std::min(since_last.elapsed(), 2 * tick);
+    since_last.restart();
     for (u32 p = 0; p < watches.size(); ++p) {
       Watch& watch = watches[p];
-      const Sample now = take_sample(state, p);
-      if (now != watch.last || !now.cause) {
-        watch = {now, {}};
-        continue;
-      }
-      // A slow per-record callback is no stall: make its loop come up and show its progress.
-      if (now.cause == StallCause::callback) state.progress[p].interrupt.set(true);
-      if (watch.unchanged.elapsed() < timeout) continue;
-      if (!reported) report(state, *now.cause, p, watch.unchanged.elapsed());
-      reported = stalled = true;
+      watch.update(state, p, passed);
+      const auto cause = watch.cause();
+      if (!cause || watch.stuck_for < timeout) continue;
+      const bool known = std::ranges::any_of(
+          watches, [&](const Watch& other) { return other.reported && other.cause() == cause; });
+      if (!known) report(state, *cause, p, watch.stuck_for);
+      watch.reported = true;
     }
-    reported = stalled;
     state.changes.sleep(seen, tick);
   }
 }

@@ -8,7 +8,8 @@ namespace hoststream::detail {
 namespace {
 
 u32 batch_records(const Shape& shape, std::size_t batch_bytes) {
-  const std::size_t asked = batch_bytes != 0 ? batch_bytes / shape.record_bytes : shape.capacity / 4;
+  const std::size_t asked =
+      batch_bytes != 0 ? batch_bytes / shape.record_bytes : shape.capacity / 4;
   return std::clamp<std::size_t>(asked, 1, shape.capacity);
 }
 
@@ -43,10 +44,15 @@ bool Fetcher::pump() {
   return worked;
 }
 
+// A batch ends at the ring's end, so that it takes one copy instead of two.
+u32 Fetcher::wanted() const {
+  return std::min(batch_records_, ring_.capacity - ring_.offset(position(issued_)));
+}
+
 bool Fetcher::gather() {
   const Cursor before = gathered_;
-  while (waiting() < batch_records_) {
-    const Run run = read_run(ring_, gathered_, batch_records_ - waiting());
+  while (waiting() < wanted()) {
+    const Run run = read_run(ring_, gathered_, wanted() - waiting());
     if (run.end == gathered_) break;
     if (gathered_ == issued_) lingering_.restart();
     gathered_ = run.end;
@@ -55,7 +61,7 @@ bool Fetcher::gather() {
 }
 
 bool Fetcher::due() const {
-  if (waiting() >= batch_records_ || state_.draining > 0 || state_.producers_done) return true;
+  if (waiting() >= wanted() || state_.draining > 0 || state_.producers_done) return true;
   // With the ring full and nothing else to deliver, no more can gather.
   if (progress_.read == issued_ && producer_blocked(ring_)) return true;
   return lingering_.elapsed() >= state_.options.linger;

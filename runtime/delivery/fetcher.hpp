@@ -27,6 +27,7 @@ class Fetcher {
 
   bool gather();
   [[nodiscard]] u32 waiting() const { return position(gathered_) - position(issued_); }
+  [[nodiscard]] u32 wanted() const;
   [[nodiscard]] bool due() const;
   void issue();
 

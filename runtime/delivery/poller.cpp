@@ -11,7 +11,7 @@ namespace {
 
 /// Room returns to the producers a run at a time, so a run is a small part of the ring.
 u32 run_records(const Shape& shape) {
-  const u32 most_bytes = (getenv("X_RUN") ? atoi(getenv("X_RUN")) : 128) << 10;
+  constexpr u32 most_bytes = 128 << 10;
   return std::max(1U, std::min(shape.capacity / 8, most_bytes / shape.record_bytes));
 }
 
@@ -32,7 +32,7 @@ Poller::Poller(State& state, u32 partition, Consumer& consumer)
 }
 
 void Poller::run() {
-  Waiter waiter(state_.changes, state_.options.wait);
+  Waiter waiter = state_.waiter_on(state_.changes);
   while (!state_.cancelled) {
     const bool no_more_commits = state_.producers_done;  // Read before we look for commits.
     const bool fetched = fetch();
@@ -41,7 +41,8 @@ void Poller::run() {
       waiter.reset();
       continue;
     }
-    if (no_more_commits && !progress_.has_undelivered()) {
+    // A cancel leaves holes too, but those stay, so that the audit can count them.
+    if (no_more_commits && !progress_.has_undelivered() && !state_.cancelled) {
       if (fetch_failed_ && read_ == fetcher_->arrived()) break;
       if (!committed(ring_, ticket(read_)) && !step_over_hole()) break;
     }
@@ -62,14 +63,18 @@ bool Poller::fetch() {
 }
 
 bool Poller::deliver() {
-  if (!consumer_.ready(partition_)) return false;
+  const bool ready = consumer_.ready(partition_);
+  progress_.held_up.store(!ready && committed(ring_, ticket(read_)), std::memory_order_relaxed);
+  if (!ready) return false;
   const Cursor from = read_;
   const Run run = read_run(ring_, from, run_records_,
                            fetcher_ ? std::optional(fetcher_->arrived()) : std::nullopt);
   if (run.end == from) {
-    if (!run.misplaced) return false;
-    throw Error(message("the ring is corrupt: a kernel wrote out of bounds, or a profiler replayed "
-                        "one. Run ncu with --replay-mode application."));
+    // A fetcher stops short of such a word, so our run has not looked at it.
+    if (!(fetcher_ ? read_run(ring_, from, 1) : run).misplaced) return false;
+    throw Error(
+        message("the ring is corrupt: a kernel wrote out of bounds, or a profiler replayed "
+                "one. Run ncu with --replay-mode application."));
   }
   read_ = run.end;
   add_to(progress_.taken, run.count);
@@ -97,6 +102,7 @@ bool Poller::release() {
   tail_ = tail;
   // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
   if (!passed_hole_) release_until(ring_, tail);
+  progress_.released.store(tail, std::memory_order_release);
   return true;
 }
 

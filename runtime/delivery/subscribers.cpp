@@ -54,7 +54,7 @@ void Subscribers::call(const Subscriber& subscriber, const RawRecords& records,
 }
 
 void Subscribers::await_turn(Progress& progress) {
-  Waiter waiter(turns_, state_.options.wait);
+  Waiter waiter = state_.waiter_on(turns_);
   const u32 mine = next_turn_++;
   if (current_turn_ == mine) return;
   progress.activity = Activity::awaiting_turn;

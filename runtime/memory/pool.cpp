@@ -34,9 +34,15 @@ Registry& registry() {
   return latest.compare_exchange_strong(found, fresh.get()) ? *fresh.release() : *found;
 }
 
+/// A claim's add and its read of `signals` are issued together but are not ordered, since that
+/// would cost every push a trip to L2. To slip past two audits, the add would have to trail the
+/// read by the whole of one, while every other claim had settled.
 bool at_rest(Storage& storage) {
-  const Audit audit = storage.seal(audit_patience);
-  return audit == Audit::quiet || audit == Audit::clean;
+  for (int audits = 0; audits < 2; ++audits) {
+    const Audit audit = storage.seal(audit_patience);
+    if (audit != Audit::quiet && audit != Audit::clean) return false;
+  }
+  return true;
 }
 
 }  // namespace

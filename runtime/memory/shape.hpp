@@ -37,6 +37,13 @@ struct Shape {
   [[nodiscard]] std::size_t pinned_bytes() const { return scratch_offset() + 2 * cell_bytes(); }
   [[nodiscard]] std::size_t device_bytes() const { return batch ? data_bytes() : 0; }
 
+  /// Each read of host memory by a kernel holds the copy engine up, so that eight blocked producers
+  /// can cost two thirds of the link. In batch mode they therefore read about four times a lap.
+  [[nodiscard]] unsigned short poll_microseconds() const {
+    constexpr std::size_t bytes_a_microsecond = 50'000;
+    return batch ? std::min<std::size_t>(data_bytes() / 4 / bytes_a_microsecond, 200) : 0;
+  }
+
   u32 record_bytes;
   u32 capacity;
   u32 slots;

@@ -4,6 +4,7 @@
 #include <hoststream/error.hpp>
 
 #include "ring/commits.hpp"
+#include "system/process.hpp"
 #include "system/text.hpp"
 #include "system/waiting.hpp"
 
@@ -32,6 +33,8 @@ Ring lay_out(const Shape& shape, bool for_gpu, Byte* cells, Byte* words, Byte* p
           .capacity = shape.capacity,
           .slot_bits = static_cast<u32>(std::countr_zero(shape.slots)),
           .partitions = shape.partitions,
+          .fork_depth = fork_depth(),
+          .poll_microseconds = shape.poll_microseconds(),
           .drops = shape.drops,
           .for_gpu = for_gpu};
 }
@@ -69,7 +72,6 @@ void Storage::initialize(Cursor origin, Seconds patience) {
 }
 
 Audit Storage::seal(Seconds patience) {
-  if (audit_ == Audit::quiet || audit_ == Audit::clean) return *audit_;
   if (audit_ != Audit::unknown) {
     if (!await_copies(Seconds(0))) return Audit::unknown;  // The scratch is still in use.
     // A claim made after the second snapshot reads `signals` after the first copy, and fails. Every

@@ -22,8 +22,8 @@ struct RingMemory {
   /// Each queue keeps its progress on a line of its own, after the part that channels use.
   void add_queue(Device& device) {
     const std::size_t offset = pinned_bytes + queues.size() * line_bytes;
-    queues.push_back(
-        device.make_queue(reinterpret_cast<u64*>(pinned.host() + offset), pinned.mapped() + offset));
+    queues.push_back(device.make_queue(reinterpret_cast<u64*>(pinned.host() + offset),
+                                       pinned.mapped() + offset));
   }
 
   /// True if it is large enough, and not wastefully so.

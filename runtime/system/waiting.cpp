@@ -17,8 +17,6 @@ namespace {
 
 /// Longer than a kernel launch and a short step, so that a drain loop never finds a poller asleep.
 constexpr Seconds spin_before_napping = std::chrono::microseconds(100);
-/// Even a spinning thread yields now and then, in case a producer needs its core.
-constexpr std::uint64_t pauses_between_yields = 2048;
 
 void relax() noexcept {
 #if defined(__x86_64__)
@@ -54,12 +52,9 @@ void Doorbell::sleep(std::uint32_t seen, Seconds at_most) noexcept {
 }
 
 void Waiter::pause(Seconds nap) noexcept {
-  ++pauses_;
-  if (policy_ == Wait::spin) {
-    if (pauses_ % pauses_between_yields == 0) sched_yield();
-    return;
-  }
-  if (pauses_ == 1) idle_.restart();
+  if (policy_ == yield) sched_yield();
+  if (policy_ != spin_then_nap) return;
+  if (++pauses_ == 1) idle_.restart();
   if (idle_.elapsed() > spin_before_napping) {
     bell_.sleep(seen_, nap);
   } else if (pauses_ % 128 == 0) {

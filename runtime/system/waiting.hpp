@@ -4,7 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <hoststream/options.hpp>
+#include <hoststream/seconds.hpp>
 
 namespace hoststream::detail {
 
@@ -40,7 +40,9 @@ inline constexpr Seconds long_nap = std::chrono::milliseconds(100);
 /// The pause in a polling loop. Make it before the first check of the condition.
 class Waiter {
  public:
-  explicit Waiter(Doorbell& bell, Wait policy = Wait::adaptive) noexcept
+  enum Policy : std::uint8_t { spin_then_nap, spin, yield };
+
+  explicit Waiter(Doorbell& bell, Policy policy = spin_then_nap) noexcept
       : bell_(bell), policy_(policy), seen_(bell.rings()) {}
 
   /// Call after progress, so that the next pauses are short again.
@@ -49,7 +51,7 @@ class Waiter {
 
  private:
   Doorbell& bell_;
-  Wait policy_;
+  Policy policy_;
   std::uint32_t seen_;
   std::uint64_t pauses_ = 0;
   Stopwatch idle_;

@@ -8,14 +8,15 @@ TEST_CASE("threads may return early around a BufferedWriter") {
   Rig<> rig({.capacity_bytes = 16 << 10});
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
-  rig.producers.launch(rig.grid, BODY {
-    BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
-    if (t.index % 5 == 0) return;
-    for (u32 i = 0;; ++i) {
-      if (i == mix(t.index, 0) % 300) return;
-      buffered.push(Item::make(t.index, i));
-    }
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
+        if (t.index % 5 == 0) return;
+        for (u32 i = 0;; ++i) {
+          if (i == mix(t.index, 0) % 300) return;
+          buffered.push(Item::make(t.index, i));
+        }
+      });
   u64 expected = 0;
   for (u32 index = 0; index < rig.grid.size(); ++index) {
     expected += index % 5 == 0 ? 0 : mix(index, 0) % 300;
@@ -29,13 +30,14 @@ TEST_CASE("any thread may flush at any time") {
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
   const u32 each = scaled(30, 2000);
-  rig.producers.launch(rig.grid, BODY {
-    BufferedWriter buffered(t, out, t.stage<Stage<Item, 512>>());
-    for (u32 i = 0; i < each; ++i) {
-      buffered.push(Item::make(t.index, i));
-      if (mix(t.index, i) % 41 == 0) buffered.flush();
-    }
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        BufferedWriter buffered(t, out, t.stage<Stage<Item, 512>>());
+        for (u32 i = 0; i < each; ++i) {
+          buffered.push(Item::make(t.index, i));
+          if (mix(t.index, i) % 41 == 0) buffered.flush();
+        }
+      });
   rig.finish();
   rig.ledger.check_complete(each);
 }
@@ -46,13 +48,14 @@ TEST_CASE("a flush publishes before the kernel waits for the host") {
     const Flag seen;
     rig.channel.subscribe([&](const Item&) { seen.raise(); });
     const auto out = rig.channel.writer();
-    rig.producers.launch(grid, BODY {
-      BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
-      if (t.rank != 0) return;
-      buffered.push(Item::make(0, 0));
-      buffered.flush();
-      seen.await();
-    });
+    rig.producers.launch(
+        grid, BODY {
+          BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
+          if (t.rank != 0) return;
+          buffered.push(Item::make(0, 0));
+          buffered.flush();
+          seen.await();
+        });
     CHECK(rig.finish().delivered == 1);
   }
 }
@@ -61,12 +64,13 @@ TEST_CASE("a stage serves one BufferedWriter after another") {
   Rig<> rig({.capacity_bytes = 16 << 10});
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
-  rig.producers.launch(rig.grid, BODY {
-    for (u32 i = 0; i < 20; ++i) {
-      BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
-      buffered.push(Item::make(t.index, i));
-    }
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        for (u32 i = 0; i < 20; ++i) {
+          BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
+          buffered.push(Item::make(t.index, i));
+        }
+      });
   rig.finish();
   rig.ledger.check_complete(20);
 }
@@ -75,11 +79,12 @@ TEST_CASE("each thread may have a stage of its own") {
   Rig<> rig({.capacity_bytes = 16 << 10}, scaled(Grid{3, 50}, Grid{2, 2}));
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
-  rig.producers.launch(rig.grid, BODY {
-    Stage<Item, 256> stage;
-    BufferedWriter buffered(SingleThread{}, out, stage);
-    for (u32 i = 0; i < 100; ++i) buffered.push(Item::make(t.index, i));
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        Stage<Item, 256> stage;
+        BufferedWriter buffered(SingleThread{}, out, stage);
+        for (u32 i = 0; i < 100; ++i) buffered.push(Item::make(t.index, i));
+      });
   rig.finish();
   rig.ledger.check_complete(100);
 }
@@ -93,11 +98,12 @@ TEST_CASE("staged runs return to whole lines after a plain push") {
   });
   constexpr u32 staged = 100 * Stage<Item, 256>::capacity;
   const auto out = rig.channel.writer();
-  rig.producers.launch(Grid{}, BODY {
-    out.push(Item::make(0, 0));
-    BufferedWriter buffered(t, out, t.stage<Stage<Item, 256>>());
-    for (u32 i = 1; i <= staged; ++i) buffered.push(Item::make(0, i));
-  });
+  rig.producers.launch(
+      Grid{}, BODY {
+        out.push(Item::make(0, 0));
+        BufferedWriter buffered(t, out, t.stage<Stage<Item, 256>>());
+        for (u32 i = 1; i <= staged; ++i) buffered.push(Item::make(0, i));
+      });
   rig.finish();
   rig.ledger.check_complete(staged + 1);
   CHECK(last % 128 == 0);

@@ -11,11 +11,12 @@ TEST_CASE("a value arrives while the kernel that waits for it is still running")
   const Flag seen;
   rig.channel.subscribe([&](const Item&) { seen.raise(); });
   const auto out = rig.channel.writer();
-  rig.producers.launch(Grid{}, BODY {
-    out.push(Item::make(0, 0));
-    seen.await();
-    out.push(Item::make(0, 1));
-  });
+  rig.producers.launch(
+      Grid{}, BODY {
+        out.push(Item::make(0, 0));
+        seen.await();
+        out.push(Item::make(0, 1));
+      });
   CHECK(rig.finish().delivered == 2);
 }
 
@@ -49,9 +50,10 @@ TEST_CASE("records that are all zero are delivered") {
   u64 zeros = 0;
   channel.subscribe([&](u64 value) { zeros += value == 0 ? 1 : 0; });
   const auto out = channel.writer();
-  producers.launch(crowd(), BODY {
-    for (int i = 0; i < 10; ++i) out.push(0);
-  });
+  producers.launch(
+      crowd(), BODY {
+        for (int i = 0; i < 10; ++i) out.push(0);
+      });
   producers.finish(channel);
   CHECK(zeros == 10 * crowd().size());
 }
@@ -113,12 +115,13 @@ TEST_CASE("pushes on either side of a barrier are delivered in that order") {
     latest = item.parts[1];
   });
   const auto out = rig.channel.writer();
-  rig.producers.launch(rig.grid, BODY {
-    for (u32 round = 0; round < 50; ++round) {
-      out.push(Item::make(t.index, round));
-      t.sync();
-    }
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        for (u32 round = 0; round < 50; ++round) {
+          out.push(Item::make(t.index, round));
+          t.sync();
+        }
+      });
   CHECK(rig.finish().delivered == 50 * rig.grid.size());
   CHECK(ordered);
 }
@@ -132,9 +135,10 @@ TEST_CASE("several streams push to one channel at once") {
   const auto out = channel.writer();
   for (u32 s = 0; s < 3; ++s) {
     const u32 base = s * grid.size();
-    streams.at(s).launch(grid, BODY {
-      for (u32 i = 0; i < 200; ++i) out.push(Item::make(base + t.index, i));
-    });
+    streams.at(s).launch(
+        grid, BODY {
+          for (u32 i = 0; i < 200; ++i) out.push(Item::make(base + t.index, i));
+        });
   }
   if (!on_cuda()) std::ranges::for_each(streams, &Producers::wait);
   channel.finish(streams[0].streams(), streams[1].streams(), streams[2].streams());
@@ -198,15 +202,16 @@ TEST_CASE("what was written before a push is visible to its callback") {
     for (u32 i = 0; i < words; ++i) stale += tensor[row * words + i] != mix(row, i) ? 1 : 0;
   });
   const auto out = rig.channel.writer();
-  rig.producers.launch(rig.grid, BODY {
-    BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
-    for (u32 round = 0; round < rounds; ++round) {
-      const u32 row = t.index * rounds + round;
-      for (u32 i = 0; i < words; ++i) tensor[row * words + i] = mix(row, i);
-      const Item item = Item::make(t.index, round);
-      path == Path::plain ? out.push(item) : buffered.push(item);
-    }
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        BufferedWriter buffered(t, out, t.stage<Stage<Item>>());
+        for (u32 round = 0; round < rounds; ++round) {
+          const u32 row = t.index * rounds + round;
+          for (u32 i = 0; i < words; ++i) tensor[row * words + i] = mix(row, i);
+          const Item item = Item::make(t.index, round);
+          path == Path::plain ? out.push(item) : buffered.push(item);
+        }
+      });
   CHECK(rig.finish().delivered == rounds * rig.grid.size());
   CHECK(stale == 0);
 }
@@ -222,10 +227,11 @@ TEST_CASE("each lane's record goes to the partition that it chose, also through 
   });
   const auto even = rig.channel.writer(0);
   const u64 odd = rig.channel.writer(1).handle();
-  rig.producers.launch(rig.grid, BODY {
-    const Writer<Item> out = t.index % 2 == 0 ? even : Writer<Item>(odd);
-    for (u32 i = 0; i < 10; ++i) out.push(Item::make(t.index, i));
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        const Writer<Item> out = t.index % 2 == 0 ? even : Writer<Item>(odd);
+        for (u32 i = 0; i < 10; ++i) out.push(Item::make(t.index, i));
+      });
   rig.finish();
   CHECK(misplaced == 0);
   rig.ledger.check_complete(10);
@@ -301,7 +307,8 @@ TEST_CASE("batch mode waits for batch_bytes or linger, and zero-copy mode for ne
 }
 
 TEST_CASE("a full ring does not wait for linger") {
-  Rig<>({.capacity_bytes = 2048, .batch_bytes = 2048, .linger = 1h}, scaled(Grid{2, 45}, Grid{2, 2}))
+  Rig<>({.capacity_bytes = 2048, .batch_bytes = 2048, .linger = 1h},
+        scaled(Grid{2, 45}, Grid{2, 2}))
       .check_round_trip(100, either_path());
 }
 

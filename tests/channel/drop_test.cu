@@ -23,7 +23,7 @@ TEST_CASE("a full ring drops with exact counts, and recovers") {
   CHECK(rig.ledger.count == capacity);
 
   for (u32 round = 0; round < 5; ++round) {
-    REQUIRE(eventually([&] { return rig.channel.stats().fill == 0; }));
+    CHECK(rig.channel.stats().fill == 0);
     rig.flood(fitting, path, (10 + round) * fitting);
     rig.producers.drain(rig.channel);
   }
@@ -53,6 +53,16 @@ TEST_CASE("single pushes can fill the whole ring before one is dropped") {
   rig.producers.close(rig.channel);
   rig.receive_all();
   CHECK(rig.finish() == Stats{.delivered = capacity, .dropped = 5});
+}
+
+TEST_CASE("after a drain the whole ring is free" * doctest::test_suite("cpu-only")) {
+  Channel<int> channel(under_test({.capacity_bytes = sizeof(int), .overflow = Overflow::drop}));
+  channel.subscribe([](int) {});
+  for (int step = 0; step < 20'000; ++step) {
+    channel.writer().push(step);
+    channel.drain();
+  }
+  CHECK(channel.finish() == Stats{.delivered = 20'000});
 }
 
 TEST_SUITE_END();

@@ -18,13 +18,14 @@ u64 hold_claim(Channel<Item>& channel, Producers& producers, Flag hold) {
   auto* const address = mapped<u64>();
   const u64 handle = channel.writer().handle();
   const Flag claimed;
-  producers.launch(Grid{}, BODY {
-    const OpenClaim open(handle);
-    *address = reinterpret_cast<u64>(open.ring.data);
-    claimed.raise();
-    hold.await();
-    open.commit();
-  });
+  producers.launch(
+      Grid{}, BODY {
+        const OpenClaim open(handle);
+        *address = reinterpret_cast<u64>(open.ring.data);
+        claimed.raise();
+        hold.await();
+        open.commit();
+      });
   REQUIRE(eventually([&] { return claimed.raised(); }));
   return *address;
 }
@@ -54,11 +55,12 @@ TEST_CASE("a group gets one answer from stop_requested") {
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
   u32* rounds = mapped<u32>(rig.grid.size());
-  rig.producers.launch(rig.grid, BODY {
-    u32 round = 0;
-    for (; !out.stop_requested(t); ++round) out.push(Item::make(t.index, round));
-    rounds[t.index] = round;
-  });
+  rig.producers.launch(
+      rig.grid, BODY {
+        u32 round = 0;
+        for (; !out.stop_requested(t); ++round) out.push(Item::make(t.index, round));
+        rounds[t.index] = round;
+      });
   REQUIRE(eventually([&] { return rig.channel.stats().delivered > 1000; }));
   rig.channel.request_stop();
   rig.finish();
@@ -96,12 +98,13 @@ TEST_CASE("a slow producer learns of a cancel long before the ring is full") {
   Rig<> rig({}, Grid{});
   const auto out = rig.channel.writer();
   const Flag started;
-  rig.producers.launch(Grid{}, BODY {
-    while (out.push(Item::make(0, 0)) == PushResult::ok) {
-      started.raise();
-      hoststream::detail::pause(1'000'000);
-    }
-  });
+  rig.producers.launch(
+      Grid{}, BODY {
+        while (out.push(Item::make(0, 0)) == PushResult::ok) {
+          started.raise();
+          hoststream::detail::pause(1'000'000);
+        }
+      });
   REQUIRE(eventually([&] { return started.raised(); }));
   rig.channel.cancel();
   CHECK(rig.finish().discarded < 1000);

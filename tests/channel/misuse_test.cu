@@ -19,7 +19,8 @@ TEST_CASE("finish and drain throw in a callback instead of waiting for themselve
 }
 
 TEST_CASE("the only pull consumer cannot drain or finish early, and loses nothing by trying") {
-  Rig<> rig({.capacity_bytes = 4096, .stall_timeout = 50ms, .on_stall = [](const auto&) {}}, Grid{});
+  Rig<> rig({.capacity_bytes = 4096, .stall_timeout = 50ms, .on_stall = [](const auto&) {}},
+            Grid{});
   SUBCASE("before it has received") {}
   SUBCASE("after it has received") { CHECK(rig.channel.receive(0s).timed_out()); }
   const u32 each = scaled(1000, 100);  // On the GPU, the kernel is still waiting for room.
@@ -76,12 +77,28 @@ TEST_CASE("finish says so if a producer was still pushing") {
   rig.ledger.listen_to(rig.channel);
   const u64 handle = rig.channel.writer().handle();
   const Flag claimed;
-  rig.producers.launch(Grid{}, BODY {
-    const OpenClaim never_committed(handle);
-    claimed.raise();
-  });
+  rig.producers.launch(
+      Grid{}, BODY {
+        const OpenClaim never_committed(handle);
+        claimed.raise();
+      });
   REQUIRE(eventually([&] { return claimed.raised(); }));
   CHECK_SAYS(thrown<logic_error>([&] { rig.channel.finish(); }), "still pushing");
+  CHECK_FALSE(rig.channel.stats().exact);
+}
+
+TEST_CASE("a corrupt commit word fails the channel") {
+  Rig<> rig({}, Grid{});
+  rig.ledger.listen_to(rig.channel);
+  const u64 handle = rig.channel.writer().handle();
+  rig.producers.launch(
+      Grid{}, BODY {
+        OpenClaim open(handle);
+        open.start += 5;
+        open.commit();
+      });
+  CHECK_SAYS(thrown<hoststream::Error>([&] { rig.finish(); }), "corrupt");
+  CHECK(rig.ledger.count == 0);
   CHECK_FALSE(rig.channel.stats().exact);
 }
 

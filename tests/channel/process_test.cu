@@ -36,10 +36,11 @@ TEST_CASE("channels come and go beside an endless kernel, and leave nothing behi
     Rig<> resident({}, Grid{});
     resident.ledger.listen_to(resident.channel);
     const auto out = resident.channel.writer();
-    resident.producers.launch(Grid{}, BODY {
-      out.push(Item::make(0, 0));
-      while (!out.stop_requested()) hoststream::detail::pause(1'000'000);
-    });
+    resident.producers.launch(
+        Grid{}, BODY {
+          out.push(Item::make(0, 0));
+          while (!out.stop_requested()) hoststream::detail::pause(1'000'000);
+        });
     REQUIRE(eventually([&] { return resident.channel.stats().delivered == 1; }));
 
     const auto cycle = [](int times) {
@@ -72,7 +73,8 @@ TEST_CASE("a forked child cannot use the channel, but can exit or exec") {
   SUBCASE("exec") { exec = true; }
   auto rig = std::make_unique<Rig<>>(hoststream::Options{.capacity_bytes = 4096}, Grid{});
   Producers producers;
-  producers.launch(Grid{}, Flood<>{rig->channel.writer(), rig->answers, 5000});
+  const auto out = rig->channel.writer();
+  producers.launch(Grid{}, Flood<>{out, rig->answers, 5000});
   producers.close(rig->channel);
   auto lease = rig->channel.receive();
   const u64 first = lease.records().size();
@@ -81,9 +83,13 @@ TEST_CASE("a forked child cannot use the channel, but can exit or exec") {
   if (child == 0) {
     const std::string said = thrown<std::logic_error>([&] { rig->channel.finish(); });
     rig->channel.cancel();
-    const bool right = said.find("fork") != std::string::npos && rig->channel.stats() == Stats{};
+    const std::string pushed = thrown<std::logic_error>([&] { out.push({}); });
+    const bool right = said.find("fork") != std::string::npos && pushed.starts_with("hoststream") &&
+                       rig->channel.stats() == Stats{};
     lease.release();
-    { const Channel<Item> destroyed = std::move(rig->channel); }
+    {
+      const Channel<Item> destroyed = std::move(rig->channel);
+    }
     if (right && exec) execlp("true", "true", nullptr);
     _exit(right && !exec ? 0 : 1);
   }

@@ -26,7 +26,8 @@ void run_drawn_case(std::mt19937& random) {
   const u64 moment = draw(1, 1000);
   const u32 each = ending == Ending::by_itself ? draw(1, scaled(3, 300)) : until_stopped;
 
-  Rig<T> rig(options, grid, {hoststream::detail::make_cursor(0U - draw(0, 999), 0U - draw(0, 999))});
+  Rig<T> rig(options, grid,
+             {hoststream::detail::make_cursor(0U - draw(0, 999), 0U - draw(0, 999))});
   const auto see = [&](const T& sample) {
     rig.ledger.see(sample);
     if (rig.ledger.count != moment) return;

@@ -47,6 +47,33 @@ TEST_CASE("a lease that holds up the ring is reported, and releasing it cures th
   rig.ledger.check_complete(2000);
 }
 
+TEST_CASE("a lease that makes producers drop is reported") {
+  StallLog log;
+  Rig<> rig(log.watch({.capacity_bytes = 4096, .overflow = Overflow::drop}, StallLog::cancel),
+            Grid{});
+  rig.flood();
+  const auto oldest = rig.channel.receive();
+  rig.receive_all();
+  log.expect(StallCause::lease, "Release it");
+  rig.answers.check_against(rig.finish());
+}
+
+TEST_CASE("a lease that holds back too many others is reported" * doctest::test_suite("cpu-only")) {
+  StallLog log;
+  Channel<int> channel(under_test(log.watch({.linger = 0s}, StallLog::carry_on)));
+  const auto step = [&](hoststream::Seconds timeout) {
+    channel.writer().push(1);
+    return channel.receive(timeout);
+  };
+  auto oldest = step(hoststream::forever);
+  for (int more = 0; more < 4094; ++more) REQUIRE(step(hoststream::forever));
+  CHECK(step(1ms).timed_out());
+  log.expect(StallCause::lease, "Release it");
+  CHECK_THROWS_AS(channel.finish(), std::logic_error);
+  oldest.release();
+  CHECK(channel.receive().records().size() == 1);
+}
+
 TEST_CASE("records that nobody consumes are reported") {
   StallLog log;
   Rig<> rig(log.watch({.capacity_bytes = 4096}, StallLog::cancel));
@@ -62,10 +89,11 @@ TEST_CASE("a push that never completes is reported") {
   Rig<> rig(log.watch({.capacity_bytes = 4096}, StallLog::cancel), Grid{});
   rig.ledger.listen_to(rig.channel);
   const auto out = rig.channel.writer();
-  rig.producers.launch(Grid{}, BODY {
-    const OpenClaim never_committed(out.handle());
-    for (u32 i = 0; out.push(Item::make(0, i)) == PushResult::ok;) ++i;
-  });
+  rig.producers.launch(
+      Grid{}, BODY {
+        const OpenClaim never_committed(out.handle());
+        for (u32 i = 0; out.push(Item::make(0, i)) == PushResult::ok;) ++i;
+      });
   log.expect(StallCause::producer, "debugger");
 }
 
@@ -73,9 +101,16 @@ TEST_CASE("a quiet kernel, a harmless lease and a slow callback are no stalls") 
   StallLog log;
   hoststream::Options options = log.watch({}, StallLog::carry_on);
   options.stall_timeout = 400ms;
-  Rig<> leased(options, Grid{});
-  leased.flood(1);
+  hoststream::Options lingering = options;
+  lingering.batch_bytes = 2 * sizeof(Item);
+  lingering.linger = 1h;
+  Rig<> leased(lingering, Grid{});
+  leased.flood(2);
+  leased.producers.wait();
   const auto lease = leased.channel.receive();
+  leased.flood(1, Path::plain, 2);
+  while (leased.channel.receive(50ms)) {
+  }
 
   Rig<> slow(options, Grid{});
   const Flag all_pushed;
@@ -87,6 +122,22 @@ TEST_CASE("a quiet kernel, a harmless lease and a slow callback are no stalls") 
   slow.producers.wait();
   all_pushed.raise();
   CHECK(slow.finish().delivered == 100);
+  CHECK(log.count == 0);
+}
+
+TEST_CASE("time for which the process was suspended is no stall") {
+  if (!in_own_process()) return;
+  StallLog log;
+  hoststream::Options options = log.watch({}, StallLog::carry_on);
+  options.stall_timeout = 1s;
+  Rig<> rig(options, Grid{});
+  const std::string pid = std::to_string(getpid());
+  rig.channel.subscribe([&](const Item&) {
+    const std::string suspend = "sleep 0.2; kill -STOP " + pid + "; sleep 1.1; kill -CONT " + pid;
+    CHECK(std::system((suspend + "; sleep 0.1").c_str()) == 0);  // NOLINT: it needs a shell
+  });
+  rig.flood(1);
+  rig.finish();
   CHECK(log.count == 0);
 }
 

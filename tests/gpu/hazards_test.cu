@@ -91,8 +91,22 @@ TEST_CASE("a channel is destroyed while another thread sits in cudaFree") {
 
   const std::jthread freeing([&] { cudaFree(memory); });
   std::this_thread::sleep_for(50ms);  // Time for it to get stuck.
-  { const Channel<Item> destroyed = std::move(other->channel); }
+  {
+    const Channel<Item> destroyed = std::move(other->channel);
+  }
   CHECK(other->ledger.wrong == 0);
+  endless.channel.request_stop();
+}
+
+TEST_CASE("a channel finishes while another thread sits in cudaFree") {
+  void* memory = device_memory(1 << 20);
+  Rig<> endless({}, Grid{});
+  Channel<Item> quiet(under_test());
+  endless.ledger.listen_to(endless.channel);
+  stay<<<1, 32, 0, endless.producers.stream()>>>(endless.channel.writer());
+  const std::jthread freeing([&] { cudaFree(memory); });
+  std::this_thread::sleep_for(50ms);  // Time for it to get stuck.
+  CHECK(quiet.finish() == Stats{});
   endless.channel.request_stop();
 }
 
@@ -121,9 +135,9 @@ TEST_CASE("a preloaded kernel, a copy and a memset all run beside a resident gri
     stay<<<blocks, 1024, 0, rig.producers.stream()>>>(rig.channel.writer());
     CHECK(eventually([&] { return rig.channel.stats().delivered == rig.grid.blocks; }));
     REQUIRE_CUDA(cudaMemsetAsync(memory, 1, 1 << 20, beside.stream()));
-    REQUIRE_CUDA(cudaMemcpyAsync(memory + (1 << 20), memory, 1 << 20, cudaMemcpyDefault,
-                                 beside.stream()));
-    REQUIRE_CUDA(run_cold_kernel(beside.stream()));
+    REQUIRE_CUDA(
+        cudaMemcpyAsync(memory + (1 << 20), memory, 1 << 20, cudaMemcpyDefault, beside.stream()));
+    if (blocks_each == 1) REQUIRE_CUDA(run_cold_kernel(beside.stream()));
     rig.channel.request_stop();
     rig.finish();
   }

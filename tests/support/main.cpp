@@ -38,9 +38,7 @@ struct Deadline : doctest::IReporter {
     current_test = test.m_name;
     alarm(is_child ? seconds_for_a_test - 1 : seconds_for_a_test);
   }
-  void test_case_end(const doctest::CurrentTestCaseStats& /*stats*/) override {
-    std::cout.flush();
-  }
+  void test_case_end(const doctest::CurrentTestCaseStats& /*stats*/) override { std::cout.flush(); }
   void report_query(const doctest::QueryData& /*query*/) override {}
   void test_run_start() override {}
   void test_run_end(const doctest::TestRunStats& /*stats*/) override {}

@@ -102,7 +102,7 @@ class Flag {
  public:
   HOSTSTREAM_HOST_DEVICE void raise() const {
     using namespace hoststream::detail;
-    store<Scope::system, Order::release>(*word_, 1U);
+    store<Scope::system, Order::release>(*word_, u64{1});
   }
   HOSTSTREAM_HOST_DEVICE bool raised() const {
     using namespace hoststream::detail;
@@ -114,7 +114,7 @@ class Flag {
   }
 
  private:
-  u32* word_ = mapped<u32>();
+  u64* word_ = mapped<u64>();
 };
 
 /// How each thread's pushes were answered.

@@ -16,38 +16,45 @@ using Shared = T;
 #ifdef __CUDA_ARCH__
 
 // Naming the state space halves the code: a generic atomic tests its address, and waits for that.
-#define HOSTSTREAM_PTX_SCOPES(INSTRUCTION, order)                    \
-  if constexpr (S == Scope::block) {                                 \
+#define HOSTSTREAM_PTX_SCOPES(INSTRUCTION, order)                      \
+  if constexpr (S == Scope::block) {                                   \
     const auto at = static_cast<u32>(__cvta_generic_to_shared(&word)); \
-    INSTRUCTION(order ".cta.shared", "32", "r");                     \
-  } else if constexpr (S == Scope::device) {                         \
-    const u64 at = __cvta_generic_to_global(&word);                  \
-    INSTRUCTION(order ".gpu.global", "64", "l");                     \
-  } else {                                                           \
-    const u64 at = __cvta_generic_to_global(&word);                  \
-    INSTRUCTION(order ".sys.global", "64", "l");                     \
+    INSTRUCTION(order ".cta.shared", "32", "r");                       \
+  } else if constexpr (S == Scope::device) {                           \
+    const u64 at = __cvta_generic_to_global(&word);                    \
+    INSTRUCTION(order ".gpu.global", "64", "l");                       \
+  } else {                                                             \
+    const u64 at = __cvta_generic_to_global(&word);                    \
+    INSTRUCTION(order ".sys.global", "64", "l");                       \
   }
 /// Expands to `INSTRUCTION(qualifiers, bits, register class)` for the template arguments S and O.
-#define HOSTSTREAM_ATOMIC(INSTRUCTION)                     \
-  if constexpr (O == Order::relaxed) {                  \
-    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".relaxed")      \
-  } else if constexpr (O == Order::acquire) {           \
-    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acquire")      \
-  } else if constexpr (O == Order::release) {           \
-    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".release")      \
-  } else {                                              \
-    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acq_rel")      \
+#define HOSTSTREAM_ATOMIC(INSTRUCTION)             \
+  if constexpr (O == Order::relaxed) {             \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".relaxed") \
+  } else if constexpr (O == Order::acquire) {      \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acquire") \
+  } else if constexpr (O == Order::release) {      \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".release") \
+  } else {                                         \
+    HOSTSTREAM_PTX_SCOPES(INSTRUCTION, ".acq_rel") \
   }
 #define HOSTSTREAM_LD(how, bits, r) \
   asm volatile("ld" how ".b" bits " %0, [%1];" : "=" r(old) : r(at) : "memory")
 #define HOSTSTREAM_ST(how, bits, r) \
   asm volatile("st" how ".b" bits " [%0], %1;" : : r(at), r(value) : "memory")
-#define HOSTSTREAM_ADD(how, bits, r) \
-  asm volatile("atom" how ".add.u" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
+#define HOSTSTREAM_EXCH(how, bits, r)                                                              \
+  asm volatile("atom" how ".exch.b" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memor" \
+                                                                                           "y")
+#define HOSTSTREAM_ADD(how, bits, r)                                                              \
+  asm volatile("atom" how ".add.u" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memor" \
+                                                                                          "y")
 #define HOSTSTREAM_OR(how, bits, r) \
   asm volatile("atom" how ".or.b" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
-#define HOSTSTREAM_CAS(how, bits, r) \
-  asm volatile("atom" how ".cas.b" bits " %0, [%1], %2, %3;" : "=" r(old) : r(at), r(expected), r(value) : "memory")
+#define HOSTSTREAM_CAS(how, bits, r)                         \
+  asm volatile("atom" how ".cas.b" bits " %0, [%1], %2, %3;" \
+               : "=" r(old)                                  \
+               : r(at), r(expected), r(value)                \
+               : "memory")
 
 #else
 
@@ -60,9 +67,11 @@ inline constexpr int host_order = O == Order::relaxed   ? __ATOMIC_RELAXED
 #define HOSTSTREAM_ATOMIC(INSTRUCTION) INSTRUCTION;
 #define HOSTSTREAM_LD old = __atomic_load_n(&word, host_order<O>)
 #define HOSTSTREAM_ST __atomic_store_n(&word, value, host_order<O>)
+#define HOSTSTREAM_EXCH old = __atomic_exchange_n(&word, value, host_order<O>)
 #define HOSTSTREAM_ADD old = __atomic_fetch_add(&word, value, host_order<O>)
 #define HOSTSTREAM_OR old = __atomic_fetch_or(&word, value, host_order<O>)
-#define HOSTSTREAM_CAS __atomic_compare_exchange_n(&word, &old, value, false, host_order<O>, __ATOMIC_RELAXED)
+#define HOSTSTREAM_CAS \
+  __atomic_compare_exchange_n(&word, &old, value, false, host_order<O>, __ATOMIC_RELAXED)
 
 /// Yields or sleeps. Defined in the runtime.
 void pause_host_thread(u32 nanoseconds) noexcept;
@@ -78,7 +87,12 @@ HOSTSTREAM_INLINE T load(const T& word) {
 
 template <Scope S, Order O = Order::relaxed, class T>
 HOSTSTREAM_INLINE void store(T& word, T value) {
-  HOSTSTREAM_ATOMIC(HOSTSTREAM_ST)
+  if constexpr (S == Scope::block) {  // Racecheck takes any store to shared memory for a plain one.
+    [[maybe_unused]] T old;
+    HOSTSTREAM_ATOMIC(HOSTSTREAM_EXCH)
+  } else {
+    HOSTSTREAM_ATOMIC(HOSTSTREAM_ST)
+  }
 }
 
 template <Scope S, Order O = Order::relaxed, class T>
@@ -118,6 +132,7 @@ HOSTSTREAM_INLINE void pause(u32 nanoseconds) {
 #undef HOSTSTREAM_PTX_SCOPES
 #undef HOSTSTREAM_LD
 #undef HOSTSTREAM_ST
+#undef HOSTSTREAM_EXCH
 #undef HOSTSTREAM_ADD
 #undef HOSTSTREAM_OR
 #undef HOSTSTREAM_CAS

@@ -104,32 +104,31 @@ HOSTSTREAM_INLINE void store_columns(const Ring& ring, u32 start, const Lanes& l
 template <class T>
 HOSTSTREAM_INLINE void store_from_lanes(const Ring& ring, u32 start, const Lanes& lanes,
                                         Owners owners, const T& record) {
-  if constexpr (on_gpu && units_in<T> > 1) {
-    if (lanes.size() > 1) {
-      // A line of each record at a time bounds both the registers and the shuffles.
-      constexpr u32 width = smaller(units_in<T>, smaller<u32>(line_bytes / sizeof(UnitOf<T>), 32));
-      constexpr u32 whole = units_in<T> / width * width;
-      if constexpr (whole <= 2 * width) {  // Constant indices leave the record in registers.
-        store_columns<width>(ring, start, lanes, owners, record, 0);
-        if constexpr (whole > width) store_columns<width>(ring, start, lanes, owners, record, width);
-      } else {
-        HOSTSTREAM_NO_UNROLL
-        for (u32 base = 0; base < whole; base += width) {
-          store_columns<width>(ring, start, lanes, owners, record, base);
-        }
+  if constexpr (!on_gpu || units_in<T> == 1) {
+    const u32 row = lanes.rank() - owners.first;
+    if (row < owners.count) store_record(slot<T>(ring, start + row), record);
+  } else {
+    // A line of each record at a time bounds both the registers and the shuffles.
+    constexpr u32 width = smaller(units_in<T>, smaller<u32>(line_bytes / sizeof(UnitOf<T>), 32));
+    constexpr u32 whole = units_in<T> / width * width;
+    if constexpr (whole <= 2 * width) {  // Constant indices leave the record in registers.
+      store_columns<width>(ring, start, lanes, owners, record, 0);
+      if constexpr (whole > width) store_columns<width>(ring, start, lanes, owners, record, width);
+    } else {
+      HOSTSTREAM_NO_UNROLL
+      for (u32 base = 0; base < whole; base += width) {
+        store_columns<width>(ring, start, lanes, owners, record, base);
       }
-      if constexpr (whole < units_in<T>) {
-        store_columns<units_in<T> - whole>(ring, start, lanes, owners, record, whole);
-      }
-      return;
+    }
+    if constexpr (whole < units_in<T>) {
+      store_columns<units_in<T> - whole>(ring, start, lanes, owners, record, whole);
     }
   }
-  const u32 row = lanes.rank() - owners.first;
-  if (row < owners.count) store_record(slot<T>(ring, start + row), record);
 }
 
-template <class U>
-HOSTSTREAM_INLINE void copy_units(const Lanes& lanes, Byte* to, const Byte* from, u32 bytes) {
+template <class U, class L>
+HOSTSTREAM_INLINE void copy_units(const L& lanes, Byte* to, const Byte* from, u32 bytes) {
+  HOSTSTREAM_NO_UNROLL
   for (u32 i = lanes.rank(); i < bytes / sizeof(U); i += lanes.size()) {
     reinterpret_cast<U*>(to)[i] = reinterpret_cast<const U*>(from)[i];
   }
@@ -137,15 +136,15 @@ HOSTSTREAM_INLINE void copy_units(const Lanes& lanes, Byte* to, const Byte* from
 
 /// Stores `count` records that lie side by side in memory, from position `start` on. All of `lanes`
 /// must call it.
-template <class T>
-HOSTSTREAM_INLINE void store_from_memory(const Ring& ring, u32 start, const Lanes& lanes,
+template <class T, class L>
+HOSTSTREAM_INLINE void store_from_memory(const Ring& ring, u32 start, const L& lanes,
                                          const Byte* from, u32 count) {
   HOSTSTREAM_NO_UNROLL
   while (count != 0) {  // Twice, if the claim crosses the ring's end.
     const u32 piece = smaller(count, ring.capacity - ring.offset(start));
     const u32 bytes = piece * sizeof(T);
     Byte* to = slot<T>(ring, start);
-    if (!bulk_copy(lanes, to, from, bytes)) {
+    if (!bulk_copy(lanes.leads(), to, from, bytes)) {
       if ((reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes) % 16 == 0) {
         copy_units<Unit<16>>(lanes, to, from, bytes);
       } else {

@@ -89,9 +89,9 @@ struct Tally {
 };
 
 struct PartitionCell {
-  alignas(line_bytes) Word cursor;  ///< The end of the last claim.
-  Word abandoned;                   ///< The sum of the steps of claims that will never commit.
-  alignas(line_bytes) Word gate;    ///< Claims that end within it may write.
+  alignas(line_bytes) Word cursor;   ///< The end of the last claim.
+  Word abandoned;                    ///< The sum of the steps of claims that will never commit.
+  alignas(line_bytes) Word gate;     ///< Claims that end within it may write.
   alignas(line_bytes) Word credits;  ///< Under `drop`: the cursor, counting admitted pushes.
   Word known_tail;
   Word refreshes;  ///< A level, as `reach` keeps it.
@@ -113,6 +113,8 @@ struct Ring {
   u32 capacity;  ///< Records; a power of two.
   u32 slot_bits;
   u32 partitions;
+  u32 fork_depth;                    ///< Of the process that made it.
+  unsigned short poll_microseconds;  ///< Added to the time between reads of the host's words.
   bool drops;
   bool for_gpu;
 

@@ -11,8 +11,20 @@ namespace hoststream::detail {
 
 /// A small number of the calling host thread's own. Defined in the runtime.
 u32 host_thread_index() noexcept;
-/// Throws std::logic_error. Defined in the runtime.
-[[noreturn]] void refuse_writer_on_host();
+/// Throws std::logic_error unless this host thread may use such a writer. Defined in the runtime.
+void check_writer_on_host(bool for_gpu, u32 made_at_depth);
+inline constexpr u32 any_fork_depth = ~0U;
+
+/// Lanes, for a thread that acts alone, as a host thread always does.
+struct OneLane {
+  HOSTSTREAM_INLINE static constexpr u32 size() { return 1; }
+  HOSTSTREAM_INLINE static constexpr u32 rank() { return 0; }
+  HOSTSTREAM_INLINE static constexpr bool leads() { return true; }
+  HOSTSTREAM_INLINE static constexpr void sync() {}
+  HOSTSTREAM_INLINE static constexpr u32 lane_of(u32 rank) { return rank; }
+  HOSTSTREAM_INLINE static constexpr u32 from_lane(u32 value, u32 /*lane*/) { return value; }
+  HOSTSTREAM_INLINE static constexpr u32 from_leader(u32 value) { return value; }
+};
 
 #ifdef __CUDA_ARCH__
 
@@ -24,7 +36,8 @@ class Lanes {
   __device__ static Lanes sharing(const void* target) {
     return Lanes(__match_any_sync(__activemask(), reinterpret_cast<u64>(target)));
   }
-  __device__ static Lanes alone() { return Lanes(1U << lane()); }
+  /// True if no other lane is here, which is quicker to find out.
+  __device__ static bool alone() { return __popc(__activemask()) == 1; }
 
   __device__ u32 size() const { return __popc(mask_); }
   __device__ u32 rank() const { return __popc(mask_ & ((1U << lane()) - 1)); }
@@ -66,16 +79,16 @@ __device__ inline u64 nanoseconds() {
 }
 
 /// A kernel cannot throw: there, a writer of the other backend answers `cancelled`.
-__device__ inline void refuse_foreign_writer() {}
+__device__ inline bool usable_here(bool for_gpu, u32 /*fork_depth*/) { return for_gpu; }
 
 /// Hands a copy to the bulk copy engine, if this GPU has one and it takes these addresses. The
 /// bytes have been written when it returns true.
-__device__ inline bool bulk_copy([[maybe_unused]] const Lanes& lanes, [[maybe_unused]] void* to,
+__device__ inline bool bulk_copy([[maybe_unused]] bool leads, [[maybe_unused]] void* to,
                                  [[maybe_unused]] const void* from, [[maybe_unused]] u32 bytes) {
 #if __CUDA_ARCH__ >= 900
   const u64 misaligned = (reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes) % 16;
   if (misaligned != 0 || !__isShared(from)) return false;
-  if (lanes.leads()) {
+  if (leads) {
     // The proxy fence orders ordinary accesses before the engine's. Waiting without `.read` waits
     // for the writes too, which the commit must follow.
     asm volatile(
@@ -96,21 +109,9 @@ __device__ inline bool bulk_copy([[maybe_unused]] const Lanes& lanes, [[maybe_un
 
 inline constexpr bool on_gpu = false;
 
-/// A host thread is a warp of one lane.
-class Lanes {
- public:
+struct Lanes : OneLane {
   HOSTSTREAM_INLINE static Lanes sharing(const void* /*target*/) { return {}; }
-  HOSTSTREAM_INLINE static Lanes alone() { return {}; }
-
-  // NOLINTBEGIN(readability-convert-member-functions-to-static): the GPU's are not
-  HOSTSTREAM_INLINE u32 size() const { return 1; }
-  HOSTSTREAM_INLINE u32 rank() const { return 0; }
-  HOSTSTREAM_INLINE bool leads() const { return true; }
-  HOSTSTREAM_INLINE void sync() const {}
-  HOSTSTREAM_INLINE u32 lane_of(u32 rank) const { return rank; }
-  HOSTSTREAM_INLINE u32 from_lane(u32 value, u32 /*lane*/) const { return value; }
-  HOSTSTREAM_INLINE u32 from_leader(u32 value) const { return value; }
-  // NOLINTEND(readability-convert-member-functions-to-static)
+  HOSTSTREAM_INLINE static bool alone() { return true; }
 };
 
 HOSTSTREAM_INLINE u32 producer_index() { return host_thread_index(); }
@@ -122,9 +123,12 @@ HOSTSTREAM_INLINE bool any_in_block(bool vote) { return vote; }
 HOSTSTREAM_INLINE u32 cycles() { return 0; }
 HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
 
-HOSTSTREAM_INLINE void refuse_foreign_writer() { refuse_writer_on_host(); }
+HOSTSTREAM_INLINE bool usable_here(bool for_gpu, u32 fork_depth) {
+  check_writer_on_host(for_gpu, fork_depth);
+  return true;
+}
 
-HOSTSTREAM_INLINE bool bulk_copy(const Lanes& /*lanes*/, void* to, const void* from, u32 bytes) {
+HOSTSTREAM_INLINE bool bulk_copy(bool /*leads*/, void* to, const void* from, u32 bytes) {
   std::memcpy(to, from, bytes);
   return true;
 }

@@ -71,7 +71,7 @@ HOSTSTREAM_INLINE PushResult admit(const Ring& ring, Cursor stride) {
 HOSTSTREAM_INLINE void open_gate(const Ring& ring, Cursor gate, Cursor end) {
   Cursor tail = 0;
   u32 waits = 0;
-  for (;; pause(smaller(++waits, 64U) * 64)) {
+  for (;; pause(smaller(++waits, 64U) * 64 + ring.poll_microseconds * 1000)) {
     const u64 requests = load<Scope::system>(ring.host->requests);
     // Acquires the host's release of the tail: its reads of the slots precede our writes.
     tail = load<Scope::system, Order::acquire>(ring.words->tail);

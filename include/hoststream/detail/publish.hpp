@@ -9,8 +9,8 @@ namespace hoststream::detail {
 
 /// Claims `count` records and `padding`, has every lane call `write(position)`, and commits.
 /// Only the leader's `start` is set in what it returns.
-template <class T, class Write>
-HOSTSTREAM_INLINE Claim publish(const Ring& ring, const Lanes& lanes, u32 count, u32 padding,
+template <class T, class L, class Write>
+HOSTSTREAM_INLINE Claim publish(const Ring& ring, const L& lanes, u32 count, u32 padding,
                                 Write write) {
   Claim mine{};
   lanes.sync();  // Each lane's earlier pushes precede this claim.
@@ -32,6 +32,10 @@ HOSTSTREAM_INLINE Claim publish(const Ring& ring, const Lanes& lanes, u32 count,
 /// Publishes one record from each calling thread.
 template <class T>
 HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
+  if (Lanes::alone()) {  // Spares the latency of the votes and shuffles.
+    const auto write = [&](u32 start) { store_record(slot<T>(ring, start), record); };
+    return publish<T>(ring, OneLane{}, 1, 0, write).result;
+  }
   const Lanes lanes = Lanes::sharing(ring.cell);
   PushResult result = PushResult::ok;
   HOSTSTREAM_NO_UNROLL
@@ -62,8 +66,8 @@ HOSTSTREAM_INLINE void realign(const Ring& ring, Cursor run) {
 }
 
 /// Publishes `count` staged records, or counts them as lost. Returns false after a cancel.
-template <class T>
-HOSTSTREAM_INLINE bool publish_staged(const Ring& ring, const Lanes& lanes, const Byte* records,
+template <class T, class L>
+HOSTSTREAM_INLINE bool publish_staged(const Ring& ring, const L& lanes, const Byte* records,
                                       u32 count) {
   HOSTSTREAM_NO_UNROLL
   while (count != 0) {

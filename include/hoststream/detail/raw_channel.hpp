@@ -33,6 +33,14 @@ class Interrupt {
   bool raised_ = false;
 };
 
+/// The processor's own prefetch stops at the end of each page. This is assembly because GCC spills
+/// a callback's sums around __builtin_prefetch.
+inline void prefetch_a_page_on([[maybe_unused]] const void* from) noexcept {
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  asm volatile("prefetcht0 4096(%0)" : : "r"(from));
+#endif
+}
+
 /// Handles at least one of `records` from index `done` on, and leaves in `done` how far it got,
 /// even if it throws.
 using RawCallback =

@@ -20,6 +20,7 @@ HOSTSTREAM_INLINE u64 current_requests(const Ring& ring, u64 signals, u64 max_ag
   if ((known & cancel_bit) != 0) return known;
   if constexpr (on_gpu) {
     const u64 now = (nanoseconds() & ~request_bits) | known;
+    max_age += ring.poll_microseconds * 1000;
     if (now - signals < max_age || !replace<Scope::device>(ring.channel->signals, signals, now)) {
       return known;
     }
@@ -61,8 +62,9 @@ HOSTSTREAM_INLINE bool agree(const Group& group, const Ring& ring, bool vote) {
   } else if constexpr (requires { group.is_valid(); }) {
     return agree_in_grid(group, ring, vote);
   } else {
-    static_assert(requires { group.group_dim(); },
-                  "stop_requested takes a block, a tile, a coalesced group or a grid");
+    static_assert(
+        requires { group.group_dim(); },
+        "stop_requested takes a block, a tile, a coalesced group or a grid");
     return any_in_block(vote);
   }
 }

@@ -6,10 +6,12 @@
 
 #include <hoststream/detail/atomics.hpp>
 #include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/stage_barrier.hpp>
 
 namespace hoststream::detail {
 
 struct StageState {
+  u64 barrier;
   Shared<u32> head;     ///< The next place to hand out.
   Shared<u32> open;     ///< The first place of the round that the stage holds.
   Shared<u32> filled;   ///< Places done in that round; above bit 16, those that a flush left empty.
@@ -36,6 +38,7 @@ class Rounds {
       const u32 index = (first + done) % Capacity;
       const u32 count = smaller(lanes_.size() - done, Capacity - index);
       await(first + done - index);
+      StageBarrier::pass(state_.barrier, StageBarrier::emptied);
       if (lanes_.rank() - done < count) write(index + lanes_.rank() - done);
       fill(first + done - index, count);
       done += count;
@@ -60,6 +63,19 @@ class Rounds {
     await(head + empty);
   }
 
+  /// Takes the lanes out of the group. The last member to leave publishes what is left.
+  HOSTSTREAM_INLINE void leave() {
+    u32 members = 0;
+    lanes_.sync();
+    if (lanes_.leads()) {
+      // The last to leave acquires every other member's places, and so flushes them all.
+      members = fetch_add<Scope::block, Order::acq_rel>(state_.members, 0 - lanes_.size());
+    }
+    if (lanes_.from_leader(members) != lanes_.size()) return;
+    flush();
+    if (lanes_.leads()) StageBarrier::end(state_.barrier);
+  }
+
  private:
   HOSTSTREAM_INLINE void await(u32 round) {
     if (lanes_.leads()) {
@@ -73,11 +89,17 @@ class Rounds {
     u32 filled = 0;
     lanes_.sync();
     // Each writer releases its records here, and the last one acquires them all.
-    if (lanes_.leads()) filled = fetch_add<Scope::block, Order::acq_rel>(state_.filled, places);
+    if (lanes_.leads()) {
+      StageBarrier::arrive(state_.barrier, places & 0xffff);
+      filled = fetch_add<Scope::block, Order::acq_rel>(state_.filled, places);
+    }
     filled = lanes_.from_leader(filled) + places;
     if ((filled & 0xffff) != Capacity) return;
+    StageBarrier::pass(state_.barrier, StageBarrier::filled);
     publish_(Capacity - (filled >> 16));
+    lanes_.sync();
     if (lanes_.leads()) {
+      StageBarrier::arrive(state_.barrier, Capacity);
       store<Scope::block>(state_.filled, 0U);
       store<Scope::block, Order::release>(state_.open, round + Capacity);
     }

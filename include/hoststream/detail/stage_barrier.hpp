@@ -1,0 +1,44 @@
+// Shows compute-sanitizer's racecheck how a stage is synchronized.
+//
+// Racecheck knows barriers, but not release and acquire, and would report every BufferedWriter. So
+// from sm_90 on, an mbarrier shadows the atomics of staging.hpp, with two phases a round. Nothing
+// depends on it, and nobody waits at it: the atomics let a thread through only once it has opened.
+#pragma once
+
+#include <hoststream/detail/basics.hpp>
+
+namespace hoststream::detail {
+
+struct StageBarrier {
+  enum Phase : Byte { filled, emptied };
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  __device__ static void start(u64& barrier, u32 places) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at(barrier)), "r"(places) : "memory");
+  }
+  __device__ static void arrive(u64& barrier, u32 places) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(at(barrier)), "r"(places)
+                 : "memory");
+  }
+  __device__ static void pass(u64& barrier, Phase phase) {
+    for (u32 passed = 0; passed == 0;) {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+          : "=r"(passed)
+          : "r"(at(barrier)), "r"(u32{phase})
+          : "memory");
+    }
+  }
+  __device__ static void end(u64& barrier) {
+    asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(at(barrier)) : "memory");
+  }
+  __device__ static u32 at(u64& barrier) { return __cvta_generic_to_shared(&barrier); }
+#else
+  HOSTSTREAM_INLINE static void start(u64& /*barrier*/, u32 /*places*/) {}
+  HOSTSTREAM_INLINE static void arrive(u64& /*barrier*/, u32 /*places*/) {}
+  HOSTSTREAM_INLINE static void pass(u64& /*barrier*/, Phase /*phase*/) {}
+  HOSTSTREAM_INLINE static void end(u64& /*barrier*/) {}
+#endif
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Shared by the scripts: installs distribution packages and builds. All its output goes to stderr.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# shellcheck disable=SC2034  # Used by the scripts that source this one.
+{
+  demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev)
+  test_packages=(doctest-dev relacy-dev python3 python3-matplotlib)
+}
+
+# install_packages NAME...: installs those that are missing, or says how to.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu; assuming that the equivalents of these are there: $*" >&2
+    return
+  fi
+  local name missing=() as_root=()
+  for name in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] && continue
+    # A build tool from elsewhere will do.
+    case $name in cmake | ninja-build | g++) command -v "${name%-build}" >/dev/null && continue ;; esac
+    missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing missing packages: ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    as_root=(sudo)
+    if ! sudo -n true 2>/dev/null && ! { [[ -t 0 ]] && sudo -v 2>/dev/null; }; then
+      echo "That needs root. Run this, then try again:" >&2
+      echo "  sudo apt-get update && sudo apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+  fi
+  "${as_root[@]}" apt-get update -qq </dev/null >&2 || echo "Trying the old package lists." >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+# tree_of PRESET: its build tree.
+tree_of() { [[ $1 == default ]] && echo "$root/build" || echo "$root/build-$1"; }
+
+# configure PRESET [CMAKE_FLAG...]
+configure() { cmake -S "$root" --preset "$@" </dev/null >&2; }
+
+# build PRESET [TARGET...]
+build() {
+  local tree
+  tree=$(tree_of "$1")
+  shift
+  cmake --build "$tree" --parallel "$(nproc)" --target "${@:-all}" </dev/null >&2
+}

@@ -1,0 +1,155 @@
+// Streams a great many checksummed records through drawn settings, and checks every one.
+#include <atomic>
+#include <iostream>
+#include <random>
+
+#include "common/command_line.hpp"
+#include "common/launcher.cuh"
+
+namespace {
+
+using app::u32;
+using app::u64;
+using namespace std::chrono_literals;
+
+/// Its first two words hold an 18-bit producer, a 14-bit number and a checksum, which is salted so
+/// that no earlier round's record passes. The rest follows from those.
+template <u32 Bytes>
+struct Record {
+  u32 words[Bytes / 4];
+
+  HOSTSTREAM_HOST_DEVICE static Record make(u32 name, u32 salt) {
+    Record record;
+    record.words[0] = name;
+    for (u32 i = 1; i < Bytes / 4; ++i) record.words[i] = app::mix(name, salt) + i;
+    return record;
+  }
+};
+constexpr u32 number_bits = 14;
+constexpr u32 most_each = 1U << number_bits;
+
+template <class R>
+struct Produce {
+  using Shared = hoststream::Stage<R>;
+  hoststream::Writer<R> out;
+  u32 each;
+  u32 salt;
+  bool buffered;
+
+  template <class Block>
+  HOSTSTREAM_HOST_DEVICE void operator()(const Block& block, app::Worker me, Shared& stage) const {
+    hoststream::BufferedWriter staged(block, out, stage);
+    for (u32 number = 0; number < each; ++number) {
+      const R record = R::make(me.index << number_bits | number, salt);
+      buffered ? staged.push(record) : out.push(record);
+    }
+  }
+};
+
+struct Outcome {
+  u64 records = 0;
+  u64 wrong = 0;
+};
+
+struct Round {
+  hoststream::Options options;
+  bool buffered;
+  u32 pause_odds;  ///< One batch in this many is followed by a pause; 0 for none.
+  u32 salt;
+  u64 bytes;
+};
+
+template <class R>
+Outcome run_round(const Round& round) {
+  app::Launcher launcher(round.options.backend);
+  const app::Grid grid = launcher.grid_for<Produce<R>>(4, round.options.partitions);
+  const auto each =
+      static_cast<u32>(std::clamp<u64>(round.bytes / sizeof(R) / grid.size(), 1, most_each));
+  std::vector<unsigned short> next(grid.size());
+  std::atomic<u64> wrong{0};
+
+  hoststream::Channel<R> channel(round.options);
+  channel.subscribe_batches(
+      [&](hoststream::Records<R> records) {
+        u64 bad = 0;
+        for (const R& record : records) {
+          const u32 name = record.words[0];
+          const u32 producer = name >> number_bits;
+          const R right = R::make(name, round.salt);
+          const bool whole = producer < grid.size() && std::memcmp(&record, &right, sizeof(R)) == 0;
+          bad += whole && next[producer]++ == name % most_each ? 0 : 1;
+        }
+        if (bad != 0) wrong += bad;
+        const u32 dice = app::mix(static_cast<u32>(records.sequence()), round.salt) >> 8;
+        if (round.pause_odds != 0 && dice % round.pause_odds == 0) {
+          std::this_thread::sleep_for(1us * (dice >> 14));
+        }
+      },
+      {.concurrent = true});
+  launcher.launch(grid, Produce<R>{channel.writer(), each, round.salt, round.buffered});
+  const hoststream::Stats stats = channel.finish(launcher.streams());
+
+  const auto incomplete = std::ranges::count_if(next, [&](u32 count) { return count != each; });
+  const u64 produced = u64{each} * grid.size();
+  return {produced, wrong + incomplete + (stats.delivered == produced ? 0 : 1)};
+}
+
+Outcome run_drawn_round(hoststream::Backend backend, std::mt19937& random) {
+  const bool gpu = backend == hoststream::Backend::cuda;
+  const auto one_in = [&](u32 odds) { return random() % odds == 0; };
+  const int cpus = static_cast<int>(std::thread::hardware_concurrency());
+  const bool cramped = one_in(6);
+  const Round round{
+      .options = {.mode = one_in(4) ? hoststream::Mode::batch : hoststream::Mode::zerocopy,
+                  .backend = backend,
+                  .capacity_bytes = std::size_t{1} << (cramped ? 14 + random() % 6 : 22),
+                  .partitions =
+                      cramped ? 1 + static_cast<int>(random() % 3) : std::clamp(cpus - 2, 1, 14),
+                  .wait = one_in(2) ? hoststream::Wait::spin : hoststream::Wait::adaptive},
+      .buffered = one_in(2),
+      .pause_odds = one_in(2) ? 0U : 2000U,
+      .salt = static_cast<u32>(random()),
+      .bytes = u64{1} << (!gpu      ? 20
+                          : cramped ? 24
+                                    : 31)};
+  switch (random() % 12) {  // Mostly small records, which make the most claims and checks.
+    case 0:
+      return run_round<Record<100>>(round);
+    case 1:
+      return run_round<Record<64>>(round);
+    case 2:
+      return run_round<Record<12>>(round);
+    case 3:
+      return run_round<Record<16>>(round);
+    default:
+      return run_round<Record<8>>(round);
+  }
+}
+
+bool soak(int argc, char** argv) {
+  app::CommandLine line("hoststream_soak", "Usage: hoststream_soak [options]",
+                        "Exit status: 0 if no record was wrong, lost or doubled.");
+  line.option("records", "N", "100000000000", "stream at least this many")
+      .option("seed", "N", "1", "draws the sizes, modes, rings and consumer pauses")
+      .option("backend", "NAME", "cuda", "cuda, cpu or auto");
+  if (!line.parse(argc, argv)) return true;
+  const u64 goal = line.number("records", 1, INT64_MAX);
+  const hoststream::Backend backend = line.backend();
+  std::mt19937 random(line.number("seed", 0, UINT32_MAX));
+
+  Outcome total;
+  int rounds = 0;
+  for (; total.records < goal && total.wrong == 0 && !app::interrupted(); ++rounds) {
+    const Outcome outcome = run_drawn_round(backend, random);
+    total = {total.records + outcome.records, outcome.wrong};
+  }
+  std::cout << to_string(backend) << " backend: " << total.records << " records in " << rounds
+            << " rounds, " << total.wrong << " wrong, lost or doubled\n";
+  return total.wrong == 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return app::run_main("hoststream_soak", [&] { return soak(argc, argv); });
+}
