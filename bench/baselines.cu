@@ -87,7 +87,7 @@ __global__ void textbook(TextbookRing<R> ring, u32 count) {
     const u32 slot = place & (ring.capacity - 1);
     using Wide = std::conditional_t<sizeof(R) % 16 == 0, uint4, R>;
     const R record = R::make(turn);
-    for (u32 i = 0; i < sizeof(R) / sizeof(Wide); ++i) {
+    for (u32 i = 0; i * sizeof(Wide) < sizeof(R); ++i) {
       Wide part;
       memcpy(&part, reinterpret_cast<const char*>(&record) + i * sizeof part, sizeof part);
       reinterpret_cast<Wide*>(ring.records + slot)[i] = part;

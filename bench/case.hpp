@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstddef>
 #include <ctime>
 #include <functional>
@@ -45,8 +46,7 @@ struct Setup {
 using Figures = std::map<std::string, double>;
 
 inline double quantile(std::vector<double> values, double share) {
-  const auto place =
-      static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1) + 0.5);
+  const auto place = std::lround(share * static_cast<double>(values.size() - 1));
   std::ranges::nth_element(values, values.begin() + place);
   return values[place];
 }

@@ -10,6 +10,8 @@ template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageByte
 struct Produce {
   struct Nothing {};
   using Shared = std::conditional_t<Buffered, hoststream::Stage<R, StageBytes>, Nothing>;
+  // Each warp waits for its fence, so small pushes need all the warps that there is room for.
+  static constexpr int blocks_to_fit = !Buffered && sizeof(R) <= 16 ? 8 : 1;
   hoststream::Writer<R> out;
   u32 ids;
   u32 lanes;

@@ -40,14 +40,18 @@ class Questioner {
   }
   [[nodiscard]] bool done() const { return seconds_.size() == trips; }
   [[nodiscard]] u64 asked() const { return asked_; }
-  [[nodiscard]] Line* line() const { return line_.get(); }
+  [[nodiscard]] Line* line() const { return &lines_[first_]; }
+  [[nodiscard]] Line* answer_line() const { return line() + 1; }
   [[nodiscard]] Figures figures() const {
     if (!done()) throw std::runtime_error("some round trips never ended");
     return percentiles({seconds_.begin() + trips / 10, seconds_.end()});
   }
 
  private:
-  std::shared_ptr<Line[]> line_ = pinned<Line>(1);
+  // A line's place in the CPU's cache affects a round trip, so each run takes other lines.
+  static inline u32 runs_ = 0;
+  u32 first_ = 2 * (runs_++ % 256);
+  std::shared_ptr<Line[]> lines_ = pinned<Line>(512);
   std::vector<double> seconds_;
   u64 asked_ = 0;
   double asked_at_ = 0;
@@ -76,11 +80,11 @@ void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question
 Figures flag_round_trip(const Setup& /*setup*/) {
   app::Launcher launcher(hoststream::Backend::cuda);
   Questioner questioner;
-  const auto answer = pinned<Line>(1);
-  answer_by_flag<<<1, 1, 0, launcher.streams().front()>>>(questioner.line(), answer.get());
+  Line* answer = questioner.answer_line();
+  answer_by_flag<<<1, 1, 0, launcher.streams().front()>>>(questioner.line(), answer);
   run_on_latency_cpu([&] {
-    for (questioner.ask(); !questioner.done(); questioner.hear(answer[0].read())) {
-      spin_until([&] { return answer[0].read() == questioner.asked(); });
+    for (questioner.ask(); !questioner.done(); questioner.hear(answer->read())) {
+      spin_until([&] { return answer->read() == questioner.asked(); });
     }
   });
   launcher.wait();

@@ -1,34 +1,33 @@
 find_package(doctest CONFIG REQUIRED)
 
-hoststream_program(hoststream_tests
-  support/main.cpp
-  channel/buffered_test.cu
-  channel/delivery_test.cu
-  channel/drop_test.cu
-  channel/ending_test.cu
-  channel/misuse_test.cu
-  channel/process_test.cu
-  channel/property_test.cu
-  channel/pull_test.cu
-  channel/sizes_test.cu
-  channel/stall_test.cu
-  runtime/options_test.cpp)
+# Most of nvcc's time goes into the headers and into kernels that the files share, so they are
+# compiled in a few bundles.
+function(hoststream_bundle variable name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"\\1\"\n")
+  string(JOIN "" content ${ARGN})
+  file(CONFIGURE OUTPUT ${name}.cu CONTENT "${content}")
+  set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu PARENT_SCOPE)
+endfunction()
+
+set(sources support/main.cpp runtime/options_test.cpp)
+hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
+hoststream_bundle(sources channel
+  channel/buffered_test.cu channel/delivery_test.cu channel/drop_test.cu channel/ending_test.cu
+  channel/misuse_test.cu channel/process_test.cu channel/pull_test.cu channel/stall_test.cu)
+if(HOSTSTREAM_HAS_CUDA)
+  hoststream_bundle(sources gpu
+    gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
+  list(APPEND sources gpu/cold_kernel.cu gpu/per_thread_stream.cu)
+  set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
+    COMPILE_OPTIONS --default-stream=per-thread)
+endif()
+
+hoststream_program(hoststream_tests ${sources})
 target_include_directories(hoststream_tests PRIVATE . ${PROJECT_SOURCE_DIR}/runtime)
 target_link_libraries(hoststream_tests PRIVATE doctest::doctest)
 # Optimizing doctest's expansions takes long and tests nothing.
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
-if(HOSTSTREAM_HAS_CUDA)
-  target_sources(hoststream_tests PRIVATE
-    gpu/cold_kernel.cu
-    gpu/groups_test.cu
-    gpu/hazards_test.cu
-    gpu/per_thread_stream.cu
-    gpu/streams_test.cu
-    gpu/trap_test.cu)
-  set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
-    COMPILE_OPTIONS --default-stream=per-thread)
-endif()
 
 set(shared_suites buffered delivery drop ending misuse options process properties pull sizes stalls)
 set(cpu_suites ${shared_suites} cpu-only)

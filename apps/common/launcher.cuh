@@ -50,8 +50,15 @@ struct ThisBlock {
   __device__ static void sync() { __syncthreads(); }
 };
 
+/// A body may ask for few enough registers that this many blocks fit on a multiprocessor.
 template <class Body>
-__global__ void run_body(Body body) {
+inline constexpr int blocks_to_fit = 1;
+template <class Body>
+  requires(Body::blocks_to_fit > 1)
+inline constexpr int blocks_to_fit<Body> = Body::blocks_to_fit;
+
+template <class Body>
+__global__ void __launch_bounds__(256, blocks_to_fit<Body>) run_body(Body body) {
   __shared__ typename Body::Shared shared;
   const Worker worker{blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x};
   body(ThisBlock{}, worker, shared);

@@ -19,6 +19,7 @@ bool run(const Settings& settings) {
     std::cerr << format(settings, summary);  // What was delivered until then still counts.
     throw;
   }
+  if (summary.verified() && app::stdout_closed()) throw app::OutputClosed();
   if (settings.print) {
     std::cerr << format(settings, summary);
   } else {

@@ -117,11 +117,17 @@ class Channel {
                                           std::size_t count, const detail::Interrupt& interrupt,
                                           std::size_t& done) {
     std::size_t next = done;
+    const auto call_one = [&] {
+      callback(records[next]);
+      return ++next < count && !interrupt.raised();
+    };
     try {
+      // Small records go four to a prefetch.
+      constexpr bool wide = sizeof(T) > 32;
       do {
         detail::prefetch_a_page_on(records + next);
-        callback(records[next]);
-      } while (++next < count && !interrupt.raised());
+        // NOLINTNEXTLINE(misc-redundant-expression)
+      } while (call_one() && (wide || (call_one() && call_one() && call_one())));
     } catch (...) {
       done = next;
       throw;

@@ -39,7 +39,7 @@ std::string_view to_string(Overflow overflow) noexcept {
 }
 std::string_view to_string(Wait wait) noexcept { return name_of(wait, "adaptive", "spin"); }
 
-const Options& detail::validated(std::size_t record_bytes, const Options& options) {
+Options detail::validated(std::size_t record_bytes, const Options& options) {
   constexpr std::size_t max_capacity = std::size_t{1} << 30;
   require(record_bytes >= 1 && record_bytes <= max_record_bytes, "the record size", record_bytes,
           "1 to ", max_record_bytes, " bytes");

@@ -6,6 +6,6 @@
 namespace hoststream::detail {
 
 /// Returns `options`, or throws std::invalid_argument with the option, its value and its range.
-const Options& validated(std::size_t record_bytes, const Options& options);
+Options validated(std::size_t record_bytes, const Options& options);
 
 }  // namespace hoststream::detail

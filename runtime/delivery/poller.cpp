@@ -43,7 +43,7 @@ void Poller::run() {
     }
     // A cancel leaves holes too, but those stay, so that the audit can count them.
     if (no_more_commits && !progress_.has_undelivered() && !state_.cancelled) {
-      if (fetch_failed_ && read_ == fetcher_->arrived()) break;
+      if (fetcher_ && fetch_failed_ && read_ == fetcher_->arrived()) break;
       if (!committed(ring_, ticket(read_)) && !step_over_hole()) break;
     }
     waiter.pause();

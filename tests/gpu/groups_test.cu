@@ -24,6 +24,7 @@ __device__ void push_divergently(Sink& sink, u32 each) {
       __nanosleep(me % 64);
       sink.push(Wide::make(me, sent++));
     } else if (me % 32 == turn % 32) {
+      __nanosleep(100);
       sink.push(Wide::make(me, sent++));
     }
   }

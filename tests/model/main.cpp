@@ -39,6 +39,7 @@ struct Suite : rl::test_suite<Suite, Model::producers + 1> {
       model->run_host();
     }
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Relacy calls it by name
   void after() { model->audit(); }
 
   // Relacy allocates a suite with malloc, which would not align the cells.

@@ -101,6 +101,7 @@ class Model {
     const auto last = last_committed(ring_, read_);
     RL_ASSERT(last.has_value() == (unread.steps != 0));
     while (const auto next = next_committed(ring_, read_)) {
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): there is a next one, so there is a last
       RL_ASSERT(not_after(ticket(*next), *last));
       read_ = *next;
       RL_ASSERT(deliver());

@@ -55,7 +55,15 @@ class Sequence(ProgramTest):
         os.close(ours)
         os.close(theirs)
         self.assertRegex(shown.decode(), r"\d+ delivered, .*records/s, ring \d+% full")
-        for label in ["mode", "backend", "device", "dropped", "rate", "first value", "kernel ended"]:
+        for label in [
+            "mode",
+            "backend",
+            "device",
+            "dropped",
+            "rate",
+            "first value",
+            "kernel ended",
+        ]:
             self.assertRegex(summary, rf"(?m)^{label} ")
 
 
@@ -99,7 +107,7 @@ class Search(ProgramTest):
 
 class Ending(ProgramTest):
     def test_a_signal_drains_and_reports(self):
-        for mode, number in zip(MODES, [signal.SIGINT, signal.SIGTERM]):
+        for mode, number in zip(MODES, [signal.SIGINT, signal.SIGTERM], strict=True):
             flags = [mode, "--duration=inf", "--print", "--json", "--capacity=4KiB"]
             with start(*flags, bufsize=0) as process:
                 first = process.stdout.read(1)

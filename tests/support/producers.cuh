@@ -23,7 +23,7 @@ using hoststream::Writer;
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-#define BODY [=] HOSTSTREAM_HOST_DEVICE([[maybe_unused]] const Thread& t)
+#define BODY [=] HOSTSTREAM_HOST_DEVICE(const Thread& t [[maybe_unused]])
 
 struct Grid {
   u32 blocks = 1;

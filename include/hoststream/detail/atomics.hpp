@@ -42,14 +42,11 @@ using Shared = T;
   asm volatile("ld" how ".b" bits " %0, [%1];" : "=" r(old) : r(at) : "memory")
 #define HOSTSTREAM_ST(how, bits, r) \
   asm volatile("st" how ".b" bits " [%0], %1;" : : r(at), r(value) : "memory")
-#define HOSTSTREAM_EXCH(how, bits, r)                                                              \
-  asm volatile("atom" how ".exch.b" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memor" \
-                                                                                           "y")
-#define HOSTSTREAM_ADD(how, bits, r)                                                              \
-  asm volatile("atom" how ".add.u" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memor" \
-                                                                                          "y")
-#define HOSTSTREAM_OR(how, bits, r) \
-  asm volatile("atom" how ".or.b" bits " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
+#define HOSTSTREAM_ATOM(operation, r) \
+  asm volatile("atom" operation " %0, [%1], %2;" : "=" r(old) : r(at), r(value) : "memory")
+#define HOSTSTREAM_EXCH(how, bits, r) HOSTSTREAM_ATOM(how ".exch.b" bits, r)
+#define HOSTSTREAM_ADD(how, bits, r) HOSTSTREAM_ATOM(how ".add.u" bits, r)
+#define HOSTSTREAM_OR(how, bits, r) HOSTSTREAM_ATOM(how ".or.b" bits, r)
 #define HOSTSTREAM_CAS(how, bits, r)                         \
   asm volatile("atom" how ".cas.b" bits " %0, [%1], %2, %3;" \
                : "=" r(old)                                  \
@@ -132,6 +129,7 @@ HOSTSTREAM_INLINE void pause(u32 nanoseconds) {
 #undef HOSTSTREAM_PTX_SCOPES
 #undef HOSTSTREAM_LD
 #undef HOSTSTREAM_ST
+#undef HOSTSTREAM_ATOM
 #undef HOSTSTREAM_EXCH
 #undef HOSTSTREAM_ADD
 #undef HOSTSTREAM_OR

@@ -21,7 +21,7 @@ struct StageBarrier {
                  : "memory");
   }
   __device__ static void pass(u64& barrier, Phase phase) {
-    for (u32 passed = 0; passed == 0;) {
+    for (u32 passed = 0; passed == 0;) {  // NOLINT(bugprone-infinite-loop): the asm sets it
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
           : "=r"(passed)

@@ -58,6 +58,7 @@ class Rounds {
     const u32 empty = (0 - head) % Capacity;
     if (empty != 0) {
       await(head - head % Capacity);
+      StageBarrier::pass(state_.barrier, StageBarrier::emptied);
       fill(head - head % Capacity, empty << 16 | empty);
     }
     await(head + empty);
@@ -80,7 +81,11 @@ class Rounds {
   HOSTSTREAM_INLINE void await(u32 round) {
     if (lanes_.leads()) {
       // Acquires the release in `fill`: the last round was read before this one is written.
-      while (!not_after(round, load<Scope::block, Order::acquire>(state_.open))) pause(128);
+      // It is a load written as an add, because under racecheck, lanes that spin on a load starve
+      // the rest of their warp.
+      while (!not_after(round, fetch_add<Scope::block, Order::acquire>(state_.open, 0U))) {
+        pause(128);
+      }
     }
     lanes_.sync();
   }
