@@ -52,7 +52,7 @@ struct ThisBlock {
 
 /// A body may ask for few enough registers that this many blocks fit on a multiprocessor.
 template <class Body>
-inline constexpr int blocks_to_fit = 1;
+inline constexpr int blocks_to_fit = 0;
 template <class Body>
   requires(Body::blocks_to_fit > 1)
 inline constexpr int blocks_to_fit<Body> = Body::blocks_to_fit;
