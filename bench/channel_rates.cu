@@ -11,7 +11,7 @@ struct Produce {
   struct Nothing {};
   using Shared = std::conditional_t<Buffered, hoststream::Stage<R, StageBytes>, Nothing>;
   // Each warp waits for its fence, so small pushes need all the warps that there is room for.
-  [[maybe_unused]] static constexpr int blocks_to_fit = !Buffered && sizeof(R) <= 16 ? 8 : 0;
+  static constexpr int blocks_to_fit = !Buffered && sizeof(R) <= 16 ? 8 : 0;
   hoststream::Writer<R> out;
   u32 ids;
   u32 lanes;

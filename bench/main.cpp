@@ -45,7 +45,11 @@ void keep_matching(std::vector<Case>& cases, const app::CommandLine& line) {
   } catch (const std::regex_error&) {
     line.refuse("only", "a regular expression");
   }
-  if (cases.empty()) line.refuse("only", "a pattern that some SWEEP/CONTENDER/POINT matches");
+  if (cases.empty()) {
+    line.refuse("only",
+                "a pattern that matches a SWEEP/CONTENDER/POINT of the table, such as "
+                "'size/batch push/64 B'; baselines and latencies need a GPU");
+  }
 }
 
 /// Each round runs every case, so that a drifting machine affects all alike. Round 0 warms up.
@@ -107,6 +111,10 @@ bool run_program(int argc, char** argv) {
   run.cases = plan(run.backend);
   keep_matching(run.cases, line);
   measure(run);
+  if (run.cases.empty()) {
+    std::cerr << "stream_bench: stopped before the first figure\n";
+    return true;
+  }
   keep_best_variants(run.cases);
 
   const bool saved = !line.given("json") || (std::ofstream(path) << as_json(run) << std::flush);

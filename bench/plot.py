@@ -13,7 +13,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError:
-    sys.exit(f"plot.py needs matplotlib for {sys.executable}: install python3-matplotlib")
+    sys.exit(f"plot.py needs matplotlib, which {sys.executable} lacks: pip install matplotlib")
 
 Report = dict[str, Any]
 Points = list[tuple[float, float]]

@@ -32,6 +32,11 @@ target_link_libraries(hoststream PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFA
 if(HOSTSTREAM_HAS_CUDA)
   target_sources(hoststream PRIVATE backend/cuda_device.cpp backend/cuda_discovery.cpp)
   target_link_libraries(hoststream PRIVATE CUDA::cudart_static)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know C++20 for nvcc.
+    target_compile_options(hoststream INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  else()
+    target_compile_features(hoststream INTERFACE cuda_std_20)
+  endif()
 else()
   target_sources(hoststream PRIVATE backend/cuda_absent.cpp)
 endif()

@@ -51,6 +51,11 @@ bool CommandLine::parse(int argc, char** argv) {
     const auto parsed = po::command_line_parser(argc, argv).options(described_).style(style).run();
     for (const po::option& word : parsed.options) {
       if (word.position_key >= 0) throw UsageError("unexpected argument '" + word.value[0] + "'");
+      if (word.original_tokens.size() == 2 && word.value[0].starts_with("--")) {
+        const std::string flag = "--" + word.string_key;
+        throw UsageError(flag + " needs a value; if that is '" + word.value[0] + "', write " +
+                         flag + "=" + word.value[0]);
+      }
     }
     po::store(parsed, values_);
   } catch (const po::error& error) {

@@ -54,7 +54,7 @@ struct ThisBlock {
 template <class Body>
 inline constexpr int blocks_to_fit = 0;
 template <class Body>
-  requires(Body::blocks_to_fit > 1)
+  requires requires { Body::blocks_to_fit; }
 inline constexpr int blocks_to_fit<Body> = Body::blocks_to_fit;
 
 template <class Body>

@@ -7,6 +7,7 @@
 #include <hoststream/error.hpp>
 #include <hoststream/lease.hpp>
 #include <hoststream/options.hpp>
+#include <hoststream/portable.hpp>
 #include <hoststream/records.hpp>
 #include <hoststream/writer.cuh>
 #include <memory>

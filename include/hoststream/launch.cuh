@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <hoststream/device.hpp>
 #include <hoststream/error.hpp>
 #include <stdexcept>
 #include <string>
@@ -15,6 +16,7 @@ namespace detail {
 inline void check_launch_helper(cudaError_t status, const char* helper) {
   if (status == cudaSuccess) return;
   cudaGetLastError();
+  describe_device();  // If there is no GPU, this explains it better.
   throw Error(std::string("hoststream: ") + helper + " failed: " + cudaGetErrorString(status),
               status);
 }

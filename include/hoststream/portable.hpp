@@ -1,6 +1,10 @@
 // What a kernel body needs in order to run on both backends.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "hoststream needs C++20: pass -std=c++20, to nvcc too"
+#endif
+
 /// Marks a function that compiles for the GPU under nvcc, and for the CPU under any compiler.
 #ifdef __CUDACC__
 #define HOSTSTREAM_HOST_DEVICE __host__ __device__

@@ -12,6 +12,8 @@ namespace {
 
 /// The time that a thread which has received before gets, to hand that job to another.
 constexpr Seconds handover_patience = std::chrono::milliseconds(250);
+/// The most that is added to it while no thread has received at all.
+constexpr Seconds start_patience = std::chrono::seconds(3);
 /// The audit's copies take some 20 us, unless they are queued behind another channel's kernel.
 constexpr Seconds audit_patience = std::chrono::milliseconds(250);
 
@@ -47,7 +49,8 @@ class Core::SelfWait {
     }
     // If nobody has received yet, a thread may still be about to; `on_stall` has its say first.
     const bool nobody = receivers == Leases::Receivers::nobody;
-    const Seconds extra = nobody ? state.options.stall_timeout : Seconds(0);
+    const Seconds extra =
+        nobody ? std::min(state.options.stall_timeout, start_patience) : Seconds(0);
     if (waited_.elapsed() - extra * 1.25 < handover_patience) return;
     state.rethrow();  // A fault matters more than the misuse.
     throw std::logic_error(message(

@@ -25,7 +25,7 @@ inline std::string size_text(std::size_t bytes) {
 
 inline std::string time_text(Seconds time) {
   std::ostringstream out;
-  out.precision(3);
+  out.precision(time.count() < 999 ? 3 : 9);
   out << time.count() << " s";
   return out.str();
 }

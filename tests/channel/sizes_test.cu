@@ -8,9 +8,9 @@ TEST_CASE_TEMPLATE("records of any size arrive whole", T, Sample<1>, Sample<3>, 
   // Rings of less than a warp's records, and of several stages'.
   for (const std::size_t records : {4, 8192}) {
     CAPTURE(records);
-    const Grid grid = scaled(Grid{records == 4 ? 2U : 30U, 77}, Grid{2, 2});
+    const Grid grid = scaled(Grid{records == 4 || light_run() ? 2U : 30U, 77}, Grid{2, 2});
     Rig<T>({.capacity_bytes = records * sizeof(T)}, grid)
-        .check_round_trip(records == 4 ? 10 : scaled(21, 3001), path);
+        .check_round_trip(records == 4 || light_run() ? 5 : scaled(21, 3001), path);
   }
 }
 

@@ -40,6 +40,20 @@ __global__ void divergent(Writer<Wide> out, u32 each, Path path) {
   }
 }
 
+__global__ void reconverging(Writer<Item> out, u32* pushed) {
+  __shared__ Stage<Item, 512> stage;
+  BufferedWriter buffered(cg::this_thread_block(), out, stage);
+  const u32 me = global_rank();
+  u32 sent = 0;
+  for (u32 turn = 0; turn < 40; ++turn) {
+    if (mix(me, turn) % 4 == 0) buffered.push(Item::make(me, sent++));
+    __syncwarp();
+    if (mix(turn, me) % 97 == 0) buffered.flush();
+    __syncwarp();
+  }
+  pushed[me] = sent;
+}
+
 template <u32 Lanes>
 __global__ void tiled(Writer<Wide> out, u32 each) {
   __shared__ Stage<Wide, 512> stages[64 / Lanes];
@@ -83,6 +97,16 @@ TEST_CASE("divergent and partial warps push from 1-D, 2-D and 3-D blocks") {
     rig.finish();
     rig.ledger.check_complete(20);
   }
+}
+
+TEST_CASE("lanes that meet again after each step push and flush sparsely") {
+  Rig<> rig({.capacity_bytes = 4096}, Grid{3, 128});
+  u32* pushed = mapped<u32>(rig.grid.size());
+  rig.ledger.listen_to(rig.channel);
+  reconverging<<<3, 128, 0, rig.producers.stream()>>>(rig.channel.writer(), pushed);
+  const u64 delivered = rig.finish().delivered;
+  CHECK(delivered == std::accumulate(pushed, pushed + rig.grid.size(), u64{0}));
+  rig.ledger.check_gapless();
 }
 
 TEST_CASE("a warp, a part of one or a single lane can be a BufferedWriter's group") {

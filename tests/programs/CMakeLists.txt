@@ -11,4 +11,6 @@ endfunction()
 
 hoststream_program_test(stream_demo cpu)
 hoststream_program_test(stream_demo cuda)
-hoststream_program_test(stream_bench cpu)
+if(TARGET stream_bench)
+  hoststream_program_test(stream_bench cpu)
+endif()

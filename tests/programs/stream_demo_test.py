@@ -149,6 +149,7 @@ class Usage(ProgramTest):
             (search, "needs --input"),
             ([*search, "--input=no-such-file"], "'no-such-file': No such file"),
             ([*search, "--input", self.folder], "Is a directory"),
+            (["--pattern", "--print"], "--pattern needs a value"),
             (["--frobnicate"], "--frobnicate"),
             (["stray"], "'stray'"),
         ]:

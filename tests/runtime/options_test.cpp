@@ -67,6 +67,13 @@ TEST_CASE("without a GPU, a CUDA channel says why and does not fall back" *
   CHECK(thrown<Error>([] { return describe_device(); }) == said);
 }
 
+TEST_CASE("finish does not wait for a receiver for ever, even if stalls are never reported" *
+          doctest::test_suite("cpu-only")) {
+  Channel<int> channel(under_test({.stall_timeout = forever}));
+  channel.writer().push(1);
+  CHECK_THROWS_AS(channel.finish(), std::logic_error);
+}
+
 TEST_CASE("the system's CPU lists are read") {
   CHECK(detail::parse_cpu_list("0-2,8,10-11") == std::vector{0, 1, 2, 8, 10, 11});
   CHECK(detail::parse_cpu_list("5") == std::vector{5});

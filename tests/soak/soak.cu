@@ -35,12 +35,16 @@ struct Produce {
   u32 each;
   u32 salt;
   bool buffered;
+  bool divergent;
 
   template <class Block>
   HOSTSTREAM_HOST_DEVICE void operator()(const Block& block, app::Worker me, Shared& stage) const {
     hoststream::BufferedWriter staged(block, out, stage);
-    for (u32 number = 0; number < each; ++number) {
-      const R record = R::make(me.index << number_bits | number, salt);
+    for (u32 turn = 0, number = 0; number < each; ++turn) {
+      const u32 dice = divergent ? app::mix(me.index, turn + salt) >> 20 : 1;
+      if (dice == 0) staged.flush();
+      if (dice % 4 != 1) continue;
+      const R record = R::make(me.index << number_bits | number++, salt);
       buffered ? staged.push(record) : out.push(record);
     }
   }
@@ -54,6 +58,7 @@ struct Outcome {
 struct Round {
   hoststream::Options options;
   bool buffered;
+  bool divergent;  ///< Lanes push and flush at odd moments.
   u32 pause_odds;  ///< One batch in this many is followed by a pause; 0 for none.
   u32 salt;
   u64 bytes;
@@ -86,7 +91,8 @@ Outcome run_round(const Round& round) {
         }
       },
       {.concurrent = true});
-  launcher.launch(grid, Produce<R>{channel.writer(), each, round.salt, round.buffered});
+  launcher.launch(grid,
+                  Produce<R>{channel.writer(), each, round.salt, round.buffered, round.divergent});
   const hoststream::Stats stats = channel.finish(launcher.streams());
 
   const auto incomplete = std::ranges::count_if(next, [&](u32 count) { return count != each; });
@@ -99,6 +105,7 @@ Outcome run_drawn_round(hoststream::Backend backend, std::mt19937& random) {
   const auto one_in = [&](u32 odds) { return random() % odds == 0; };
   const int cpus = static_cast<int>(std::thread::hardware_concurrency());
   const bool cramped = one_in(6);
+  const bool divergent = one_in(4);
   const Round round{
       .options = {.mode = one_in(4) ? hoststream::Mode::batch : hoststream::Mode::zerocopy,
                   .backend = backend,
@@ -107,11 +114,10 @@ Outcome run_drawn_round(hoststream::Backend backend, std::mt19937& random) {
                       cramped ? 1 + static_cast<int>(random() % 3) : std::clamp(cpus - 2, 1, 14),
                   .wait = one_in(2) ? hoststream::Wait::spin : hoststream::Wait::adaptive},
       .buffered = one_in(2),
+      .divergent = divergent,
       .pause_odds = one_in(2) ? 0U : 2000U,
       .salt = static_cast<u32>(random()),
-      .bytes = u64{1} << (!gpu      ? 20
-                          : cramped ? 24
-                                    : 31)};
+      .bytes = u64{1} << (!gpu ? 20 : (cramped ? 24 : 31) - (divergent ? 3 : 0))};
   switch (random() % 12) {  // Mostly small records, which make the most claims and checks.
     case 0:
       return run_round<Record<100>>(round);

@@ -1,4 +1,5 @@
-// Usage: hoststream_tests [--backend=cpu|cuda] [--mode=zerocopy|batch] [doctest's flags]
+// Usage: hoststream_tests [--backend=cpu|cuda] [--mode=zerocopy|batch] [--light]
+//                         [--hang-after=SECONDS] [doctest's flags]
 // Exits with 77, which CTest reports as skipped, if the CUDA backend has no GPU.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <spawn.h>
@@ -21,6 +22,7 @@ constexpr int skipped = 77;
 hoststream::Backend backend = hoststream::Backend::cpu;
 hoststream::Mode mode = hoststream::Mode::zerocopy;
 bool is_child = false;
+bool light = false;
 int seconds_for_a_test = 120;
 const char* current_test = "";
 
@@ -66,6 +68,8 @@ hoststream::Options under_test(hoststream::Options options) {
   return options;
 }
 
+bool light_run() { return light; }
+
 bool in_own_process(const std::vector<std::string>& environment) {
   if (is_child) return true;
   std::string name = current_test;
@@ -94,6 +98,7 @@ int main(int argc, char** argv) {
   for (const std::string& argument : std::vector<std::string>(argv + 1, argv + argc)) {
     if (argument == "--backend=cuda") backend = hoststream::Backend::cuda;
     if (argument == "--mode=batch") mode = hoststream::Mode::batch;
+    if (argument == "--light") light = true;
     if (argument == "--child") is_child = true;
     if (argument.starts_with("--hang-after=")) seconds_for_a_test = std::stoi(argument.substr(13));
   }

@@ -32,7 +32,7 @@ struct Grid {
 };
 
 /// Many producers, with a partial warp in each block on the GPU.
-inline Grid crowd() { return scaled(Grid{40, 200}, Grid{2, 3}); }
+inline Grid crowd() { return scaled(Grid{light_run() ? 2U : 40U, 200}, Grid{2, 3}); }
 
 inline constexpr u32 shared_bytes = 8192 + 256;
 
@@ -91,7 +91,7 @@ T* mapped(std::size_t count = 1) {
 #ifdef __CUDACC__
   if (on_cuda()) REQUIRE_CUDA(cudaHostAlloc(&memory, count * sizeof(T), cudaHostAllocMapped));
 #endif
-  static std::list<std::vector<u64>> kept;
+  static auto& kept = *new std::list<std::vector<u64>>;
   if (!on_cuda()) memory = kept.emplace_back(count * sizeof(T) / sizeof(u64) + 1).data();
   std::memset(memory, 0, count * sizeof(T));
   return static_cast<T*>(memory);

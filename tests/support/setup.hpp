@@ -18,6 +18,9 @@ hoststream::Options under_test(hoststream::Options options = {});
 inline bool on_cuda() { return under_test().backend == hoststream::Backend::cuda; }
 inline bool in_batch_mode() { return under_test().mode == hoststream::Mode::batch; }
 
+/// Set by --light: fewer blocks, for racecheck, which logs every access to shared memory.
+bool light_run();
+
 /// A GPU has more threads and pushes faster, so it takes larger numbers to do the same.
 template <class T>
 T scaled(T gpu, T cpu) {

@@ -79,14 +79,8 @@ class Rounds {
 
  private:
   HOSTSTREAM_INLINE void await(u32 round) {
-    if (lanes_.leads()) {
-      // Acquires the release in `fill`: the last round was read before this one is written.
-      // It is a load written as an add, because under racecheck, lanes that spin on a load starve
-      // the rest of their warp.
-      while (!not_after(round, fetch_add<Scope::block, Order::acquire>(state_.open, 0U))) {
-        pause(128);
-      }
-    }
+    // Acquires the release in `fill`: the last round was read before this one is written.
+    while (!not_after(round, load<Scope::block, Order::acquire>(state_.open))) pause(128);
     lanes_.sync();
   }
 
