@@ -10,8 +10,11 @@ template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageByte
 struct Produce {
   struct Nothing {};
   using Shared = std::conditional_t<Buffered, hoststream::Stage<R, StageBytes>, Nothing>;
-  // Each warp waits for its fence, so small pushes need all the warps that there is room for.
-  static constexpr int blocks_to_fit = !Buffered && sizeof(R) <= 16 ? 8 : 0;
+  // Each warp waits for its fence, so small pushes need all the warps that there is room for. A
+  // lone thread would only wait for the registers that this spills.
+  static constexpr int blocks_to_fit = Who == Pushers::one            ? 1
+                                       : !Buffered && sizeof(R) <= 16 ? 8
+                                                                      : 0;
   hoststream::Writer<R> out;
   u32 ids;
   u32 lanes;

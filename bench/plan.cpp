@@ -53,7 +53,10 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
       s.bytes /= s.buffered ? 128 : 4096;
     });
     for (const int partitions : {1, 2, 4}) {
-      add("partitions", std::to_string(partitions), [&](Setup& s) { s.partitions = partitions; });
+      add("partitions", std::to_string(partitions), [&](Setup& s) {
+        s.partitions = partitions;
+        s.bytes *= partitions;
+      });
     }
     add("partitions", "1, per-record callback", [&](Setup& s) {
       s.partitions = 1;

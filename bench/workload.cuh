@@ -68,7 +68,13 @@ struct alignas(16) Total {
   void add(const R* records, std::size_t size) {
     const typename R::Word* words = records->words;
     typename R::Word batch = 0;
-    for (std::size_t i = 0; i < size * R::length; ++i) batch += words[i];
+    constexpr std::size_t in_line = 64 / sizeof batch;
+    std::size_t i = 0;
+    for (; i + in_line <= size * R::length; i += in_line) {
+      __builtin_prefetch(words + i + 64 * in_line);  // The processor's own stops at each page.
+      for (std::size_t k = 0; k < in_line; ++k) batch += words[i + k];
+    }
+    for (; i < size * R::length; ++i) batch += words[i];
     count += size;
     sum += batch;
   }

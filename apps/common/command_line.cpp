@@ -52,9 +52,10 @@ bool CommandLine::parse(int argc, char** argv) {
     for (const po::option& word : parsed.options) {
       if (word.position_key >= 0) throw UsageError("unexpected argument '" + word.value[0] + "'");
       if (word.original_tokens.size() == 2 && word.value[0].starts_with("--")) {
-        const std::string flag = "--" + word.string_key;
-        throw UsageError(flag + " needs a value; if that is '" + word.value[0] + "', write " +
-                         flag + "=" + word.value[0]);
+        std::ostringstream text;
+        text << "--" << word.string_key << " needs a value; if that is '" << word.value[0]
+             << "', write --" << word.string_key << '=' << word.value[0];
+        throw UsageError(text.str());
       }
     }
     po::store(parsed, values_);
