@@ -68,11 +68,13 @@ struct alignas(16) Total {
   void add(const R* records, std::size_t size) {
     const typename R::Word* words = records->words;
     typename R::Word batch = 0;
-    constexpr std::size_t in_line = 64 / sizeof batch;
+    constexpr std::size_t in_block = 512 / sizeof batch;  // Long enough to be vectorized.
     std::size_t i = 0;
-    for (; i + in_line <= size * R::length; i += in_line) {
-      __builtin_prefetch(words + i + 64 * in_line);  // The processor's own stops at each page.
-      for (std::size_t k = 0; k < in_line; ++k) batch += words[i + k];
+    for (; i + in_block <= size * R::length; i += in_block) {
+      // The processor's own prefetch stops at each page.
+      const char* page_on = reinterpret_cast<const char*>(words + i) + 4096;
+      for (std::size_t line = 0; line < 512; line += 64) __builtin_prefetch(page_on + line);
+      for (std::size_t k = 0; k < in_block; ++k) batch += words[i + k];
     }
     for (; i < size * R::length; ++i) batch += words[i];
     count += size;
