@@ -33,7 +33,7 @@ class Doorbell {
 
 /// A GPU rings no bell, so whoever waits for one looks again after a nap this long. It sets both
 /// the cost of an idle channel and the latency of its first record.
-inline constexpr Seconds short_nap = std::chrono::microseconds(240);
+inline constexpr Seconds short_nap = std::chrono::microseconds(200);
 /// For conditions that ring the bell.
 inline constexpr Seconds long_nap = std::chrono::milliseconds(100);
 

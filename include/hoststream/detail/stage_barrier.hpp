@@ -1,8 +1,9 @@
-// Shows compute-sanitizer's racecheck how a stage is synchronized.
+// Restates a stage's synchronization as a barrier, for compute-sanitizer's racecheck.
 //
-// Racecheck knows barriers, but not release and acquire, and would report every BufferedWriter. So
-// from sm_90 on, an mbarrier shadows the atomics of staging.hpp, with two phases a round. Nothing
-// depends on it, and nobody waits at it: the atomics let a thread through only once it has opened.
+// Racecheck knows barriers, but not release and acquire. So from sm_90 on, an mbarrier shadows the
+// atomics of staging.hpp, with two phases a round. Nothing depends on it, and nobody waits at it:
+// the atomics let a thread through only once it has opened. It is not enough: racecheck still
+// reports the writes of successive rounds against each other.
 #pragma once
 
 #include <hoststream/detail/basics.hpp>
