@@ -85,6 +85,7 @@ void Core::supervise() {
   state.ended = true;
   state.announce();
   audit();
+  state.changes.ring();
 }
 
 void Core::refuse_own_thread(const char* call) const {

@@ -2,11 +2,10 @@
 //
 // Racecheck knows barriers, but not release and acquire. So from sm_90 on, an mbarrier shadows the
 // atomics of staging.hpp, with two phases a round. Nothing depends on it, and nobody waits at it:
-// the atomics let a thread through only once it has opened. It is not enough: racecheck still
-// reports the writes of successive rounds against each other.
+// the atomics let a thread through only once it has opened.
 #pragma once
 
-#include <hoststream/detail/basics.hpp>
+#include <hoststream/detail/platform.hpp>
 
 namespace hoststream::detail {
 
@@ -15,10 +14,13 @@ struct StageBarrier {
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   __device__ static void start(u64& barrier, u32 places) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at(barrier)), "r"(places) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at(barrier)), "r"(places * 32)
+                 : "memory");
   }
-  __device__ static void arrive(u64& barrier, u32 places) {
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(at(barrier)), "r"(places)
+  /// Racecheck orders only the threads that arrive themselves, so a place weighs a whole warp.
+  __device__ static void arrive(u64& barrier, const Lanes& lanes, u32 places) {
+    const u32 weight = lanes.leads() ? places * 32 - (lanes.size() - 1) : 1;
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(at(barrier)), "r"(weight)
                  : "memory");
   }
   __device__ static void pass(u64& barrier, Phase phase) {
@@ -36,7 +38,7 @@ struct StageBarrier {
   __device__ static u32 at(u64& barrier) { return __cvta_generic_to_shared(&barrier); }
 #else
   HOSTSTREAM_INLINE static void start(u64& /*barrier*/, u32 /*places*/) {}
-  HOSTSTREAM_INLINE static void arrive(u64& /*barrier*/, u32 /*places*/) {}
+  HOSTSTREAM_INLINE static void arrive(u64& /*barrier*/, const Lanes& /*lanes*/, u32 /*places*/) {}
   HOSTSTREAM_INLINE static void pass(u64& /*barrier*/, Phase /*phase*/) {}
   HOSTSTREAM_INLINE static void end(u64& /*barrier*/) {}
 #endif

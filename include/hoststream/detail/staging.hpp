@@ -37,8 +37,7 @@ class Rounds {
     for (u32 done = 0; done < lanes_.size();) {
       const u32 index = (first + done) % Capacity;
       const u32 count = smaller(lanes_.size() - done, Capacity - index);
-      await(first + done - index);
-      StageBarrier::pass(state_.barrier, StageBarrier::emptied);
+      enter(first + done - index);
       if (lanes_.rank() - done < count) write(index + lanes_.rank() - done);
       fill(first + done - index, count);
       done += count;
@@ -57,8 +56,7 @@ class Rounds {
     head = lanes_.from_leader(head);
     const u32 empty = (0 - head) % Capacity;
     if (empty != 0) {
-      await(head - head % Capacity);
-      StageBarrier::pass(state_.barrier, StageBarrier::emptied);
+      enter(head - head % Capacity);
       fill(head - head % Capacity, empty << 16 | empty);
     }
     await(head + empty);
@@ -84,21 +82,26 @@ class Rounds {
     lanes_.sync();
   }
 
+  /// Waits for a round in which these lanes have places, and which therefore stays open.
+  HOSTSTREAM_INLINE void enter(u32 round) {
+    await(round);
+    StageBarrier::pass(state_.barrier, StageBarrier::emptied);
+  }
+
   HOSTSTREAM_INLINE void fill(u32 round, u32 places) {
     u32 filled = 0;
+    StageBarrier::arrive(state_.barrier, lanes_, places & 0xffff);
     lanes_.sync();
     // Each writer releases its records here, and the last one acquires them all.
-    if (lanes_.leads()) {
-      StageBarrier::arrive(state_.barrier, places & 0xffff);
-      filled = fetch_add<Scope::block, Order::acq_rel>(state_.filled, places);
-    }
+    if (lanes_.leads()) filled = fetch_add<Scope::block, Order::acq_rel>(state_.filled, places);
     filled = lanes_.from_leader(filled) + places;
     if ((filled & 0xffff) != Capacity) return;
     StageBarrier::pass(state_.barrier, StageBarrier::filled);
     publish_(Capacity - (filled >> 16));
+    lanes_.sync();  // Every lane has passed that phase, so the next one may end.
+    StageBarrier::arrive(state_.barrier, lanes_, Capacity);
     lanes_.sync();
     if (lanes_.leads()) {
-      StageBarrier::arrive(state_.barrier, Capacity);
       store<Scope::block>(state_.filled, 0U);
       store<Scope::block, Order::release>(state_.open, round + Capacity);
     }
