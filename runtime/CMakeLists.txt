@@ -14,10 +14,15 @@ add_library(hoststream
   delivery/leases.cpp
   delivery/poller.cpp
   delivery/subscribers.cpp
+  feed/feed_core.cpp
+  feed/raw_feed.cpp
   memory/blocks.cpp
+  memory/feed_storage.cpp
   memory/pool.cpp
   memory/storage.cpp
+  memory/tenant.cpp
   system/process.cpp
+  system/readiness.cpp
   system/waiting.cpp)
 add_library(hoststream::hoststream ALIAS hoststream)
 hoststream_own_target(hoststream)

@@ -14,9 +14,11 @@ hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
 hoststream_bundle(sources channel
   channel/buffered_test.cu channel/delivery_test.cu channel/drop_test.cu channel/ending_test.cu
   channel/misuse_test.cu channel/process_test.cu channel/pull_test.cu channel/stall_test.cu)
+hoststream_bundle(sources feed
+  channel/message_test.cu feed/ending_test.cu feed/misuse_test.cu feed/reading_test.cu)
 if(HOSTSTREAM_HAS_CUDA)
   hoststream_bundle(sources gpu
-    gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
+    gpu/feed_test.cu gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
   list(APPEND sources gpu/cold_kernel.cu gpu/per_thread_stream.cu)
   set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
     COMPILE_OPTIONS --default-stream=per-thread)
@@ -29,9 +31,10 @@ target_link_libraries(hoststream_tests PRIVATE doctest::doctest)
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
-set(shared_suites buffered delivery drop ending misuse options process properties pull sizes stalls)
+set(shared_suites buffered delivery drop ending feed-ending feed-misuse feed-reading messages misuse
+  options process properties pull sizes stalls)
 set(cpu_suites ${shared_suites} cpu-only)
-set(cuda_suites ${shared_suites} gpu-groups gpu-hazards gpu-streams gpu-traps)
+set(cuda_suites ${shared_suites} gpu-feeds gpu-groups gpu-hazards gpu-streams gpu-traps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)
     foreach(suite ${${backend}_suites})

@@ -43,8 +43,9 @@ inline void check(cudaError_t status) {
   throw hoststream::Error(std::string("CUDA failed: ") + cudaGetErrorString(status), status);
 }
 
-/// A one-dimensional thread block, as far as BufferedWriter needs one.
+/// A one-dimensional thread block, as far as the library needs one.
 struct ThisBlock {
+  __device__ static dim3 group_dim() { return blockDim; }
   __device__ static u32 size() { return blockDim.x; }
   __device__ static u32 thread_rank() { return threadIdx.x; }
   __device__ static void sync() { __syncthreads(); }

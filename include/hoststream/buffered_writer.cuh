@@ -17,6 +17,7 @@ class BufferedWriter;
 template <class T, unsigned Bytes = 4096>
 class Stage {
   static_assert(sizeof(T) <= Bytes, "a Stage must hold at least one record");
+  static_assert(!detail::is_message<T>, "messages are not staged: use Writer::push");
 
   HOSTSTREAM_HOST_DEVICE static constexpr unsigned fitting() {
     unsigned records = detail::max_claim;

@@ -16,7 +16,11 @@
 
 namespace hoststream {
 
+template <class T>
+class Feed;
+
 /// Carries records of type T from running kernels to the host, and owns the memory and threads.
+/// With Message for T, it carries messages of any length.
 ///
 /// Any thread may call any member. `streams...` are cudaStream_t values, 0, or ranges of streams;
 /// the CPU backend takes none. On a moved-from channel, and in the child of a `fork`, the noexcept
@@ -30,7 +34,9 @@ class Channel {
   /// Throws std::invalid_argument for a bad option, and Error if the GPU or the memory is missing.
   explicit Channel(const Options& options = {}) : Channel(options, detail::Origin{}) {}
   /// For the library's own tests.
-  Channel(const Options& options, detail::Origin origin) : raw_(sizeof(T), options, origin) {}
+  Channel(const Options& options, detail::Origin origin)
+      : raw_({detail::is_message<T> ? detail::Cargo::messages : detail::Cargo::records, sizeof(T)},
+             options, origin) {}
 
   /// A writer that spreads blocks (or CPU threads) over the partitions.
   [[nodiscard]] Writer<T> writer() { return typed(raw_.writer(std::nullopt)); }
@@ -44,7 +50,11 @@ class Channel {
     raw_.subscribe(
         [f = std::make_shared<F>(std::move(callback))](
             const detail::RawRecords& raw, const detail::Interrupt& interrupt, std::size_t& done) {
-          call_each(*f, static_cast<const T*>(raw.data), raw.count, interrupt, done);
+          if constexpr (detail::is_message<T>) {
+            call_each(*f, Records<T>(raw), interrupt, done);
+          } else {
+            call_each(*f, static_cast<const T*>(raw.data), raw.count, interrupt, done);
+          }
         },
         std::move(options));
   }
@@ -66,6 +76,11 @@ class Channel {
   [[nodiscard]] Lease<T> receive(Seconds timeout = forever) {
     return Lease<T>(raw_.receive(timeout));
   }
+
+  /// A descriptor for poll, epoll or an event loop, on a channel without subscribers. It is
+  /// readable for as long as `receive(0)` would bring records, the end or a failure. The channel
+  /// owns it: do not read or close it.
+  [[nodiscard]] int fd() { return raw_.fd(); }
 
   /// Returns once all that is pushed by work now queued on `streams` has been handled or counted.
   /// The channel stays open. Rethrows the channel's failure, if it has one.
@@ -107,10 +122,23 @@ class Channel {
   /// The counts so far; it answers at any time, after a failure too.
   [[nodiscard]] Stats stats() const noexcept { return raw_.stats(); }
 
-  /// The records that each partition's ring holds.
+  /// The records that each partition's ring holds; of messages, the 16-byte units.
   [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }
 
  private:
+  template <class>
+  friend class Feed;
+
+  template <class F>
+  static void call_each(F& callback, Records<Message> messages, const detail::Interrupt& interrupt,
+                        std::size_t& done) {
+    auto next = std::ranges::next(messages.begin(), static_cast<std::ptrdiff_t>(done));
+    do {
+      const Message message = *next++;
+      callback(message);
+    } while (++done < messages.size() && !interrupt.raised());
+  }
+
   // The compiler keeps a callback's sums in registers, for three times the rate, only if it knows
   // that the callback cannot change the ring, and that the loop starts with a call.
   template <class F>

@@ -25,8 +25,8 @@ class Lease {
   [[nodiscard]] bool ended() const noexcept { return raw_.is(detail::Received::ended); }
 
   [[nodiscard]] Records<T> records() const noexcept { return Records<T>(raw_.records()); }
-  [[nodiscard]] const T* begin() const noexcept { return records().begin(); }
-  [[nodiscard]] const T* end() const noexcept { return records().end(); }
+  [[nodiscard]] auto begin() const noexcept { return records().begin(); }
+  [[nodiscard]] auto end() const noexcept { return records().end(); }
 
   /// Gives the records back, as the destructor does.
   void release() noexcept { raw_ = {}; }

@@ -21,6 +21,10 @@ struct SingleThread {
   HOSTSTREAM_HOST_DEVICE static constexpr unsigned thread_rank() { return 0; }
   HOSTSTREAM_HOST_DEVICE static constexpr bool any(bool vote) { return vote; }
   HOSTSTREAM_HOST_DEVICE static constexpr void sync() {}
+  HOSTSTREAM_HOST_DEVICE static constexpr unsigned long long shfl(unsigned long long value,
+                                                                  unsigned /*rank*/) {
+    return value;
+  }
 };
 
 }  // namespace hoststream

@@ -2,6 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <hoststream/message.hpp>
+#include <iterator>
+#include <utility>
 
 namespace hoststream {
 
@@ -31,6 +34,52 @@ class Records {
 
   [[nodiscard]] int partition() const noexcept { return raw_.partition; }
   /// The number of the first record. Each partition counts from 0, without gaps.
+  [[nodiscard]] std::uint64_t sequence() const noexcept { return raw_.sequence; }
+
+ private:
+  detail::RawRecords raw_;
+};
+
+/// Messages differ in length, so this is a forward range, whose elements are views.
+template <>
+class Records<Message> {
+ public:
+  class Iterator {
+   public:
+    using iterator_concept = std::forward_iterator_tag;
+    using iterator_category = std::input_iterator_tag;
+    using value_type = Message;
+    using difference_type = std::ptrdiff_t;
+
+    Iterator() = default;
+    Iterator(const void* first, std::size_t left) noexcept
+        : at_(static_cast<const detail::MessageUnit*>(first)), left_(left) {}
+
+    Message operator*() const noexcept { return {at_ + 1, size()}; }
+    Iterator& operator++() noexcept {
+      at_ += detail::units_of_message(size());
+      --left_;
+      return *this;
+    }
+    Iterator operator++(int) noexcept { return std::exchange(*this, ++Iterator(*this)); }
+    bool operator==(const Iterator& other) const noexcept { return left_ == other.left_; }
+
+   private:
+    [[nodiscard]] std::size_t size() const noexcept { return at_->parts[0]; }
+
+    const detail::MessageUnit* at_ = nullptr;
+    std::size_t left_ = 0;
+  };
+
+  Records() = default;
+  explicit Records(const detail::RawRecords& raw) noexcept : raw_(raw) {}
+
+  [[nodiscard]] std::size_t size() const noexcept { return raw_.count; }
+  [[nodiscard]] bool empty() const noexcept { return size() == 0; }
+  [[nodiscard]] Iterator begin() const noexcept { return {raw_.data, size()}; }
+  [[nodiscard]] Iterator end() const noexcept { return {nullptr, 0}; }
+
+  [[nodiscard]] int partition() const noexcept { return raw_.partition; }
   [[nodiscard]] std::uint64_t sequence() const noexcept { return raw_.sequence; }
 
  private:

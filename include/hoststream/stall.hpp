@@ -12,13 +12,16 @@ enum class StallCause : std::uint8_t {
   lease,        ///< Records cannot move until a lease is released.
   no_consumer,  ///< Records wait, and nobody calls `receive`.
   copy,         ///< A batch-mode copy has not completed.
-  producer      ///< A producer waits behind a push that does not complete.
+  producer,     ///< A producer waits behind a push that does not complete.
+  reader,       ///< A feed's records wait, and no kernel reads them.
+  reservation,  ///< A feed's writer waits behind a reservation that is not committed.
+  open_feed     ///< The kernel waits for a feed, whose only writer waits for the kernel.
 };
 
 /// Pending work that has made no progress for Options::stall_timeout.
 struct Stall {
   StallCause cause = StallCause::callback;
-  int partition = 0;
+  int partition = 0;  ///< Of the feed, for the last three causes.
   Seconds duration{};
   /// What is wrong and what to do about it, in a few sentences.
   std::string message;

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <hoststream/buffered_writer.cuh>
+#include <hoststream/detail/handle.hpp>
+#include <hoststream/detail/members.hpp>
 #include <hoststream/detail/publish.hpp>
+#include <hoststream/message.hpp>
 #include <hoststream/portable.hpp>
 #include <hoststream/push_result.hpp>
 
@@ -29,15 +32,10 @@ class Writer {
   /// record size or layout version, the channel fails and says so.
   HOSTSTREAM_INLINE explicit Writer(unsigned long long handle) {
     using namespace detail;
-    if (handle == 0 || !usable_here((handle & handle_for_gpu) != 0, any_fork_depth)) return;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
-    const Descriptor& found = reinterpret_cast<ChannelCell*>(handle & handle_address)->descriptor;
-    if (found.version != layout_version || found.record_bytes != sizeof(T)) {
-      store<Scope::system>(*found.complaint, u64{layout_version} << 32 | sizeof(T));
-      return;
-    }
-    const auto chosen = static_cast<u32>(handle >> handle_partition_shift);
-    ring_ = chosen == 0 ? found.ring : found.ring.partition(chosen - 1);
+    const Ring* all = open_handle<Ring>(handle, is_message<T> ? 0 : sizeof(T));
+    if (all == nullptr) return;
+    const u32 chosen = chosen_partition(handle);
+    ring_ = chosen == 0 ? *all : all->partition(chosen - 1);
     handle_ = handle;
   }
 
@@ -48,7 +46,33 @@ class Writer {
   /// room. It is a system-scope release: the callback sees what this thread wrote before.
   HOSTSTREAM_INLINE PushResult push(const T& record) const {
     if (!usable()) return PushResult::cancelled;
-    return detail::publish_own(ring_of(detail::producer_index()), record);
+    const detail::Ring ring = ring_of(detail::producer_index());
+    if constexpr (detail::is_message<T>) {
+      return detail::publish_message(ring, detail::OneLane{}, record);
+    } else {
+      return detail::publish_own(ring, record);
+    }
+  }
+
+  /// Publishes one message, which a block, tile or coalesced group copies together: the fast way
+  /// for long ones. Every thread of the group must call it, with the same message. It starts with a
+  /// barrier, so the group may have just written the bytes.
+  template <class Group>
+    requires detail::is_message<T>
+  HOSTSTREAM_INLINE PushResult push(const Group& group, const Message& message) const {
+    if (!usable()) return PushResult::cancelled;
+    const detail::Members members(group);
+    unsigned producer = detail::producer_index();
+    // On a GPU, a block's threads have the same index anyway.
+    if constexpr (!detail::on_gpu) producer = members.from_leader(producer);
+    return detail::publish_message(ring_of(producer), members, message);
+  }
+
+  /// The longest message: 64 KiB, or 16 bytes less than the ring if that is smaller.
+  HOSTSTREAM_INLINE Message::Size max_size() const
+    requires detail::is_message<T>
+  {
+    return handle_ == 0 ? 0 : detail::longest_message(ring_.capacity);
   }
 
   /// True soon after `request_stop` or `cancel`, and from then on. Most calls only read the clock,

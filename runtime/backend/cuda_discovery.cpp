@@ -73,18 +73,18 @@ bool loads_lazily() {
 
 }  // namespace
 
+std::string why_launches_block() {
+  const std::string blocking = environment("CUDA_LAUNCH_BLOCKING");
+  if (!blocking.empty() && blocking != "0") return "with CUDA_LAUNCH_BLOCKING=" + blocking;
+  return environment("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty() ? "" : "under Nsight Compute";
+}
+
 int choose_cuda_device(const Options& options) {
   const int device = find_device(options.device);
-  const std::string blocking = environment("CUDA_LAUNCH_BLOCKING");
-  if (options.mode == Mode::batch && !blocking.empty() && blocking != "0") {
-    throw Error(message("batch mode cannot work with CUDA_LAUNCH_BLOCKING=", blocking,
-                        ": its copies would wait for the kernel, and the kernel for them. Unset ",
-                        "the variable, or use zero-copy mode."));
-  }
-  if (options.mode == Mode::batch && !environment("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty()) {
-    throw Error(message("batch mode cannot work under Nsight Compute, which holds its copies back ",
-                        "until the kernel has ended. Profile zero-copy mode instead, with ",
-                        "--replay-mode application."));
+  if (const std::string why = why_launches_block(); options.mode == Mode::batch && !why.empty()) {
+    throw Error(message("batch mode cannot work ", why,
+                        ": its copies would wait for the kernel, and the kernel for them. Use ",
+                        "zero-copy mode; to profile it, run ncu with --replay-mode application."));
   }
   return device;
 }

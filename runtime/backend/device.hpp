@@ -8,6 +8,7 @@
 #include <hoststream/options.hpp>
 #include <memory>
 #include <optional>
+#include <string>
 
 namespace hoststream::detail {
 
@@ -69,5 +70,8 @@ std::unique_ptr<Device> open_cuda_device(int index);
 
 /// The index of the CUDA device that `options` ask for. Throws if it cannot serve them.
 int choose_cuda_device(const Options& options);
+
+/// Such as "under Nsight Compute", if a launch returns only when its kernel has ended; else empty.
+std::string why_launches_block();
 
 }  // namespace hoststream::detail

@@ -18,8 +18,7 @@ namespace hoststream::detail {
 /// that a thread stuck in a CUDA call can be left behind.
 class Core : public std::enable_shared_from_this<Core> {
  public:
-  Core(std::size_t record_bytes, const Options& options, Origin origin)
-      : state(record_bytes, options, origin) {}
+  Core(Cargo cargo, const Options& options, Origin origin) : state(cargo, options, origin) {}
 
   void start_threads();
   void shut_down() noexcept;
@@ -28,6 +27,7 @@ class Core : public std::enable_shared_from_this<Core> {
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
   RawLease receive(Seconds timeout);
+  int fd();
   void give_back(int partition, u32 number) noexcept { leases_->give_back(partition, number); }
   void drain(const Streams& streams);
   void close(const Streams& streams);
@@ -44,6 +44,7 @@ class Core : public std::enable_shared_from_this<Core> {
   void poll(u32 partition);
   void supervise();
   Consumer& choose_consumer();
+  Leases& pull_consumer(const char* call);
   void refuse_own_thread(const char* call) const;
   [[nodiscard]] int running_user_code() const;
   void audit();

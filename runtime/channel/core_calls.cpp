@@ -1,9 +1,11 @@
 // What a channel does on its users' threads.
 #include <algorithm>
+#include <hoststream/detail/handle.hpp>
 #include <hoststream/error.hpp>
 #include <stdexcept>
 
 #include "channel/core.hpp"
+#include "channel/options.hpp"
 #include "ring/commits.hpp"
 #include "system/text.hpp"
 
@@ -17,15 +19,21 @@ constexpr Seconds start_patience = std::chrono::seconds(3);
 /// The audit's copies take some 20 us, unless they are queued behind another channel's kernel.
 constexpr Seconds audit_patience = std::chrono::milliseconds(250);
 
-class Draining {
+/// Lets the watchdog notice a feed's only writer that waits for a kernel that waits for it.
+class WaitingForKernel {
  public:
-  explicit Draining(State& state) : state_(state) { ++state_.draining; }
-  Draining(const Draining&) = delete;
-  Draining& operator=(const Draining&) = delete;
-  ~Draining() { --state_.draining; }
+  WaitingForKernel(State& state, Seconds timeout) : state_(timeout >= forever ? &state : nullptr) {
+    if (state_ != nullptr) state_->waiting_thread = std::this_thread::get_id();
+  }
+  WaitingForKernel(const WaitingForKernel&) = delete;
+  WaitingForKernel& operator=(const WaitingForKernel&) = delete;
+  ~WaitingForKernel() {
+    std::thread::id self = std::this_thread::get_id();
+    if (state_ != nullptr) state_->waiting_thread.compare_exchange_strong(self, {});
+  }
 
  private:
-  State& state_;
+  State* state_;
 };
 
 }  // namespace
@@ -77,15 +85,11 @@ Consumer& Core::choose_consumer() {
 
 RawWriter Core::writer(std::optional<int> partition) {
   const Ring& all = state.storage->producer_ring();
-  if (partition && (*partition < 0 || *partition >= state.options.partitions)) {
-    throw std::invalid_argument(
-        message("partition is ", *partition, "; allowed: 0 to ", all.partitions - 1));
-  }
+  if (partition) validated_partition(*partition, all.partitions);
   choose_consumer();
   const u64 handle = reinterpret_cast<u64>(all.channel) | (all.for_gpu ? handle_for_gpu : 0);
   if (!partition) return {all, handle};
-  return {all.partition(*partition), handle | static_cast<u64>(*partition + 1)
-                                                  << handle_partition_shift};
+  return {all.partition(*partition), with_partition(handle, *partition)};
 }
 
 void Core::subscribe(RawCallback callback, SubscribeOptions options) {
@@ -98,15 +102,21 @@ void Core::subscribe(RawCallback callback, SubscribeOptions options) {
   subscribers_.add(std::move(callback), std::move(options));
 }
 
+Leases& Core::pull_consumer(const char* call) {
+  if (&choose_consumer() != &subscribers_) return *leases_;
+  throw std::logic_error(message(call, " cannot be mixed with subscribe: use one or the other"));
+}
+
+int Core::fd() { return pull_consumer("fd").fd(); }
+
 RawLease Core::receive(Seconds timeout) {
-  if (&choose_consumer() == &subscribers_) {
-    throw std::logic_error(message("receive cannot be mixed with subscribe: use one or the other"));
-  }
+  Leases& leases = pull_consumer("receive");
+  const WaitingForKernel waiting(state, timeout);
   const Stopwatch waited;
   Waiter waiter = state.waiter_on(state.arrivals);
   while (true) {
     const bool ended = state.cancelled || state.pollers_stopped();
-    if (const auto offer = leases_->try_receive()) {
+    if (const auto offer = leases.try_receive()) {
       return {shared_from_this(), offer->records, offer->number};
     }
     if (ended) {
@@ -123,7 +133,8 @@ void Core::drain(const Streams& streams) {
   refuse_own_thread("drain");
   choose_consumer();
   state.device.check_launches();
-  const Draining no_lingering(state);
+  const Counted no_lingering(state.draining);
+  const WaitingForKernel waiting(state, forever);
   SelfWait self_wait(*this, "drain");
   Waiter waiter(state.changes);
   const auto wait_until = [&](auto condition) {
@@ -167,6 +178,7 @@ std::optional<Stats> Core::finish_for(Seconds timeout, const Streams& streams) {
   refuse_own_thread("finish");
   const Stopwatch waited;
   close(streams);
+  const WaitingForKernel waiting(state, timeout);
   SelfWait self_wait(*this, "finish");
   Waiter waiter(state.changes);
   while (!state.ended) {

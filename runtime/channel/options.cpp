@@ -2,7 +2,7 @@
 
 #include <sys/sysinfo.h>
 
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/feed_layout.hpp>
 #include <stdexcept>
 
 #include "system/text.hpp"
@@ -30,6 +30,17 @@ void require_named(const char* option, Enum value) {
           to_string(Enum{1}));
 }
 
+void require_sizes(std::size_t record_bytes, std::size_t capacity_bytes, int partitions,
+                   int most_partitions) {
+  constexpr std::size_t max_capacity = std::size_t{1} << 30;
+  require(record_bytes >= 1 && record_bytes <= detail::max_record_bytes, "the record size",
+          record_bytes, "1 to ", detail::max_record_bytes, " bytes");
+  require(capacity_bytes >= record_bytes && capacity_bytes <= max_capacity, "capacity_bytes",
+          capacity_bytes, record_bytes, " (one record) to ", max_capacity, " (1 GiB)");
+  require(partitions >= 1 && partitions <= most_partitions, "partitions", partitions, "1 to ",
+          most_partitions);
+}
+
 }  // namespace
 
 std::string_view to_string(Mode mode) noexcept { return name_of(mode, "zerocopy", "batch"); }
@@ -39,20 +50,13 @@ std::string_view to_string(Overflow overflow) noexcept {
 }
 std::string_view to_string(Wait wait) noexcept { return name_of(wait, "adaptive", "spin"); }
 
-Options detail::validated(std::size_t record_bytes, const Options& options) {
-  constexpr std::size_t max_capacity = std::size_t{1} << 30;
-  require(record_bytes >= 1 && record_bytes <= max_record_bytes, "the record size", record_bytes,
-          "1 to ", max_record_bytes, " bytes");
+const Options& detail::validated(std::size_t record_bytes, const Options& options) {
+  require_sizes(record_bytes, options.capacity_bytes, options.partitions, max_partitions);
   require_named("mode", options.mode);
   require_named("backend", options.backend);
   require_named("overflow", options.overflow);
   require_named("wait", options.wait);
   require(options.device.value_or(0) >= 0, "device", options.device.value_or(0), "0 or more");
-  require(options.capacity_bytes >= record_bytes && options.capacity_bytes <= max_capacity,
-          "capacity_bytes", options.capacity_bytes, record_bytes, " (one record) to ", max_capacity,
-          " (1 GiB)");
-  require(options.partitions >= 1 && options.partitions <= int{max_partitions}, "partitions",
-          options.partitions, "1 to ", max_partitions);
   require(options.batch_bytes <= options.capacity_bytes, "batch_bytes", options.batch_bytes,
           "0 (a quarter of the ring) to ", options.capacity_bytes, " (capacity_bytes)");
   require(options.linger.count() >= 0 && options.linger.count() <= 3600, "linger",
@@ -64,6 +68,26 @@ Options detail::validated(std::size_t record_bytes, const Options& options) {
     require(cpu >= 0 && cpu < cpus, "an entry of consumer_cpus", cpu, "0 to ", cpus - 1);
   }
   return options;
+}
+
+void detail::validate(std::size_t record_bytes, const FeedOptions& options,
+                      const Options* channel) {
+  require_sizes(record_bytes, options.capacity_bytes, options.partitions, max_feed_partitions);
+  if (channel == nullptr) return;
+  const auto leave_unset = [](bool differs, const char* option) {
+    require(!differs, option, "set", "none, since a feed made from a channel takes the channel's");
+  };
+  leave_unset(options.backend && options.backend != channel->backend, "backend");
+  leave_unset(options.device && options.device != channel->device, "device");
+  leave_unset(options.stall_timeout && options.stall_timeout != channel->stall_timeout,
+              "stall_timeout");
+  leave_unset(options.on_stall != nullptr, "on_stall");
+}
+
+detail::u32 detail::validated_partition(int partition, u32 partitions) {
+  require(partition >= 0 && static_cast<u32>(partition) < partitions, "partition", partition,
+          "0 to ", partitions - 1);
+  return partition;
 }
 
 }  // namespace hoststream

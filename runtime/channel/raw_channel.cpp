@@ -8,24 +8,15 @@
 #include "system/text.hpp"
 
 namespace hoststream::detail {
-namespace {
 
-/// A forked child has neither the core's threads nor its rings, so it must not tear it down.
-void forget(std::shared_ptr<Core>& core) noexcept {
-  alignas(std::shared_ptr<Core>) std::array<std::byte, sizeof core> never_destroyed;
-  new (never_destroyed.data()) std::shared_ptr<Core>(std::move(core));
-}
-
-}  // namespace
-
-void check_writer_on_host(bool for_gpu, u32 made_at_depth) {
+void check_use_on_host(bool for_gpu, u32 made_at_depth) {
   if (for_gpu) {
     throw std::logic_error(
-        message("a CUDA channel's writer was used on the host. Pass it to a kernel, or create the "
-                "channel with Backend::cpu."));
+        message("a writer or reader of the CUDA backend was used on the host. Pass it to a kernel, "
+                "or create its channel or feed with Backend::cpu."));
   }
   if (made_at_depth != any_fork_depth && made_at_depth != fork_depth()) {
-    throw std::logic_error(message("a writer cannot be used in the child of a fork"));
+    throw std::logic_error(message("a writer or reader cannot be used in the child of a fork"));
   }
 }
 
@@ -48,8 +39,8 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(outcome_, other.outcome_);
 }
 
-RawChannel::RawChannel(std::size_t record_bytes, const Options& options, Origin origin)
-    : core_(std::make_shared<Core>(record_bytes, options, origin)) {
+RawChannel::RawChannel(Cargo cargo, const Options& options, Origin origin)
+    : core_(std::make_shared<Core>(cargo, options, origin)) {
   try {
     core_->start_threads();
   } catch (...) {
@@ -95,6 +86,7 @@ void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
 }
 
 RawLease RawChannel::receive(Seconds timeout) { return core().receive(timeout); }
+int RawChannel::fd() { return core().fd(); }
 void RawChannel::drain(const Streams& streams) { core().drain(streams); }
 void RawChannel::close(const Streams& streams) { core().close(streams); }
 
@@ -103,7 +95,7 @@ std::optional<Stats> RawChannel::finish_for(Seconds timeout, const Streams& stre
 }
 
 void RawChannel::request_stop() noexcept {
-  if (const Core* core = core_if_usable()) core->state.tell_producers(stop_bit);
+  if (Core* core = core_if_usable()) core->state.request_stop();
 }
 
 void RawChannel::cancel() noexcept {

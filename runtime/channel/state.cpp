@@ -24,18 +24,18 @@ double fill_of(const Ring& ring, const Progress& progress) {
 
 }  // namespace
 
-State::State(std::size_t record_bytes, const Options& given, Origin start)
-    : State(Pool::of(validated(record_bytes, given)), record_bytes, given, start) {}
+State::State(Cargo cargo, const Options& given, Origin start)
+    : State(Pool::of(validated(cargo.unit_bytes, given)), cargo, given, start) {}
 
-State::State(Pool& pool, std::size_t record_bytes, const Options& given, Origin start)
+State::State(Pool& from, Cargo cargo, const Options& given, Origin start)
     : options(given),
       origin(start),
+      pool(from),
       device(pool.device()),
-      storage(pool.lend(Shape(record_bytes, given))),
-      progress(given.partitions) {
+      storage(pool.lend<Storage>(Shape(cargo, given))),
+      progress(partitions()) {
   for (Progress& partition : progress) partition.read = partition.released = origin.cursor;
-  // A short stall_timeout is no reason to fail on a busy GPU.
-  storage->initialize(origin.cursor, std::max(options.stall_timeout, Options{}.stall_timeout));
+  storage->initialize(origin.cursor, options.stall_timeout);
 }
 
 State::~State() { settle_storage(); }
@@ -48,7 +48,13 @@ void State::tell_producers(u64 requests) const noexcept {
   fetch_or<Scope::system, Order::release>(storage->host_ring().host->requests, requests);
 }
 
+void State::request_stop() noexcept {
+  stop_requested = true;
+  tell_producers(stop_bit);
+}
+
 void State::cancel() noexcept {
+  stop_requested = true;
   cancelled = true;
   for (Progress& partition : progress) partition.interrupt.set(true);
   tell_producers(request_bits);
@@ -58,6 +64,7 @@ void State::cancel() noexcept {
 void State::announce() noexcept {
   changes.ring();
   arrivals.ring();
+  if (cancelled || pollers_stopped()) readiness.latch();
 }
 
 void State::end_production() noexcept {
@@ -94,6 +101,17 @@ void State::call_user(const std::function<void()>& code) noexcept {
   --user_calls;
 }
 
+void State::link(std::shared_ptr<FeedLink> feed) {
+  const std::scoped_lock lock(feeds_mutex_);
+  std::erase_if(feeds_, [](const auto& old) { return old->closed() && old->unread() == 0; });
+  feeds_.push_back(std::move(feed));
+}
+
+std::vector<std::shared_ptr<FeedLink>> State::feeds() const {
+  const std::scoped_lock lock(feeds_mutex_);
+  return feeds_;
+}
+
 bool State::pollers_stopped() const { return std::ranges::all_of(progress, &Progress::stopped); }
 
 Stats State::stats() const noexcept {
@@ -108,7 +126,9 @@ Stats State::stats() const noexcept {
     stats.discarded += load<Scope::system>(shared.words->unpublished);
     if (stopped) {
       // The tail stands still from now on, so the commit words keep the count for us.
-      stats.discarded += partition.taken - delivered + count_unread(shared, partition.read).records;
+      const Unread unread = count_unread(shared, partition.read);
+      stats.discarded += partition.taken - delivered;
+      stats.discarded += storage->shape().messages ? unread.claims : unread.records;
     } else {
       stats.fill = std::max(stats.fill, fill_of(shared, partition));
     }

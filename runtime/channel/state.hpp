@@ -7,7 +7,10 @@
 #include <mutex>
 #include <vector>
 
+#include "channel/feed_link.hpp"
 #include "memory/pool.hpp"
+#include "memory/storage.hpp"
+#include "system/readiness.hpp"
 #include "system/waiting.hpp"
 
 namespace hoststream::detail {
@@ -37,7 +40,7 @@ inline void add_to(std::atomic<u64>& counter, u64 amount) {
 
 class State {
  public:
-  State(std::size_t record_bytes, const Options& given, Origin start);
+  State(Cargo cargo, const Options& given, Origin start);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
@@ -52,7 +55,7 @@ class State {
   }
 
   /// These three are safe in a signal handler.
-  void tell_producers(u64 requests) const noexcept;
+  void request_stop() noexcept;
   void cancel() noexcept;
   void announce() noexcept;
 
@@ -68,6 +71,10 @@ class State {
   /// channel fails and is cancelled.
   void call_user(const std::function<void()>& code) noexcept;
 
+  /// It also forgets the feeds that have been closed and read.
+  void link(std::shared_ptr<FeedLink> feed);
+  [[nodiscard]] std::vector<std::shared_ptr<FeedLink>> feeds() const;
+
   [[nodiscard]] bool pollers_stopped() const;
   [[nodiscard]] Stats stats() const noexcept;
   /// Passes the pollers' final cursors to the storage, for its audit.
@@ -75,10 +82,12 @@ class State {
 
   const Options options;
   const Origin origin;
+  Pool& pool;
   Device& device;
-  const Pool::Loan storage;
+  const Pool::Loan<Storage> storage;
   std::vector<Progress> progress;
 
+  std::atomic<bool> stop_requested{false};  ///< Or a cancel; the channel's end does not set it.
   std::atomic<bool> cancelled{false};
   std::atomic<bool> producers_done{false};
   std::atomic<bool> ended{false};      ///< The pollers have stopped, and every `on_end` has run.
@@ -87,13 +96,20 @@ class State {
   std::atomic<int> draining{0};    ///< While positive, batch mode does not linger.
   std::atomic<int> user_calls{0};  ///< Running under `call_user`.
   std::atomic<bool> in_on_end{false};
+  /// The last thread to wait for the kernel without a timeout, while it does.
+  std::atomic<std::thread::id> waiting_thread{};
 
   Doorbell changes;   ///< Rung when a flag above changes, or a poller stops.
   Doorbell arrivals;  ///< The same, and when there are records to receive.
+  Readiness readiness;
 
  private:
-  State(Pool& pool, std::size_t record_bytes, const Options& given, Origin start);
+  State(Pool& from, Cargo cargo, const Options& given, Origin start);
 
+  void tell_producers(u64 requests) const noexcept;
+
+  mutable std::mutex feeds_mutex_;
+  std::vector<std::shared_ptr<FeedLink>> feeds_;
   mutable std::mutex failure_mutex_;
   std::exception_ptr failure_;
 };

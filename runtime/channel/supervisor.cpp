@@ -12,6 +12,12 @@ namespace {
 constexpr Seconds while_open = std::chrono::milliseconds(20);
 constexpr Seconds once_closed = std::chrono::milliseconds(1);
 
+std::string kind_text(Kind kind) {
+  if (kind == 0) return "a channel of messages";
+  return ((kind & feed_kind) != 0 ? "a feed" : "a channel") + std::string(" with records of ") +
+         std::to_string(kind & ~feed_kind) + " bytes";
+}
+
 }  // namespace
 
 Supervisor::Markers Supervisor::mark(const Streams& streams) {
@@ -67,7 +73,7 @@ void Supervisor::look() {
     state_.fault(std::current_exception());
   }
   hear_complaint();
-  if (closed && reached(last_work_)) state_.end_production();
+  if (closed && reached(last_work_)) end_production();
 }
 
 void Supervisor::run() {
@@ -80,14 +86,33 @@ void Supervisor::run() {
   }
 }
 
+void Supervisor::end_production() {
+  u64 unread = 0;
+  for (const auto& feed : state_.feeds()) unread += feed->unread();
+  if (unread != 0 && !state_.stop_requested) {
+    state_.fail(std::make_exception_ptr(Error(message(
+        "the readers of a feed have ended, and left ", unread, " records unread. Read every ",
+        "partition to its end, and name every stream that reads; to leave early, request a "
+        "stop."))));
+  }
+  state_.end_production();
+}
+
 void Supervisor::hear_complaint() {
-  const u64 complaint = load<Scope::system>(state_.storage->host_ring().host->complaint);
-  if (complaint == 0) return;
-  state_.fail(std::make_exception_ptr(std::logic_error(message(
-      "a writer for records of ", static_cast<u32>(complaint), " bytes (layout version ",
-      complaint >> 32, ") was made from the handle of a channel with records of ",
-      state_.storage->shape().record_bytes, " bytes (layout version ", layout_version, ")"))));
-  if (!state_.cancelled) state_.cancel();
+  const ChannelWords& words = *state_.storage->host_ring().host;
+  if (const Complaint complaint{load<Scope::system>(words.complaint)}; complaint.bits != 0) {
+    state_.fail(std::make_exception_ptr(std::logic_error(
+        message("the handle of ", kind_text(complaint.found()), " (layout version ", layout_version,
+                ") was taken for that of ", kind_text(complaint.wanted()), " (layout version ",
+                complaint.version(), ")"))));
+    if (!state_.cancelled) state_.cancel();
+  }
+  if (const u64 size = load<Scope::system>(words.too_long); size != 0) {
+    state_.fail(std::make_exception_ptr(std::length_error(message(
+        "a message of ", size, " bytes was dropped; this channel takes ",
+        longest_message(state_.storage->shape().capacity), " at most. Split it; a ring of 128 KiB ",
+        "or more takes ", Message::max_size, "."))));
+  }
 }
 
 }  // namespace hoststream::detail

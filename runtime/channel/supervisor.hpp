@@ -30,6 +30,7 @@ class Supervisor {
 
  private:
   void hear_complaint();
+  void end_production();
 
   State& state_;
   std::mutex close_mutex_;  // Held across calls that may block, so the thread never takes it.

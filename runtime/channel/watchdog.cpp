@@ -1,7 +1,9 @@
 #include "channel/watchdog.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
+#include <map>
 #include <optional>
 
 #include "ring/commits.hpp"
@@ -10,58 +12,67 @@
 namespace hoststream::detail {
 namespace {
 
+/// What pending work waits for, if there is any, and counters that move when it does.
+struct Sample {
+  std::optional<StallCause> cause;
+  std::array<u64, 3> progress{};
+  friend bool operator==(const Sample&, const Sample&) = default;
+};
+
 /// Watches one partition for pending work that does not move.
-class Watch {
- public:
-  /// Looks again, `passed` after the last time.
-  void update(State& state, u32 partition, Seconds passed) {
-    Progress& progress = state.progress[partition];
-    const Ring ring = state.ring(partition);
-    const u64 dropped = load<Scope::system>(ring.words->dropped);
-    if (progress.released != last_.released || progress.released == progress.read) {
-      dropped_before_ = dropped;
-    }
-    const Sample now{pending_on(state, progress, ring, dropped != dropped_before_), progress.beats,
-                     progress.delivered, progress.released};
-    const bool stuck = now.cause && now == last_;
-    last_ = now;
+struct Watch {
+  /// Takes a new sample, `passed` after the last. Returns true if nothing has moved.
+  bool note(const Sample& now, Seconds passed) {
+    const bool stuck = now.cause && now == last;
+    last = now;
     stuck_for = stuck ? stuck_for + passed : Seconds(0);
     reported = reported && stuck;
-    // A slow per-record callback is no stall: make its loop come up and show its progress.
-    if (stuck && now.cause == StallCause::callback) progress.interrupt.set(true);
+    return stuck;
   }
-  [[nodiscard]] std::optional<StallCause> cause() const { return last_.cause; }
 
+  Sample last;
   Seconds stuck_for{0};
   bool reported = false;
-
- private:
-  struct Sample {
-    std::optional<StallCause> cause;
-    u64 beats = 0;
-    u64 delivered = 0;
-    Cursor released = 0;
-    friend bool operator==(const Sample&, const Sample&) = default;
-  };
-
-  static std::optional<StallCause> pending_on(const State& state, const Progress& progress,
-                                              const Ring& ring, bool dropping) {
-    const Activity activity = progress.activity;
-    if (activity == Activity::in_callback || state.in_on_end) return StallCause::callback;
-    if (activity == Activity::stopped || activity == Activity::awaiting_turn) return std::nullopt;
-    if (progress.has_undelivered()) return StallCause::no_consumer;
-    if (progress.copying) return StallCause::copy;
-
-    const bool blocked = producer_blocked(ring);
-    const bool leased = progress.released != progress.read;
-    if (leased && (blocked || dropping || progress.held_up)) return StallCause::lease;
-    if (blocked && !state.cancelled) return StallCause::producer;
-    return std::nullopt;
-  }
-
-  Sample last_;
-  u64 dropped_before_ = 0;  // When the tail last moved, or nothing was leased.
 };
+
+std::optional<StallCause> pending_on(const State& state, const Progress& progress, const Ring& ring,
+                                     bool dropping) {
+  const Activity activity = progress.activity;
+  if (activity == Activity::in_callback || state.in_on_end) return StallCause::callback;
+  if (activity == Activity::stopped || activity == Activity::awaiting_turn) return std::nullopt;
+  if (progress.has_undelivered()) return StallCause::no_consumer;
+  if (progress.copying) return StallCause::copy;
+
+  const bool blocked = producer_blocked(ring);
+  const bool leased = progress.released != progress.read;
+  if (leased && (blocked || dropping || progress.held_up)) return StallCause::lease;
+  if (blocked && !state.cancelled) return StallCause::producer;
+  return std::nullopt;
+}
+
+/// True if every reader has long waited for a record, and the only thread that has written any
+/// waits for the kernel.
+bool waits_for_itself(const State& state, const FeedLink& feed) {
+  const std::thread::id writer = feed.first_writer;
+  if (writer == std::thread::id() || writer != state.waiting_thread || feed.several_writers) {
+    return false;
+  }
+  return std::ranges::all_of(feed.words, [](const FeedWords& words) {
+    const Head head = head_of(words);
+    return !head.closed() && load<Scope::system>(words.parked) == head.written() + 1;
+  });
+}
+
+Sample sample_feed(const State& state, const FeedLink& feed, u32 partition) {
+  const u64 taken = taken_of(feed.words[partition]);
+  const u64 written = head_of(feed.words[partition]).written();
+  if (written != taken && feed.reading_due) return {StallCause::reader, {taken}};
+  if (feed.queued[partition] > 0) return {StallCause::reservation, {written}};
+  if (partition == 0 && waits_for_itself(state, feed)) {
+    return {StallCause::open_feed, {feed.stats().written}};
+  }
+  return {};
+}
 
 const char* explanation(StallCause cause) {
   switch (cause) {
@@ -82,6 +93,15 @@ const char* explanation(StallCause cause) {
              "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, "
              "or by a profiler that serializes kernels. "
              "Zero-copy mode has none of these limits.";
+    case StallCause::reader:
+      return "records are waiting, but no kernel reads them. Launch it before you write more than "
+             "the feed holds, and give every partition a block that is resident. If it may exit, "
+             "call watch(stream) after the launch, and writes will throw.";
+    case StallCause::reservation:
+      return "a writer waits for its turn, but a reservation has not been committed or destroyed.";
+    case StallCause::open_feed:
+      return "the kernel waits for records, but the only thread that has written any waits for the "
+             "kernel. Close the feed first, and flush a BufferedWriter before each read.";
     case StallCause::producer:
       break;
   }
@@ -90,24 +110,82 @@ const char* explanation(StallCause cause) {
          "application.";
 }
 
-void report(State& state, StallCause cause, u32 partition, Seconds duration) {
-  const Stall stall{cause, static_cast<int>(partition), duration,
-                    message("partition ", partition, " has made no progress for ",
-                            time_text(duration), ": ", explanation(cause)),
-                    [&state] { state.cancel(); }};
-  if (state.options.on_stall) {
-    state.call_user([&] { state.options.on_stall(stall); });
-  } else {
-    std::fputs((stall.message + "\n").c_str(), stderr);
+class Watchdog {
+ public:
+  explicit Watchdog(State& state)
+      : state_(state), watches_(state.partitions()), dropped_before_(state.partitions()) {}
+
+  void look(Seconds passed) {
+    bool channel_busy = false;
+    for (u32 p = 0; p < watches_.size(); ++p) {
+      const Sample now = sample_channel(p);
+      // A slow per-record callback is no stall: make its loop come up and show its progress.
+      if (watches_[p].note(now, passed) && now.cause == StallCause::callback) {
+        state_.progress[p].interrupt.set(true);
+      }
+      report_if_due(watches_, p, "partition ");
+      channel_busy |= now.cause && producer_blocked(state_.ring(p));
+    }
+
+    // A kernel that waits for room in the channel cannot read, and that has its own report.
+    const bool excused = channel_busy || state_.stop_requested || state_.producers_done;
+    std::map<std::shared_ptr<FeedLink>, std::vector<Watch>> linked;
+    for (const auto& feed : state_.feeds()) {
+      std::vector<Watch>& watches = linked[feed] = std::move(feeds_[feed]);
+      watches.resize(feed->words.size());
+      for (u32 p = 0; p < watches.size(); ++p) {
+        watches[p].note(excused ? Sample{} : sample_feed(state_, *feed, p), passed);
+        report_if_due(watches, p, "feed partition ");
+      }
+    }
+    feeds_ = std::move(linked);
   }
-}
+
+ private:
+  Sample sample_channel(u32 partition) {
+    const Progress& progress = state_.progress[partition];
+    const Ring ring = state_.ring(partition);
+    const u64 dropped = load<Scope::system>(ring.words->dropped);
+    const Cursor released = progress.released;
+    if (released != watches_[partition].last.progress[0] || released == progress.read) {
+      dropped_before_[partition] = dropped;
+    }
+    return {pending_on(state_, progress, ring, dropped != dropped_before_[partition]),
+            {released, progress.beats, progress.delivered}};
+  }
+
+  void report_if_due(std::vector<Watch>& watches, u32 partition, const char* name) {
+    Watch& watch = watches[partition];
+    const auto cause = watch.last.cause;
+    if (!cause || watch.reported || watch.stuck_for < state_.options.stall_timeout) return;
+    const bool known = std::ranges::any_of(
+        watches, [&](const Watch& other) { return other.reported && other.last.cause == cause; });
+    watch.reported = true;
+    if (known) return;
+
+    const Stall stall{*cause, static_cast<int>(partition), watch.stuck_for,
+                      message(name, partition, " has made no progress for ",
+                              time_text(watch.stuck_for), ": ", explanation(*cause)),
+                      [this] { state_.cancel(); }};
+    if (state_.options.on_stall) {
+      state_.call_user([&] { state_.options.on_stall(stall); });
+    } else {
+      std::fputs((stall.message + "\n").c_str(), stderr);
+    }
+  }
+
+  State& state_;
+  std::vector<Watch> watches_;
+  std::vector<u64> dropped_before_;  // When the tail last moved, or nothing was leased.
+  std::map<std::shared_ptr<FeedLink>, std::vector<Watch>> feeds_;
+};
 
 }  // namespace
 
 void watch_for_stalls(State& state) {
-  const Seconds timeout = state.options.stall_timeout;
-  const Seconds tick = std::min<Seconds>(timeout / 8, std::chrono::milliseconds(50));
-  std::vector<Watch> watches(state.partitions());
+  const Seconds tick =
+      std::min<Seconds>(state.options.stall_timeout / 8, std::chrono::milliseconds(50));
+  Watchdog watchdog(state);
   Stopwatch since_last;
   while (true) {
     const std::uint32_t seen = state.changes.rings();
@@ -115,16 +193,7 @@ void watch_for_stalls(State& state) {
     // Time for which the whole process was suspended does not count.
     const Seconds passed = std::min(since_last.elapsed(), 2 * tick);
     since_last.restart();
-    for (u32 p = 0; p < watches.size(); ++p) {
-      Watch& watch = watches[p];
-      watch.update(state, p, passed);
-      const auto cause = watch.cause();
-      if (!cause || watch.stuck_for < timeout) continue;
-      const bool known = std::ranges::any_of(
-          watches, [&](const Watch& other) { return other.reported && other.cause() == cause; });
-      if (!known) report(state, *cause, p, watch.stuck_for);
-      watch.reported = true;
-    }
+    watchdog.look(passed);
     state.changes.sleep(seen, tick);
   }
 }

@@ -69,10 +69,13 @@ bool Fetcher::due() const {
 
 void Fetcher::issue() {
   progress_.copying.store(true, std::memory_order_relaxed);  // The call itself may block.
-  const std::size_t size = state_.storage->shape().record_bytes;
+  const Shape& shape = state_.storage->shape();
+  const std::size_t size = shape.record_bytes;
   for (u32 at = position(issued_); at != position(gathered_);) {
     const u32 offset = ring_.offset(at);
-    const u32 count = std::min(position(gathered_) - at, ring_.capacity - offset);
+    const u32 left = position(gathered_) - at;
+    // Only a batch's last claim can cross the ring's end, and a message does not wrap there.
+    const u32 count = shape.messages ? left : std::min(left, ring_.capacity - offset);
     queue_.copy(ring_.data + offset * size, source_ + offset * size, count * size);
     at += count;
   }

@@ -1,5 +1,7 @@
 #include "delivery/leases.hpp"
 
+#include <algorithm>
+
 namespace hoststream::detail {
 
 Leases::Leases(State& state) : state_(state), lanes_(state.partitions()) {
@@ -17,6 +19,7 @@ std::optional<Leases::Offer> Leases::try_receive() {
     next_lane_ = (next_lane_ + 1) % lanes_.size();
     if (Offer offer{}; lanes_[partition].offers.pop(offer)) {
       add_to(state_.progress[partition].delivered, offer.records.count);
+      show_readiness();
       return offer;
     }
   }
@@ -26,6 +29,20 @@ std::optional<Leases::Offer> Leases::try_receive() {
 void Leases::give_back(int partition, u32 number) noexcept {
   const std::scoped_lock lock(return_mutex_);
   lanes_[partition].returns.push(number);  // It has room for every outstanding lease.
+}
+
+int Leases::fd() {
+  const std::scoped_lock lock(receive_mutex_);
+  const int fd = state_.readiness.open();
+  state_.arrivals.ring();  // Either we see an offer made before a poller's ring, or it sees the fd.
+  show_readiness();
+  return fd;
+}
+
+void Leases::show_readiness() {
+  if (!state_.readiness.is_open()) return;
+  state_.readiness.set(
+      std::ranges::any_of(lanes_, [](Lane& lane) { return lane.offers.read_available() != 0; }));
 }
 
 Leases::Receivers Leases::receivers() {
@@ -47,6 +64,10 @@ void Leases::take(const RawRecords& records, Cursor reached) {
   if (records.count == 0) return;
   lane.offers.push({records, number});
   state_.arrivals.ring();
+  if (state_.readiness.is_open()) {
+    const std::scoped_lock lock(receive_mutex_);
+    show_readiness();
+  }
 }
 
 Cursor Leases::released(u32 partition) {

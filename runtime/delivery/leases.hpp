@@ -12,8 +12,8 @@
 
 namespace hoststream::detail {
 
-/// Carries records from the pollers to `receive`, and releases back. Pollers never take a lock for
-/// that: receivers take one among themselves, so each queue has one reader and one writer.
+/// Carries records from the pollers to `receive`, and releases back. Receivers take a lock among
+/// themselves, so each queue has one reader and one writer. Pollers take it only to serve `fd`.
 class Leases final : public Consumer {
  public:
   /// A partition's leases since the oldest one still held.
@@ -29,6 +29,8 @@ class Leases final : public Consumer {
   /// Nothing if no records wait, or after a cancel.
   std::optional<Offer> try_receive();
   void give_back(int partition, u32 number) noexcept;
+
+  int fd();
 
   enum class Receivers : std::uint8_t { nobody, only_this_thread, others };
   /// Who has called `try_receive` so far.
@@ -58,6 +60,8 @@ class Leases final : public Consumer {
 
     Entry& entry(u32 number) { return entries[number % max_outstanding]; }
   };
+
+  void show_readiness();
 
   State& state_;
   std::vector<Lane> lanes_;

@@ -25,6 +25,7 @@ Poller::Poller(State& state, u32 partition, Consumer& consumer)
       ring_(state.ring(partition)),
       record_bytes_(state.storage->shape().record_bytes),
       run_records_(run_records(state.storage->shape())),
+      messages_(state.storage->shape().messages),
       read_(state.origin.cursor),
       tail_(read_),
       sequence_(state.origin.sequence) {
@@ -67,7 +68,9 @@ bool Poller::deliver() {
   progress_.held_up.store(!ready && committed(ring_, ticket(read_)), std::memory_order_relaxed);
   if (!ready) return false;
   const Cursor from = read_;
-  const Run run = read_run(ring_, from, run_records_,
+  const u32 to_end = ring_.capacity - ring_.offset(position(from));
+  // The message that reaches the ring's end runs on past it, and the next one does not follow it.
+  const Run run = read_run(ring_, from, messages_ ? std::min(run_records_, to_end) : run_records_,
                            fetcher_ ? std::optional(fetcher_->arrived()) : std::nullopt);
   if (run.end == from) {
     // A fetcher stops short of such a word, so our run has not looked at it.
@@ -77,15 +80,15 @@ bool Poller::deliver() {
                 "one. Run ncu with --replay-mode application."));
   }
   read_ = run.end;
-  add_to(progress_.taken, run.count);
+  const u32 count = messages_ ? run.claims : run.count;
+  add_to(progress_.taken, count);
   progress_.read.store(read_, std::memory_order_release);
 
-  const u32 before_end = std::min(run.count, ring_.capacity - ring_.offset(position(from)));
-  if (before_end < run.count) {
-    hand_over(position(from), before_end, from);
-    hand_over(0, run.count - before_end, run.end);
+  if (!messages_ && to_end < count) {
+    hand_over(position(from), to_end, from);
+    hand_over(0, count - to_end, run.end);
   } else {
-    hand_over(position(from), run.count, run.end);
+    hand_over(position(from), count, run.end);
   }
   return true;
 }

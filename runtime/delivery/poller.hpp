@@ -30,6 +30,7 @@ class Poller {
   Ring ring_;
   u32 record_bytes_;
   u32 run_records_;
+  bool messages_;
   std::optional<Fetcher> fetcher_;
   bool fetch_failed_ = false;
   bool passed_hole_ = false;

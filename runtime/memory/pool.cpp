@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <hoststream/channel.hpp>
+#include <hoststream/detail/feed_layout.hpp>
 #include <map>
 
 #include "system/process.hpp"
@@ -11,6 +12,7 @@ namespace hoststream::detail {
 namespace {
 
 constexpr std::size_t slab_bytes = std::size_t{256} << 10;
+static_assert(sizeof(FeedWords) * max_feed_partitions <= slab_bytes);
 /// An audit takes some 20 us. If its copies are held up, a new ring is the better way.
 constexpr Seconds audit_patience = std::chrono::milliseconds(5);
 constexpr int cpu_key = -1;
@@ -34,17 +36,6 @@ Registry& registry() {
   return latest.compare_exchange_strong(found, fresh.get()) ? *fresh.release() : *found;
 }
 
-/// A claim's add and its read of `signals` are issued together but are not ordered, since that
-/// would cost every push a trip to L2. To slip past two audits, the add would have to trail the
-/// read by the whole of one, while every other claim had settled.
-bool at_rest(Storage& storage) {
-  for (int audits = 0; audits < 2; ++audits) {
-    const Audit audit = storage.seal(audit_patience);
-    if (audit != Audit::quiet && audit != Audit::clean) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 Pool& Pool::of(const Options& options) {
@@ -65,31 +56,29 @@ bool Pool::outlived_device() {
   return !slabs_.empty() && !device_->still_pinned(slabs_.front().words.host());
 }
 
-Pool::Loan Pool::lend(const Shape& shape) {
-  const Cells cells = new_cells(shape);
-  std::unique_ptr<RingMemory> memory = reclaim(shape);
-  if (!memory) memory = std::make_unique<RingMemory>(*device_, shape);
-  while (memory->queues.size() < (shape.batch ? shape.partitions : 1)) {
-    memory->add_queue(*device_);
-  }
-  return {new Storage(shape, device_->is_gpu(), cells, std::move(memory)), Retire{this}};
+Lot Pool::allot(const Footprint& needed) {
+  const Cells cells = new_cells(needed);
+  std::unique_ptr<RingMemory> memory = reclaim(needed);
+  if (!memory) memory = std::make_unique<RingMemory>(*device_, needed);
+  while (memory->queues.size() < needed.queues) memory->add_queue(*device_);
+  return {cells, std::move(memory), device_->is_gpu()};
 }
 
-Cells Pool::new_cells(const Shape& shape) {
+Cells Pool::new_cells(const Footprint& needed) {
   const std::scoped_lock lock(slabs_mutex_);
-  // The device's cells are the larger, so they run out first.
-  if (slabs_.empty() || slabs_.back().cells_used + shape.cell_bytes() > slab_bytes) {
+  if (slabs_.empty() || slabs_.back().cells_used + needed.cell_bytes > slab_bytes ||
+      slabs_.back().words_used + needed.word_bytes > slab_bytes) {
     slabs_.emplace_back(*device_, slab_bytes);
   }
   Slab& slab = slabs_.back();
   const Cells cells{slab.words.host() + slab.words_used, slab.words.mapped() + slab.words_used,
                     slab.cells.data() + slab.cells_used};
-  slab.words_used += shape.word_bytes();
-  slab.cells_used += shape.cell_bytes();
+  slab.words_used += needed.word_bytes;
+  slab.cells_used += needed.cell_bytes;
   return cells;
 }
 
-std::unique_ptr<RingMemory> Pool::reclaim(const Shape& shape) {
+std::unique_ptr<RingMemory> Pool::reclaim(const Footprint& needed) {
   Retired tried;
   std::unique_ptr<RingMemory> memory;
   try {
@@ -97,11 +86,11 @@ std::unique_ptr<RingMemory> Pool::reclaim(const Shape& shape) {
       {
         const std::scoped_lock lock(retired_mutex_);
         const auto found = std::ranges::find_if(
-            retired_, [&](const auto& storage) { return storage->memory().suits(shape); });
+            retired_, [&](const auto& tenant) { return tenant->memory().suits(needed); });
         if (found == retired_.end()) break;
         tried.splice(tried.end(), retired_, found);
       }
-      if (at_rest(*tried.back())) {
+      if (tried.back()->at_rest(audit_patience)) {
         memory = tried.back()->give_up_memory();
         tried.pop_back();
       }
@@ -124,10 +113,10 @@ std::size_t Pool::trim() {
   std::size_t bytes = 0;
   try {
     for (auto next = kept.begin(); next != kept.end();) {
-      const auto storage = next++;
-      if (!at_rest(**storage)) continue;
-      bytes += (*storage)->memory().pinned_bytes + (*storage)->memory().device_bytes;
-      freed.splice(freed.end(), kept, storage);
+      const auto tenant = next++;
+      if (!(*tenant)->at_rest(audit_patience)) continue;
+      bytes += (*tenant)->memory().pinned_bytes + (*tenant)->memory().device_bytes;
+      freed.splice(freed.end(), kept, tenant);
     }
   } catch (...) {
     put_back(kept);
@@ -137,15 +126,15 @@ std::size_t Pool::trim() {
   return bytes;
 }
 
-void Pool::put_back(Retired& storages) noexcept {
+void Pool::put_back(Retired& tenants) noexcept {
   const std::scoped_lock lock(retired_mutex_);
-  retired_.splice(retired_.end(), storages);
+  retired_.splice(retired_.end(), tenants);
 }
 
-void Pool::Retire::operator()(Storage* storage) const noexcept {
+void Pool::Retire::operator()(Tenant* tenant) const noexcept {
   Retired one;
   try {
-    one.emplace_back(storage);
+    one.emplace_back(tenant);
   } catch (const std::bad_alloc&) {
     return;  // Leaking is safe; freeing could wait for ever, or pull the ring from under a kernel.
   }

@@ -6,11 +6,12 @@
 #include <mutex>
 #include <vector>
 
-#include "memory/storage.hpp"
+#include "memory/tenant.hpp"
 
 namespace hoststream::detail {
 
-/// One device, and all the memory that channels on it have used. Pools are never destroyed.
+/// One device, and all the memory that channels and feeds on it have used. Pools are never
+/// destroyed.
 class Pool {
  public:
   /// The pool of the device that `options` ask for.
@@ -20,19 +21,23 @@ class Pool {
 
   struct Retire {
     Pool* pool;
-    void operator()(Storage* storage) const noexcept;
+    void operator()(Tenant* tenant) const noexcept;
   };
   /// Letting go of it makes no CUDA call and never blocks.
-  using Loan = std::unique_ptr<Storage, Retire>;
+  template <class T>
+  using Loan = std::unique_ptr<T, Retire>;
 
   [[nodiscard]] Device& device() const { return *device_; }
-  Loan lend(const Shape& shape);
+  template <class T, class AnyShape>
+  Loan<T> lend(const AnyShape& shape) {
+    return {new T(shape, allot(shape.footprint())), Retire{this}};
+  }
   std::size_t trim();
   /// True if the application has reset the device since this pool was made.
   bool outlived_device();
 
  private:
-  using Retired = std::list<std::unique_ptr<Storage>>;
+  using Retired = std::list<std::unique_ptr<Tenant>>;
 
   struct Slab {
     Slab(Device& device, std::size_t bytes) : words(device, bytes), cells(device, bytes) {}
@@ -42,9 +47,10 @@ class Pool {
     std::size_t cells_used = 0;
   };
 
-  Cells new_cells(const Shape& shape);
-  std::unique_ptr<RingMemory> reclaim(const Shape& shape);
-  void put_back(Retired& storages) noexcept;
+  Lot allot(const Footprint& needed);
+  Cells new_cells(const Footprint& needed);
+  std::unique_ptr<RingMemory> reclaim(const Footprint& needed);
+  void put_back(Retired& tenants) noexcept;
 
   std::unique_ptr<Device> device_;
   std::mutex slabs_mutex_;

@@ -3,26 +3,30 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/raw_channel.hpp>
 #include <hoststream/options.hpp>
 
-#include "memory/blocks.hpp"
+#include "memory/tenant.hpp"
 
 namespace hoststream::detail {
 
 /// The sizes that follow from valid options. A channel's pinned block holds its data rings, then
 /// its commit words, then scratch for two images of its device cells.
 struct Shape {
-  Shape(std::size_t bytes_in_record, const Options& options)
-      : record_bytes(bytes_in_record),
-        capacity(std::bit_floor(options.capacity_bytes / bytes_in_record)),
+  Shape(Cargo cargo, const Options& options)
+      : record_bytes(cargo.unit_bytes),
+        capacity(std::bit_floor(options.capacity_bytes / cargo.unit_bytes)),
         slots(std::clamp(capacity, min_slots, max_slots)),
-        partitions(options.partitions),
+        partitions(cargo.sort == Cargo::nothing ? 0 : options.partitions),
         batch(options.mode == Mode::batch),
-        drops(options.overflow == Overflow::drop) {}
+        drops(options.overflow == Overflow::drop),
+        messages(cargo.sort == Cargo::messages) {}
+
+  [[nodiscard]] Kind kind() const { return messages ? 0 : record_bytes; }
 
   [[nodiscard]] std::size_t data_stride() const {
-    return round_up(std::size_t{capacity} * record_bytes, max_record_bytes);
+    const std::size_t overhang = messages ? longest_message(capacity) : 0;
+    return round_up(std::size_t{capacity} * record_bytes + overhang, max_record_bytes);
   }
   [[nodiscard]] std::size_t data_bytes() const { return data_stride() * partitions; }
   [[nodiscard]] std::size_t scratch_offset() const {
@@ -31,11 +35,13 @@ struct Shape {
   [[nodiscard]] std::size_t cell_bytes() const {
     return sizeof(ChannelCell) + sizeof(PartitionCell) * partitions;
   }
-  [[nodiscard]] std::size_t word_bytes() const {
-    return sizeof(ChannelWords) + sizeof(PartitionWords) * partitions;
+  [[nodiscard]] Footprint footprint() const {
+    return {.pinned_bytes = scratch_offset() + 2 * cell_bytes(),
+            .device_bytes = batch ? data_bytes() : 0,
+            .word_bytes = sizeof(ChannelWords) + sizeof(PartitionWords) * partitions,
+            .cell_bytes = cell_bytes(),
+            .queues = batch ? partitions : 1};
   }
-  [[nodiscard]] std::size_t pinned_bytes() const { return scratch_offset() + 2 * cell_bytes(); }
-  [[nodiscard]] std::size_t device_bytes() const { return batch ? data_bytes() : 0; }
 
   /// Each read of host memory by a kernel holds the copy engine up, so that eight blocked producers
   /// can cost two thirds of the link. In batch mode they therefore read about four times a lap.
@@ -50,6 +56,7 @@ struct Shape {
   u32 partitions;
   bool batch;
   bool drops;
+  bool messages;  ///< Then a record of the ring is a MessageUnit, and a claim is a message.
 };
 
 }  // namespace hoststream::detail

@@ -1,12 +1,9 @@
 #include "memory/storage.hpp"
 
 #include <cstring>
-#include <hoststream/error.hpp>
 
 #include "ring/commits.hpp"
 #include "system/process.hpp"
-#include "system/text.hpp"
-#include "system/waiting.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -14,15 +11,15 @@ namespace {
 // Device code and other languages rely on these; changing one raises layout_version.
 static_assert(sizeof(ChannelCell) == 256 && sizeof(PartitionCell) == 384);
 static_assert(sizeof(ChannelWords) == 128 && sizeof(PartitionWords) == 128);
-static_assert(offsetof(Descriptor, complaint) == 8 && sizeof(Ring) == 72);
+static_assert(offsetof(Descriptor<Ring>, complaint) == 8 && sizeof(Ring) == 72);
 static_assert(u64{max_slots} * (max_claim + line_bytes) < u64{1} << 32);
 
 PartitionCell* cells_after(ChannelCell* channel) {
   return reinterpret_cast<PartitionCell*>(channel + 1);
 }
 
-Ring lay_out(const Shape& shape, bool for_gpu, Byte* cells, Byte* words, Byte* pinned) {
-  auto* channel = reinterpret_cast<ChannelCell*>(cells);
+Ring lay_out(const Shape& shape, const Lot& lot, Byte* words, Byte* pinned) {
+  auto* channel = reinterpret_cast<ChannelCell*>(lot.cells.on_device);
   return {.channel = channel,
           .host = reinterpret_cast<ChannelWords*>(words),
           .cell = cells_after(channel),
@@ -36,39 +33,42 @@ Ring lay_out(const Shape& shape, bool for_gpu, Byte* cells, Byte* words, Byte* p
           .fork_depth = fork_depth(),
           .poll_microseconds = shape.poll_microseconds(),
           .drops = shape.drops,
-          .for_gpu = for_gpu};
+          .for_gpu = lot.for_gpu};
 }
 
 }  // namespace
 
-Storage::Storage(const Shape& shape, bool for_gpu, Cells cells, std::unique_ptr<RingMemory> memory)
-    : shape_(shape),
-      memory_(std::move(memory)),
-      host_ring_(lay_out(shape, for_gpu, cells.on_device, cells.host, memory_->pinned.host())),
-      producer_ring_(
-          lay_out(shape, for_gpu, cells.on_device, cells.mapped, memory_->pinned.mapped())),
+Storage::Storage(const Shape& shape, Lot lot)
+    : Tenant(std::move(lot.memory)),
+      shape_(shape),
+      host_ring_(lay_out(shape, lot, lot.cells.host, memory().pinned.host())),
+      producer_ring_(lay_out(shape, lot, lot.cells.mapped, memory().pinned.mapped())),
       read_(shape.partitions) {
-  if (shape.batch) producer_ring_.data = memory_->on_device.data();
+  if (shape.batch) producer_ring_.data = memory().on_device.data();
 }
 
-void Storage::initialize(Cursor origin, Seconds patience) {
+void Storage::initialize(Cursor origin, Seconds stall_timeout) {
   ChannelCell* channel = image(0);
   std::memset(channel, 0, shape_.cell_bytes());
-  channel->descriptor = {layout_version, shape_.record_bytes, &producer_ring_.host->complaint,
+  channel->descriptor = {layout_version, shape_.kind(), &producer_ring_.host->complaint,
                          producer_ring_};
   for (u32 p = 0; p < shape_.partitions; ++p) {
     PartitionCell& cell = cells_after(channel)[p];
     cell.gate = reset_partition(host_ring_.partition(p), origin);
     cell.cursor = cell.credits = cell.known_tail = read_[p] = origin;
   }
-  queue(0).copy_words(producer_ring_.channel, channel, shape_.cell_bytes());
-  mark_copies();
-  if (!await_copies(patience)) {
-    throw Error(message(
-        "cannot set up a channel: a small copy to the GPU has waited for ", time_text(patience),
-        ". It is queued behind work that waits for a running kernel; create channels before "
-        "launching that, or raise CUDA_DEVICE_MAX_CONNECTIONS."));
+  upload_cells(producer_ring_.channel, channel, shape_.cell_bytes(), stall_timeout);
+}
+
+// A claim's add and its read of `signals` are issued together but are not ordered, since that
+// would cost every push a trip to L2. To slip past two audits, the add would have to trail the
+// read by the whole of one, while every other claim had settled.
+bool Storage::at_rest(Seconds patience) {
+  for (int audits = 0; audits < 2; ++audits) {
+    const Audit audit = seal(patience);
+    if (audit != Audit::quiet && audit != Audit::clean) return false;
   }
+  return true;
 }
 
 Audit Storage::seal(Seconds patience) {
@@ -105,26 +105,8 @@ Audit Storage::read_audit() const {
 }
 
 ChannelCell* Storage::image(int which) const {
-  return reinterpret_cast<ChannelCell*>(memory_->pinned.host() + shape_.scratch_offset() +
+  return reinterpret_cast<ChannelCell*>(memory().pinned.host() + shape_.scratch_offset() +
                                         which * shape_.cell_bytes());
-}
-
-void Storage::mark_copies() {
-  marks_.clear();
-  for (const auto& queue : memory_->queues) marks_.push_back(queue->mark());
-}
-
-bool Storage::await_copies(Seconds patience) const {
-  Doorbell never_rung;
-  Waiter waiter(never_rung);
-  const Stopwatch waited;
-  for (u32 i = 0; i < marks_.size(); ++i) {
-    while (!queue(i).reached(marks_[i])) {
-      if (waited.elapsed() >= patience) return false;
-      waiter.pause();
-    }
-  }
-  return true;
 }
 
 }  // namespace hoststream::detail

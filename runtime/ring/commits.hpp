@@ -46,6 +46,7 @@ inline bool producer_blocked(const Ring& ring) {
 struct Run {
   Cursor end;
   u32 count;
+  u32 claims;
   bool misplaced;  ///< The next commit word does not start where the last one ended.
 };
 
@@ -53,7 +54,7 @@ struct Run {
 /// `limit` is reached.
 inline Run read_run(const Ring& ring, Cursor from, u32 enough,
                     std::optional<Cursor> limit = std::nullopt) {
-  Run run{from, 0, false};
+  Run run{from, 0, 0, false};
   // Counting tickets on their own keeps each load's address from waiting for the load before.
   for (u32 next = ticket(from); run.count < enough && run.end != limit; ++next) {
     const auto word = committed(ring, next);
@@ -61,6 +62,7 @@ inline Run read_run(const Ring& ring, Cursor from, u32 enough,
     run.misplaced = word->start() != position(run.end);
     if (run.misplaced) break;
     run.count += word->count();
+    ++run.claims;
     run.end += step(word->length());
     const bool carried = position(run.end) < word->start();
     if (word->padding() != 0 || carried) break;
@@ -89,6 +91,7 @@ inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
 /// All that is committed at or after some cursor, behind holes too.
 struct Unread {
   u64 records = 0;
+  u64 claims = 0;
   Cursor steps = 0;
 };
 
@@ -98,6 +101,7 @@ inline Unread count_unread(const Ring& ring, Cursor from) {
   for (u32 at = ticket(from); !not_after(end, at); ++at) {
     if (const auto word = committed(ring, at)) {
       unread.records += word->count();
+      ++unread.claims;
       unread.steps += step(word->length());
     }
   }

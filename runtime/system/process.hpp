@@ -1,7 +1,9 @@
 // Threads, CPUs and fork.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <thread>
@@ -26,5 +28,13 @@ std::string read_system_line(const std::string& path);
 
 /// How many times `fork` lies between the first process and this one. Safe in a signal handler.
 unsigned fork_depth() noexcept;
+
+/// Lets go of an object without destroying it. A forked child has neither its parent's threads nor
+/// its rings, so it must not tear them down.
+template <class T>
+void forget(std::shared_ptr<T>& shared) noexcept {
+  alignas(std::shared_ptr<T>) std::array<std::byte, sizeof shared> never_destroyed;
+  new (never_destroyed.data()) std::shared_ptr<T>(std::move(shared));
+}
 
 }  // namespace hoststream::detail

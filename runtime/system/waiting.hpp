@@ -18,6 +18,18 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+/// Counts the threads that are in some wait.
+class Counted {
+ public:
+  explicit Counted(std::atomic<int>& count) noexcept : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
 /// Wakes sleeping threads. Unlike a condition variable, it may be rung from a signal handler.
 class Doorbell {
  public:

@@ -1,6 +1,7 @@
 #include <mutex>
 #include <optional>
 
+#include "support/readable.hpp"
 #include "support/samples.cuh"
 
 using hoststream::Lease;
@@ -98,6 +99,58 @@ TEST_CASE("a lease outlives its channel, and never shows another channel's recor
   CHECK(lease.records()[0].parts[1] == 777);
   lease.release();
   CHECK(lease.records().empty());
+}
+
+TEST_CASE("the descriptor is readable exactly while there are records, and at the end") {
+  Rig<> rig({.capacity_bytes = 16 << 10, .partitions = 2}, Grid{2, 1});
+  SUBCASE("opened before the records") { CHECK_FALSE(readable(rig.channel.fd())); }
+  SUBCASE("opened after them") {}
+  for (u32 round = 0; round < 3; ++round) {
+    rig.flood(100, Path::plain, 100 * round);
+    rig.producers.wait();
+    while (rig.ledger.count < u64{200} * (round + 1)) {
+      REQUIRE(becomes_readable(rig.channel.fd()));
+      CHECK(readable(rig.channel.fd()));
+      const auto lease = rig.channel.receive(0s);
+      REQUIRE(static_cast<bool>(lease));
+      for (const Item& item : lease) rig.ledger.see(item);
+    }
+    CHECK_FALSE(readable(rig.channel.fd()));
+  }
+  rig.producers.close(rig.channel);
+  REQUIRE(becomes_readable(rig.channel.fd()));
+  CHECK(rig.channel.receive(0s).ended());
+  CHECK(readable(rig.channel.fd()));
+  rig.finish();
+  rig.ledger.check_complete(300);
+}
+
+TEST_CASE("an event loop misses no record, and is never woken in vain") {
+  Rig<> rig({.capacity_bytes = 4096, .partitions = 3});
+  const u32 each = scaled(20, 3000);
+  rig.flood(each);
+  rig.producers.close(rig.channel);
+  for (Lease<Item> lease; !lease.ended(); lease = rig.channel.receive(0s)) {
+    REQUIRE_FALSE(lease.timed_out());
+    for (const Item& item : lease) rig.ledger.see(item);
+    lease.release();
+    REQUIRE(becomes_readable(rig.channel.fd()));
+  }
+  rig.finish();
+  rig.ledger.check_complete(each);
+}
+
+TEST_CASE("a cancel makes the descriptor readable, and subscribers have none") {
+  Channel<Item> channel(under_test());
+  SUBCASE("opened before") { CHECK_FALSE(readable(channel.fd())); }
+  SUBCASE("opened after") {}
+  channel.cancel();
+  CHECK(readable(channel.fd()));
+  CHECK(channel.receive(0s).ended());
+
+  Channel<Item> subscribed(under_test());
+  subscribed.subscribe([](const Item&) {});
+  CHECK_SAYS(thrown<std::logic_error>([&] { return subscribed.fd(); }), "fd cannot be mixed");
 }
 
 TEST_SUITE_END();

@@ -40,6 +40,7 @@ struct HostBlock {
   explicit HostBlock(u32 threads) : barrier(threads) {}
   std::barrier<> barrier;
   std::atomic<bool> vote{false};
+  u64 broadcast = 0;
   alignas(16) unsigned char shared[shared_bytes]{};
 };
 
@@ -61,8 +62,14 @@ struct Thread {
 #ifdef __CUDA_ARCH__
   __device__ void sync() const { __syncthreads(); }
   __device__ bool any(bool vote) const { return __syncthreads_or(vote) != 0; }
+  __device__ dim3 group_dim() const { return blockDim; }
 #else
   HOSTSTREAM_HOST_DEVICE void sync() const { host->barrier.arrive_and_wait(); }
+  HOSTSTREAM_HOST_DEVICE u64 shfl(u64 value, u32 from) const {
+    if (rank == from) host->broadcast = value;
+    sync();
+    return host->broadcast;
+  }
   HOSTSTREAM_HOST_DEVICE bool any(bool vote) const {
     if (vote) host->vote = true;
     sync();
@@ -215,6 +222,11 @@ class Producers {
   Stats finish(Channel<T>& channel) {
     if (!on_cuda()) wait();
     return channel.finish(streams_);
+  }
+
+  template <class AnyFeed>
+  void watch(AnyFeed& feed) {
+    on_cuda() ? feed.watch(streams_) : enqueue([&feed] { feed.watch(); });
   }
 
   /// One stream on the GPU, and none on the CPU.

@@ -1,8 +1,9 @@
-// Moves records into a ring so that the link sees whole lines.
+// Moves records into and out of a ring so that the link sees whole lines.
 #pragma once
 
 #include <hoststream/detail/layout.hpp>
 #include <hoststream/detail/platform.hpp>
+#include <hoststream/message.hpp>
 
 #ifdef __CUDA_ARCH__
 #define HOSTSTREAM_UNROLL _Pragma("unroll")
@@ -154,6 +155,83 @@ HOSTSTREAM_INLINE void store_from_memory(const Ring& ring, u32 start, const L& l
     start += piece;
     from += bytes;
     count -= piece;
+  }
+}
+
+/// Stores a message as whole units, whatever its own alignment. All of `lanes` must call it.
+template <class L>
+HOSTSTREAM_INLINE void store_message(const Ring& ring, u32 start, const L& lanes, Message message) {
+  using U = MessageUnit;
+  U* to = reinterpret_cast<U*>(slot<U>(ring, start));
+  const u32 size = message.size();
+  const bool aligned = reinterpret_cast<u64>(message.data()) % sizeof(U) == 0;
+  if (lanes.leads()) to[0] = U{{size}};
+  HOSTSTREAM_NO_UNROLL
+  for (u32 at = lanes.rank() * sizeof(U); at < size; at += lanes.size() * sizeof(U)) {
+    const auto* from = reinterpret_cast<const Byte*>(message.data() + at);
+    U unit{};
+    if constexpr (!on_gpu) {
+      memcpy(&unit, from, smaller<u32>(size - at, sizeof unit));
+    } else if (aligned && size - at >= sizeof unit) {
+      unit = *reinterpret_cast<const U*>(from);
+    } else {
+      HOSTSTREAM_UNROLL
+      for (u32 i = 0; i < sizeof unit; ++i) {
+        if (at + i < size) unit.parts[i / 4] |= u32{from[i]} << i % 4 * 8;
+      }
+    }
+    to[1 + at / sizeof unit] = unit;
+  }
+}
+
+/// Copies out of host memory. A load takes a microsecond, so each lane keeps several in flight.
+template <class U, class L>
+HOSTSTREAM_INLINE void load_units(const L& lanes, Byte* into, const Byte* from, u32 bytes) {
+  constexpr u32 in_flight = 4;
+  const u32 count = bytes / sizeof(U);
+  HOSTSTREAM_NO_UNROLL
+  for (u32 first = lanes.rank(); first < count; first += in_flight * lanes.size()) {
+    U units[in_flight];
+    HOSTSTREAM_UNROLL
+    for (u32 k = 0, i = first; k < in_flight; ++k, i += lanes.size()) {
+      if (i < count) units[k] = reinterpret_cast<const U*>(from)[i];
+    }
+    HOSTSTREAM_UNROLL
+    for (u32 k = 0, i = first; k < in_flight; ++k, i += lanes.size()) {
+      if (i < count)
+        memcpy(__builtin_assume_aligned(into + i * sizeof(U), sizeof(U)), &units[k], sizeof(U));
+    }
+  }
+}
+
+/// Copies `count` records out of a feed's ring. All of `lanes` must call it.
+template <class T, class L>
+HOSTSTREAM_INLINE void load_records(const L& lanes, T* into, const Byte* from, u32 count) {
+  auto* to = reinterpret_cast<Byte*>(into);
+  const u32 bytes = count * sizeof(T);
+  const u64 misaligned = reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes;
+  if constexpr (!on_gpu) {
+    if (lanes.leads()) memcpy(to, from, bytes);
+  } else if (misaligned % 16 == 0) {
+    load_units<Unit<16>>(lanes, to, from, bytes);
+  } else if (alignof(T) < 4 && misaligned % 4 == 0) {
+    load_units<Unit<4>>(lanes, to, from, bytes);
+  } else {
+    load_units<Unit<grain(alignof(T), 16)>>(lanes, to, from, bytes);
+  }
+}
+
+/// The same for one thread's record, which can then stay in registers.
+template <class T>
+HOSTSTREAM_INLINE void load_record(T& record, const Byte* from) {
+  if constexpr (on_gpu && units_in<T> <= 16) {
+    auto* to = static_cast<Byte*>(__builtin_assume_aligned(&record, alignof(T)));
+    UnitOf<T> units[units_in<T>];
+    HOSTSTREAM_UNROLL
+    for (u32 i = 0; i < units_in<T>; ++i) units[i] = reinterpret_cast<const UnitOf<T>*>(from)[i];
+    memcpy(to, units, sizeof units);
+  } else {
+    load_records(OneLane{}, &record, from, 1);
   }
 }
 

@@ -71,7 +71,8 @@ inline constexpr u64 request_bits = stop_bit | cancel_bit;
 
 struct ChannelWords {
   alignas(64) Word requests;
-  alignas(64) Word complaint;  ///< From a writer that does not fit: its version and record size.
+  alignas(64) Word complaint;  ///< A Complaint.
+  Word too_long;               ///< The size of a message that was refused.
 };
 
 struct PartitionWords {
@@ -139,24 +140,41 @@ struct Ring {
   }
 };
 
+/// What a handle leads to: the record size, which is 0 for messages, and this bit for a feed.
+using Kind = u32;
+inline constexpr Kind feed_kind = 1U << 15;
+
 /// What a handle points to. The first three fields keep their place in every layout version.
+template <class AnyRing>
 struct Descriptor {
   u32 version;
-  u32 record_bytes;
+  Kind kind;
   Word* complaint;
-  Ring ring;
+  AnyRing ring;
+};
+
+/// From device code that was given the wrong handle. It is the same in every layout version.
+struct Complaint {
+  u64 bits;
+
+  HOSTSTREAM_INLINE static constexpr Complaint of(Kind wanted, Kind found) {
+    return {u64{layout_version} << 32 | found << 16 | wanted};
+  }
+  HOSTSTREAM_INLINE constexpr u32 version() const { return static_cast<u32>(bits >> 32); }
+  HOSTSTREAM_INLINE constexpr Kind found() const { return (bits >> 16) & 0xffff; }
+  HOSTSTREAM_INLINE constexpr Kind wanted() const { return bits & 0xffff; }
 };
 
 struct ChannelCell {
-  alignas(line_bytes) Descriptor descriptor;
+  alignas(line_bytes) Descriptor<Ring> descriptor;
   /// The request bits as the device knows them, under the time at which it last asked the host.
   alignas(line_bytes) Word signals;
   Word grid_votes;  ///< A bit for each cooperative grid that has agreed to stop.
 };
 
-/// A handle is the address of a ChannelCell with these bits added.
+/// A handle is the address of a Descriptor with these bits added.
 inline constexpr u64 handle_for_gpu = 1;
-inline constexpr u32 handle_partition_shift = 56;  ///< 0 for all partitions, else the index + 1.
+inline constexpr u32 handle_partition_shift = 53;  ///< 0 for all partitions, else the index + 1.
 inline constexpr u64 handle_address = (u64{1} << handle_partition_shift) - line_bytes;
 
 }  // namespace hoststream::detail

@@ -11,8 +11,10 @@ namespace hoststream::detail {
 
 /// A small number of the calling host thread's own. Defined in the runtime.
 u32 host_thread_index() noexcept;
-/// Throws std::logic_error unless this host thread may use such a writer. Defined in the runtime.
-void check_writer_on_host(bool for_gpu, u32 made_at_depth);
+/// These two throw std::logic_error: the first unless this host thread may use such a writer or
+/// reader. Defined in the runtime.
+void check_use_on_host(bool for_gpu, u32 made_at_depth);
+void refuse_to_choose_a_partition();
 inline constexpr u32 any_fork_depth = ~0U;
 
 /// Lanes, for a thread that acts alone, as a host thread always does.
@@ -62,6 +64,9 @@ __device__ inline u32 producer_index() {
   return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
 }
 
+/// The partition that a reader takes if it was given none.
+__device__ inline u32 own_partition(u32 partitions) { return producer_index() % partitions; }
+
 __device__ inline u64 launch_number() {
   u64 number;
   asm("mov.u64 %0, %%gridid;" : "=l"(number));
@@ -69,6 +74,14 @@ __device__ inline u64 launch_number() {
 }
 
 __device__ inline bool any_in_block(bool vote) { return __syncthreads_or(vote) != 0; }
+
+/// Must follow a barrier, which keeps it from overwriting the value of the call before.
+__device__ inline u64 from_block_leader(bool leads, u64 value) {
+  __shared__ u64 shared;
+  if (leads) shared = value;
+  __syncthreads();
+  return shared;
+}
 
 __device__ inline u32 cycles() { return static_cast<u32>(clock()); }
 
@@ -116,15 +129,22 @@ struct Lanes : OneLane {
 
 HOSTSTREAM_INLINE u32 producer_index() { return host_thread_index(); }
 
+// Host threads have no index from 0 on, so a guess could leave partitions unread.
+HOSTSTREAM_INLINE u32 own_partition(u32 /*partitions*/) {
+  refuse_to_choose_a_partition();
+  return 0;
+}
+
 HOSTSTREAM_INLINE u64 launch_number() { return 0; }
 HOSTSTREAM_INLINE bool any_in_block(bool vote) { return vote; }
+HOSTSTREAM_INLINE u64 from_block_leader(bool /*leads*/, u64 value) { return value; }
 
 // The clocks only ration reads across the link, and a host thread has no link to cross.
 HOSTSTREAM_INLINE u32 cycles() { return 0; }
 HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
 
 HOSTSTREAM_INLINE bool usable_here(bool for_gpu, u32 fork_depth) {
-  check_writer_on_host(for_gpu, fork_depth);
+  check_use_on_host(for_gpu, fork_depth);
   return true;
 }
 

@@ -8,7 +8,8 @@
 namespace hoststream::detail {
 
 /// Passes requests just read from the host on to all other producers.
-HOSTSTREAM_INLINE u64 relay_requests(const Ring& ring, u64 requests) {
+template <class AnyRing>
+HOSTSTREAM_INLINE u64 relay_requests(const AnyRing& ring, u64 requests) {
   if (requests != 0) fetch_or<Scope::device>(ring.channel->signals, requests);
   return requests;
 }

@@ -12,9 +12,11 @@ namespace hoststream::detail {
 template <class T, class L, class Write>
 HOSTSTREAM_INLINE Claim publish(const Ring& ring, const L& lanes, u32 count, u32 padding,
                                 Write write) {
+  static_assert(sizeof(Message) == sizeof(MessageUnit));
+  const u32 counted = is_message<T> ? 1 : count;  // If it is dropped.
   Claim mine{};
   lanes.sync();  // Each lane's earlier pushes precede this claim.
-  if (lanes.leads()) mine = claim(ring, count, padding, sizeof(T));
+  if (lanes.leads()) mine = claim(ring, counted, count - counted + padding, sizeof(T));
   lanes.sync();  // The leader's acquire of the gate precedes each lane's stores.
   mine.result = static_cast<PushResult>(lanes.from_leader(static_cast<u32>(mine.result)));
   if (mine.result != PushResult::ok) return mine;
@@ -47,6 +49,20 @@ HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
     if (lanes.rank() >= first && lanes.rank() < first + owners.count) result = made.result;
   }
   return result;
+}
+
+/// Publishes one message, which all of `lanes` pass alike and copy together.
+template <class L>
+HOSTSTREAM_INLINE PushResult publish_message(const Ring& ring, const L& lanes, Message message) {
+  if (message.size() > longest_message(ring.capacity)) {
+    if (lanes.leads()) {
+      store<Scope::system>(ring.host->too_long, u64{message.size()});
+      count_lost(ring.cell->dropped, ring.words->dropped, 1);
+    }
+    return PushResult::too_long;
+  }
+  const auto write = [&](u32 start) { store_message(ring, start, lanes, message); };
+  return publish<Message>(ring, lanes, units_of_message(message.size()), 0, write).result;
 }
 
 /// The fewest records that make whole lines.

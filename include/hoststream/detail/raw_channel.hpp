@@ -78,6 +78,13 @@ struct Origin {
   std::uint64_t sequence = 0;
 };
 
+/// What a channel carries. One that carries nothing has no partitions, and serves a feed.
+struct Cargo {
+  enum Sort : std::uint8_t { records, messages, nothing };
+  Sort sort;
+  std::size_t unit_bytes;
+};
+
 struct RawWriter {
   Ring ring;
   u64 handle;
@@ -86,7 +93,7 @@ struct RawWriter {
 /// Channel<T> documents these members.
 class RawChannel {
  public:
-  RawChannel(std::size_t record_bytes, const Options& options, Origin origin);
+  RawChannel(Cargo cargo, const Options& options, Origin origin);
   RawChannel(RawChannel&& other) noexcept;
   RawChannel& operator=(RawChannel&& other) noexcept;
   ~RawChannel();
@@ -94,6 +101,7 @@ class RawChannel {
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
   RawLease receive(Seconds timeout);
+  int fd();
   void drain(const Streams& streams);
   void close(const Streams& streams);
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
@@ -103,6 +111,8 @@ class RawChannel {
   [[nodiscard]] std::size_t capacity() const;
 
  private:
+  friend class RawFeed;
+
   [[nodiscard]] Core& core() const;
   [[nodiscard]] Core* core_if_usable() const noexcept;
   void shut_down() noexcept;

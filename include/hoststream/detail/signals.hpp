@@ -15,7 +15,8 @@ inline constexpr u64 push_ask_nanoseconds = 1'000'000;
 
 /// Returns the request bits. If `signals` is older than `max_age`, the first thread to notice asks
 /// the host.
-HOSTSTREAM_INLINE u64 current_requests(const Ring& ring, u64 signals, u64 max_age) {
+template <class AnyRing>
+HOSTSTREAM_INLINE u64 current_requests(const AnyRing& ring, u64 signals, u64 max_age) {
   const u64 known = signals & request_bits;
   if ((known & cancel_bit) != 0) return known;
   if constexpr (on_gpu) {

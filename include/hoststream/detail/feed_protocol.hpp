@@ -1,0 +1,108 @@
+// The reader's half of the feed protocol, for one thread: take records, and give their slots back.
+// The host's half is runtime/ring/feed_head.hpp.
+#pragma once
+
+#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/signals.hpp>
+
+namespace hoststream::detail {
+
+/// One reader of the whole GPU asks the host for requests this often.
+inline constexpr u64 read_ask_nanoseconds = 50'000;
+/// After this many polls in vain, a reader counts as parked.
+inline constexpr u32 polls_to_park = 64;
+
+enum class Found : Byte { nothing, records, end, stop };
+
+/// The outcome of `take`. With `records`, the caller holds the lock.
+struct Taking {
+  Found found;
+  u32 offset = 0;
+  u32 count = 0;
+  u64 taken = 0;  ///< With these records.
+  u64 tail = 0;
+};
+
+/// The pause before another poll. It grows with the partitions, so that idle readers together read
+/// the host at most 16 times a microsecond.
+HOSTSTREAM_INLINE u32 nanoseconds_to_next_poll(const FeedRing& ring, u32 polls) {
+  if (polls < polls_to_park) return polls * ring.partitions;
+  return on_gpu ? polls_to_park * ring.partitions + ring.poll_microseconds * 1000 : 200'000;
+}
+
+/// Takes a partition's lock and gives `records`, or gives the reason why not. Whoever waits for it
+/// stays in device memory, so a partition has at most one poll on the link.
+HOSTSTREAM_INLINE Found lock_feed(const FeedRing& ring, bool wait) {
+  FeedCell& cell = *ring.cell;
+  // Acquires the release in `unlock_feed`: the cell, and all that the last holder had acquired.
+  for (u32 tries = 0; !replace<Scope::device, Order::acquire>(cell.lock, u64{0}, u64{1});) {
+    do {
+      if ((load<Scope::device>(ring.channel->signals) & request_bits) != 0) return Found::stop;
+      const Head head{load<Scope::device>(cell.head)};
+      if (head.closed() && head.written() == load<Scope::device>(cell.taken)) return Found::end;
+      if (!wait) return Found::nothing;
+      tries = smaller(tries + 1, 64U);
+      pause(tries * 128);
+    } while (load<Scope::device>(cell.lock) != 0);
+  }
+  return Found::records;
+}
+
+HOSTSTREAM_INLINE void unlock_feed(const FeedRing& ring) {
+  store<Scope::device, Order::release>(ring.cell->lock, u64{0});
+}
+
+HOSTSTREAM_INLINE void release_slots(const FeedRing& ring, u64 tail) {
+  store<Scope::device>(ring.cell->tail, tail);
+  // Acquired in the host's `writable_until`; protects every reader's loads of those slots.
+  store<Scope::system, Order::release>(ring.words->tail, tail);
+}
+
+/// Under the lock, polls the host until `head` has passed `taken`, or there is a reason not to.
+HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, Head& head, u64 taken, bool wait) {
+  u64 signals = load<Scope::device>(ring.channel->signals);
+  for (u32 polls = 0;; polls = smaller(polls + 1, polls_to_park + 1)) {
+    if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
+    if (head.written() != taken) return Found::records;
+    if (head.closed()) return Found::end;
+    if (polls != 0) {
+      if (!wait) return Found::nothing;
+      if (polls == polls_to_park) store<Scope::system>(ring.words->parked, taken + 1);
+      pause(nanoseconds_to_next_poll(ring, polls));
+    }
+    signals = load<Scope::device>(ring.channel->signals);  // It travels beside the next load.
+    // Acquires the release in the host's `publish_until`: the records are complete.
+    head.bits = load<Scope::system, Order::acquire>(ring.words->head);
+    store<Scope::device>(ring.cell->head, head.bits);
+    if (head.written() != taken) return Found::records;
+  }
+}
+
+/// Finds up to `most` records that lie side by side. The caller copies them, and calls `give_back`.
+HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait) {
+  if (const Found locked = lock_feed(ring, wait); locked != Found::records) return {locked};
+  const u64 taken = load<Scope::device>(ring.cell->taken);
+  const u64 tail = load<Scope::device>(ring.cell->tail);
+  const auto offset = static_cast<u32>(load<Scope::device>(ring.cell->offset));
+  Head head{load<Scope::device>(ring.cell->head)};
+  const Found found = await_records(ring, head, taken, wait);
+  if (found != Found::records) {
+    if (found == Found::end && tail != taken) release_slots(ring, taken);
+    unlock_feed(ring);
+    return {found};
+  }
+  const u32 count =
+      smaller(smaller(most, ring.slots - offset), static_cast<u32>(head.written() - taken));
+  return {found, offset, count, taken + count, tail};
+}
+
+HOSTSTREAM_INLINE void give_back(const FeedRing& ring, const Taking& taking) {
+  const u32 offset = taking.offset + taking.count;
+  store<Scope::device>(ring.cell->offset, u64{offset == ring.slots ? 0 : offset});
+  store<Scope::device>(ring.cell->taken, taking.taken);
+  if (taking.taken - taking.tail > ring.lag()) release_slots(ring, taking.taken);
+  store<Scope::system>(ring.words->taken, taking.taken);
+  unlock_feed(ring);
+}
+
+}  // namespace hoststream::detail

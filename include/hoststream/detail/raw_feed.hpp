@@ -1,0 +1,74 @@
+// The compiled, untyped feed under Feed<T>.
+#pragma once
+
+#include <cstddef>
+#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/feed_options.hpp>
+#include <memory>
+#include <optional>
+
+namespace hoststream::detail {
+
+class FeedCore;
+
+/// Reservation<T> documents these members.
+class RawReservation {
+ public:
+  RawReservation() = default;
+  RawReservation(RawReservation&& other) noexcept { swap(other); }
+  RawReservation& operator=(RawReservation other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~RawReservation();
+
+  [[nodiscard]] void* data() const noexcept { return data_; }
+  [[nodiscard]] const WriteResult& outcome() const noexcept { return outcome_; }
+  void commit(std::size_t count);
+
+ private:
+  friend class RawFeed;
+  void swap(RawReservation& other) noexcept;
+
+  std::shared_ptr<FeedCore> core_;  // Set while it has the partition's turn.
+  u32 partition_ = 0;
+  void* data_ = nullptr;
+  WriteResult outcome_;
+};
+
+struct RawReader {
+  FeedRing ring;
+  u64 handle;
+};
+
+/// Feed<T> documents these members.
+class RawFeed {
+ public:
+  RawFeed(std::size_t record_bytes, const FeedOptions& options, RawChannel* channel);
+  RawFeed(RawFeed&& other) noexcept;
+  RawFeed& operator=(RawFeed&& other) noexcept;
+  ~RawFeed();
+
+  RawReader reader(std::optional<int> partition);
+  WriteResult write(const void* records, std::size_t count, int partition, Seconds timeout);
+  RawReservation reserve(std::size_t most, int partition, Seconds timeout);
+  void close() noexcept;
+  void watch(const Streams& streams);
+  std::optional<FeedStats> finish_for(Seconds timeout, const Streams& streams);
+  void request_stop() noexcept;
+  void cancel() noexcept;
+  [[nodiscard]] FeedStats stats() const noexcept;
+  [[nodiscard]] const FeedRing& ring() const;
+
+ private:
+  [[nodiscard]] FeedCore& core() const;
+  [[nodiscard]] FeedCore* core_if_usable() const noexcept;
+  void shut_down() noexcept;
+
+  /// A feed that is made from no channel has one without partitions, for its stop and its faults.
+  std::optional<RawChannel> own_channel_;
+  std::shared_ptr<FeedCore> core_;
+};
+
+}  // namespace hoststream::detail

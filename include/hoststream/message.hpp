@@ -1,0 +1,57 @@
+#pragma once
+
+#include <hoststream/portable.hpp>
+
+namespace hoststream {
+
+/// A view of some bytes. As a channel's record type, it stands for the bytes themselves:
+/// `Channel<Message>` carries messages of any length, and delivers each in one piece.
+///
+/// It is a contiguous range of char, and converts to std::span<const char>. A delivered message
+/// starts on a multiple of 16 bytes, and is valid during the callback, or while its Lease is held.
+class Message {
+ public:
+  using Size = decltype(sizeof 0);
+  /// The longest message. A ring of less than 128 KiB allows less: see Writer::max_size.
+  static constexpr Size max_size = 65536;
+
+  Message() = default;
+  HOSTSTREAM_HOST_DEVICE constexpr Message(const void* data, Size size)
+      : data_(data), size_(size) {}
+
+  HOSTSTREAM_HOST_DEVICE const char* data() const { return static_cast<const char*>(data_); }
+  HOSTSTREAM_HOST_DEVICE constexpr Size size() const { return size_; }
+  HOSTSTREAM_HOST_DEVICE constexpr bool empty() const { return size_ == 0; }
+  HOSTSTREAM_HOST_DEVICE const char* begin() const { return data(); }
+  HOSTSTREAM_HOST_DEVICE const char* end() const { return data() + size_; }
+
+ private:
+  const void* data_ = nullptr;
+  Size size_ = 0;
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_message = false;
+template <>
+inline constexpr bool is_message<Message> = true;
+
+/// A ring of messages is a ring of these units. A message is one claim: a unit with its size, then
+/// its bytes. One that crosses the ring's end runs on into spare room there, instead of wrapping.
+struct alignas(16) MessageUnit {
+  unsigned parts[4];
+};
+
+HOSTSTREAM_HOST_DEVICE constexpr unsigned units_of_message(Message::Size size) {
+  return 1 + (size + sizeof(MessageUnit) - 1) / sizeof(MessageUnit);
+}
+
+/// For a ring of `capacity` units.
+HOSTSTREAM_HOST_DEVICE constexpr Message::Size longest_message(unsigned capacity) {
+  const Message::Size fitting = (capacity - 1) * sizeof(MessageUnit);
+  return fitting < Message::max_size ? fitting : Message::max_size;
+}
+
+}  // namespace detail
+}  // namespace hoststream

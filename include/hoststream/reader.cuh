@@ -1,0 +1,151 @@
+// The device side of a feed. It also compiles with a plain C++ compiler, for the CPU backend.
+#pragma once
+
+#include <hoststream/detail/copy.hpp>
+#include <hoststream/detail/feed_protocol.hpp>
+#include <hoststream/detail/handle.hpp>
+#include <hoststream/detail/members.hpp>
+#include <hoststream/portable.hpp>
+
+namespace hoststream {
+
+template <class T>
+class Feed;
+
+/// What a read brought. It is true if that was at least one record.
+struct ReadResult {
+  unsigned count = 0;
+  /// No more records will come: the feed is closed and the partition is empty, or ...
+  bool ended = false;
+  /// ... a stop, a cancel or a failure came first, and records may be left.
+  bool stopped = false;
+
+  HOSTSTREAM_HOST_DEVICE constexpr explicit operator bool() const { return count != 0; }
+};
+
+/// Takes records from a Feed. Pass it to a kernel by value.
+///
+///     while (const auto got = in.read(cg::this_thread_block(), rows, 256)) use(rows, got.count);
+///
+/// A partition's records are handed out in order, each once. Any number of threads and groups may
+/// read one, and take turns; a later launch goes on where the last one left off.
+///
+/// A reader owns nothing and may outlive its feed. A default-constructed one is answered `stopped`,
+/// as is a CPU feed's reader in a kernel. On the host, a CUDA feed's reader throws
+/// std::logic_error.
+template <class T>
+class Reader {
+  static_assert(__is_trivially_copyable(T), "a record must be trivially copyable");
+  static_assert(sizeof(T) <= detail::max_record_bytes, "a record may have 4096 bytes at most");
+  static_assert(!detail::is_message<T>, "a feed carries records of one size");
+
+ public:
+  Reader() = default;
+
+  /// Rebuilds a reader from `handle()`, on the side where it will read. If the feed has another
+  /// record size or layout version, the feed fails and says so.
+  HOSTSTREAM_INLINE explicit Reader(unsigned long long handle) {
+    using namespace detail;
+    if (const auto* all = open_handle<FeedRing>(handle, feed_kind | sizeof(T))) {
+      all_ = *all;
+      handle_ = handle;
+    }
+  }
+
+  /// This reader as one integer, for kernels that cannot take a struct.
+  HOSTSTREAM_INLINE unsigned long long handle() const { return handle_; }
+
+  /// How many partitions the feed has.
+  HOSTSTREAM_INLINE unsigned partitions() const { return all_.partitions; }
+
+  /// A reader of partition `index % partitions()`. Without one, block b reads partition
+  /// `b % partitions()`; host threads must choose, if there are several.
+  [[nodiscard]] HOSTSTREAM_INLINE Reader partition(unsigned index) const {
+    if (handle_ == 0) return {};
+    return {all_, detail::with_partition(handle_, index % all_.partitions)};
+  }
+
+  /// Waits for the next record, or for the end. Any thread may call it, however divergent. It is a
+  /// system-scope acquire: this thread sees what the host wrote before it wrote the record.
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult read(T& record) const {
+    return read_one(record, true);
+  }
+
+  /// Waits for at least one record, or for the end, and copies up to `most` of them to `into`, as a
+  /// rule in shared memory. This is the fast way. The group is a block, a tile, a coalesced group
+  /// or SingleThread; all its threads call with the same arguments, and get the same answer. The
+  /// call starts and ends with a barrier.
+  template <class Group>
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult read(const Group& group, T* into,
+                                                  unsigned most) const {
+    return read_many(detail::Members(group), into, most, true);
+  }
+
+  /// These two do not wait: if no record is there, or another reader of the partition is in a call,
+  /// they bring none.
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult try_read(T& record) const {
+    return read_one(record, false);
+  }
+  template <class Group>
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult try_read(const Group& group, T* into,
+                                                      unsigned most) const {
+    return read_many(detail::Members(group), into, most, false);
+  }
+
+ private:
+  friend class Feed<T>;
+  using Found = detail::Found;
+
+  HOSTSTREAM_INLINE Reader(const detail::FeedRing& all, unsigned long long handle)
+      : all_(all), handle_(handle) {}
+
+  HOSTSTREAM_INLINE bool usable() const {
+    return handle_ != 0 && detail::usable_here(all_.for_gpu, all_.fork_depth);
+  }
+
+  HOSTSTREAM_INLINE detail::FeedRing ring() const {
+    if (all_.partitions == 1) return all_;
+    const unsigned chosen = detail::chosen_partition(handle_);
+    return all_.partition(chosen != 0 ? chosen - 1 : detail::own_partition(all_.partitions));
+  }
+
+  HOSTSTREAM_INLINE static ReadResult answer(Found found, unsigned count) {
+    return {count, found == Found::end || found == Found::stop, found == Found::stop};
+  }
+
+  HOSTSTREAM_INLINE ReadResult read_one(T& record, bool wait) const {
+    if (!usable()) return answer(Found::stop, 0);
+    const detail::FeedRing from = ring();
+    const detail::Taking taking = detail::take(from, 1, wait);
+    if (taking.found != Found::records) return answer(taking.found, 0);
+    detail::load_record(record, from.data + taking.offset * sizeof(T));
+    detail::give_back(from, taking);
+    return {.count = 1};
+  }
+
+  template <class Members>
+  HOSTSTREAM_INLINE ReadResult read_many(const Members& members, T* into, unsigned most,
+                                         bool wait) const {
+    using namespace detail;
+    if (!usable()) return answer(Found::stop, 0);
+    const FeedRing from = ring();
+    Taking taking{};
+    if (members.leads()) taking = take(from, most, wait);
+    // Its barrier puts the leader's acquire, and the group's last use of `into`, before the copy.
+    const u64 shared = members.from_leader(u64{taking.offset} << 33 | u64{taking.count} << 2 |
+                                           static_cast<u64>(taking.found));
+    const auto found = static_cast<Found>(shared & 3);
+    const u32 count = (shared >> 2) & 0x7fffffff;
+    if (found == Found::records) {
+      load_records(members, into, from.data + (shared >> 33) * sizeof(T), count);
+      members.sync();  // Each member's loads precede the leader's release.
+      if (members.leads()) give_back(from, taking);
+    }
+    return answer(found, count);
+  }
+
+  detail::FeedRing all_{};
+  unsigned long long handle_ = 0;
+};
+
+}  // namespace hoststream
