@@ -2,6 +2,7 @@ hoststream_program(stream_bench channel_rates.cu headline.cpp main.cpp plan.cpp 
 target_link_libraries(stream_bench PRIVATE hoststream_app_common)
 target_include_directories(stream_bench PRIVATE .)
 if(HOSTSTREAM_HAS_CUDA)
-  target_sources(stream_bench PRIVATE baselines.cu costs.cu gpu_plan.cpp latency.cu round_trip.cu)
+  target_sources(stream_bench PRIVATE
+    baselines.cu costs.cu feed_rates.cu gpu_plan.cpp latency.cu message_rates.cu round_trip.cu)
   target_compile_definitions(stream_bench PRIVATE BENCH_HAS_CUDA)
 endif()

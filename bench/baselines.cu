@@ -1,7 +1,4 @@
 // What people write without the library, and the link's ceiling.
-#include <future>
-#include <latch>
-
 #include "gpu.cuh"
 
 namespace bench {
@@ -21,24 +18,16 @@ struct Buffers {
   }
 };
 
-/// Times `work(i)` on `count` threads that are already running.
+Figures copy_rate(void* to, const void* from, std::size_t bytes) {
+  app::Launcher launcher(Backend::cuda);
+  const double start = now();
+  launcher.copy(to, from, bytes);
+  return {{"gb_per_s", static_cast<double>(bytes) / (now() - start) / 1e9}};
+}
+
 template <class Work>
 void time_on_threads(Trial& trial, int count, Work work) {
-  std::atomic<bool> go{false};
-  std::latch ready(count);
-  std::vector<std::future<void>> threads(count);
-  for (int i = 0; i < count; ++i) {
-    threads[i] = std::async(std::launch::async, [&, i] {
-      check(cudaFree(nullptr));  // Binds the thread to the context.
-      ready.count_down();
-      while (!go) std::this_thread::yield();
-      work(i);
-    });
-  }
-  ready.wait();
-  trial.start();
-  go = true;
-  for (auto& thread : threads) thread.get();
+  run_on_threads(trial, count, work);
   trial.stop();
 }
 
@@ -196,11 +185,11 @@ Figures measure_at_end(const Setup& setup) {
 }  // namespace
 
 Figures memcpy_rate(const Setup& setup) {
-  app::Launcher launcher(Backend::cuda);
-  const Buffers& buffers = Buffers::get();
-  const double start = now();
-  launcher.copy(buffers.host.get(), buffers.device.get(), setup.bytes);
-  return {{"gb_per_s", static_cast<double>(setup.bytes) / (now() - start) / 1e9}};
+  return copy_rate(Buffers::get().host.get(), Buffers::get().device.get(), setup.bytes);
+}
+
+Figures upload_rate(const Setup& setup) {
+  return copy_rate(Buffers::get().device.get(), Buffers::get().host.get(), setup.bytes);
 }
 
 Figures textbook_rate(const Setup& setup) {

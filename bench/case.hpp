@@ -80,11 +80,17 @@ inline double cpu_seconds() {
 // The measurements. All but the first need a GPU.
 Figures channel_rate(const Setup& setup);
 Figures memcpy_rate(const Setup& setup);
+Figures upload_rate(const Setup& setup);
+Figures feed_write_rate(const Setup& setup);
+Figures feed_reserve_rate(const Setup& setup);
+Figures message_rate(const Setup& setup);
 Figures textbook_rate(const Setup& setup);
 Figures relaunch_rate(const Setup& setup);
 Figures at_end_rate(const Setup& setup);
 Figures flag_round_trip(const Setup& setup);
 Figures channel_round_trip(const Setup& setup);
+Figures duplex_round_trip(const Setup& setup);
+Figures launch_round_trip(const Setup& setup);
 Figures stop_delay(const Setup& setup);
 Figures one_way_latency(const Setup& setup);
 Figures host_jitter(const Setup& setup);

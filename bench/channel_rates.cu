@@ -82,11 +82,7 @@ Figures measure(const Setup& setup) {
   const double grown = resident_mib() - memory;
   channel.finish();
 
-  std::vector<Total> each(grid.size());
-  launcher.copy(each.data(), totals.get(), each.size() * sizeof(Total));
-  Total produced;
-  for (const Total& total : each) produced += total;
-  Figures figures = trial.figures<R>(produced);
+  Figures figures = trial.figures<R>(gather(launcher, totals.get(), grid.size()));
   figures["memory_growth_mib"] = grown;
   return figures;
 }

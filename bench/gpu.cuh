@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <future>
+#include <latch>
 #include <memory>
 
 #include "workload.cuh"
@@ -74,6 +75,26 @@ void run_on_latency_cpu(Work work) {
     sched_setaffinity(0, sizeof cpus, &cpus);
     work();
   }).get();
+}
+
+/// Starts the trial, and runs `work(i)` on `count` threads that were made before.
+template <class Work>
+void run_on_threads(Trial& trial, int count, Work work) {
+  std::atomic<bool> go{false};
+  std::latch ready(count);
+  std::vector<std::future<void>> threads(count);
+  for (int i = 0; i < count; ++i) {
+    threads[i] = std::async(std::launch::async, [&, i] {
+      check(cudaSetDevice(0));  // Binds the thread to the context.
+      ready.count_down();
+      while (!go) std::this_thread::yield();
+      work(i);
+    });
+  }
+  ready.wait();
+  trial.start();
+  go = true;
+  for (auto& thread : threads) thread.get();
 }
 
 inline Figures percentiles(const std::vector<double>& seconds) {

@@ -49,6 +49,29 @@ void add_latencies(std::vector<Case>& cases) {
   cases.push_back({"wake", name, "after 20 ms", lone, wake_latency, true});
 }
 
+void add_feeds(std::vector<Case>& cases, const Setup& base) {
+  cases.push_back({"feed", "cudaMemcpyAsync", size_name(base.bytes), base, upload_rate});
+  for (const int writers : {1, 4, 8}) {
+    const Setup setup{.partitions = writers, .bytes = base.bytes / 8 * writers};
+    const std::string point = std::to_string(writers) + (writers == 1 ? " writer" : " writers");
+    cases.push_back({"feed", "write", point, setup, feed_write_rate});
+    cases.push_back({"feed", "reserve", point, setup, feed_reserve_rate});
+  }
+  Setup lone{.blocks_each = 0, .partitions = 1};
+  cases.push_back({"round trip", "launch, copy, sync", "alone", lone, launch_round_trip});
+  cases.push_back({"round trip", "feed and push", "alone", lone, duplex_round_trip});
+  lone.partitions = 128;
+  cases.push_back(
+      {"round trip", "feed and push", "beside 127 idle readers", lone, duplex_round_trip});
+}
+
+void add_messages(std::vector<Case>& cases, const Setup& base) {
+  const Setup own{.record_bytes = 128, .bytes = base.bytes / 32};
+  const Setup shared{.record_bytes = 16 * KiB, .bytes = base.bytes};
+  cases.push_back({"messages", "by a thread", "64 to 128 B", own, message_rate});
+  cases.push_back({"messages", "by a block", "8 to 16 KiB", shared, message_rate});
+}
+
 void add_costs(std::vector<Case>& cases) {
   for (const Setup& setup : contenders({.partitions = 1})) {
     const std::string name = contender_name(setup);
@@ -65,6 +88,8 @@ std::vector<Case> plan_gpu_cases(const Setup& base) {
   std::vector<Case> cases;
   add_baselines(cases, base);
   add_latencies(cases);
+  add_feeds(cases, base);
+  add_messages(cases, base);
   add_costs(cases);
   return cases;
 }

@@ -85,6 +85,14 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
       {"stop_us", of("stop/zerocopy push/a full GPU", "p50_us"), at_most, 100},
       {"idle_cpu", of("idle/zerocopy push/adaptive", "host_cores"), at_most, 0.05},
       {"wake_p99_us", of("wake/zerocopy push/after 20 ms", "p99_us"), at_most, 300},
+      {"feed_vs_memcpy",
+       std::fmax(of("feed/write/8 writers"), of("feed/reserve/8 writers")) /
+           of.fastest(
+               [](const Case& one) { return one.name().starts_with("feed/cudaMemcpyAsync"); }),
+       at_least, 0.8},
+      {"duplex_vs_flag",
+       of("round trip/feed and push/alone", "p50_us") / of("round trip/bare flag/alone", "p50_us"),
+       at_most, 2.2},
   };
   std::erase_if(list, [](const Headline& one) { return std::isnan(one.value); });
   return list;

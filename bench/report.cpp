@@ -66,7 +66,7 @@ void write_sweep(std::ostream& out, const std::vector<Case>& cases, const std::s
   }
   const std::string main = main_figure(*rows.front());
   std::vector<std::string> columns;
-  for (const auto& [figure, values] : rows.front()->samples) {
+  for (const auto& [figure, values] : rows.back()->samples) {
     const bool matters = figure != "memory_growth_mib" || sweep == "length";
     if (figure != main && matters) columns.push_back(figure);
   }

@@ -1,4 +1,6 @@
-// The host writes a word, and a resident kernel answers: with a bare flag, or through a channel.
+// The host asks, by a word or through a feed, and a kernel answers, by a flag or through a channel.
+#include <hoststream/feed.hpp>
+
 #include "gpu.cuh"
 
 namespace bench {
@@ -24,14 +26,24 @@ __global__ void __launch_bounds__(256, 8)
   }
 }
 
+__global__ void answer_feed(hoststream::Reader<Answer> in, hoststream::Writer<Answer> out) {
+  for (Answer question; in.read(question);) out.push({{question.words[0], ~question.words[1]}});
+}
+
+__global__ void answer_once(u64 question, u64* answer) { *answer = question; }
+
 /// Asks the next question as each answer comes, and keeps the times.
 class Questioner {
  public:
-  Questioner() { seconds_.reserve(trips); }
+  explicit Questioner(hoststream::Feed<Answer>* feed = nullptr) : feed_(feed) {
+    seconds_.reserve(trips);
+  }
 
   void ask() {
     asked_at_ = now();
-    line()->write(++asked_);
+    ++asked_;
+    if (feed_ == nullptr) return line()->write(asked_);
+    feed_->write(Answer{{asked_, asked_}});
   }
   void hear(u64 answer) {
     seconds_.push_back(now() - asked_at_);
@@ -52,6 +64,7 @@ class Questioner {
   static inline u32 runs_ = 0;
   u32 first_ = 2 * (runs_++ % 256);
   std::shared_ptr<Line[]> lines_ = pinned<Line>(512);
+  hoststream::Feed<Answer>* feed_;
   std::vector<double> seconds_;
   u64 asked_ = 0;
   double asked_at_ = 0;
@@ -102,6 +115,40 @@ Figures channel_round_trip(const Setup& setup) {
   questioner.ask();
   launch_answerer(setup, launcher, questioner.line(), channel.writer(), trips);
   channel.finish(launcher.streams());
+  return questioner.figures();
+}
+
+Figures duplex_round_trip(const Setup& setup) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  hoststream::Channel<Answer> channel(for_latency(setup));
+  // Each of the other partitions has a block that waits in vain.
+  hoststream::Feed<Answer> feed(channel,
+                                {.capacity_bytes = 64 * KiB, .partitions = setup.partitions});
+  Questioner questioner(&feed);
+  channel.subscribe([&](const Answer& answer) {
+    questioner.hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+    if (questioner.done()) feed.close();
+  });
+  questioner.ask();
+  answer_feed<<<setup.partitions, 1, 0, launcher.streams().front()>>>(feed.reader(),
+                                                                      channel.writer());
+  channel.finish(launcher.streams());
+  return questioner.figures();
+}
+
+Figures launch_round_trip(const Setup& /*setup*/) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  const auto stream = launcher.streams().front();
+  const auto on_device = launcher.allocate<u64>(1);
+  Questioner questioner;
+  Line* answer = questioner.answer_line();
+  run_on_latency_cpu([&] {
+    for (questioner.ask(); !questioner.done(); questioner.hear(answer->read())) {
+      answer_once<<<1, 1, 0, stream>>>(questioner.asked(), on_device.get());
+      check(cudaMemcpyAsync(answer, on_device.get(), sizeof(u64), cudaMemcpyDeviceToHost, stream));
+      check(cudaStreamSynchronize(stream));
+    }
+  });
   return questioner.figures();
 }
 

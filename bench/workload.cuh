@@ -86,6 +86,15 @@ struct alignas(16) Total {
   }
 };
 
+/// Adds up the totals that a launch's threads have left.
+inline Total gather(app::Launcher& launcher, const Total* totals, std::size_t count) {
+  std::vector<Total> each(count);
+  launcher.copy(each.data(), totals, count * sizeof(Total));
+  Total all;
+  for (const Total& total : each) all += total;
+  return all;
+}
+
 /// What one consumer thread has read.
 struct alignas(128) Reading {
   Total total;
@@ -121,12 +130,17 @@ class Trial {
     cpu_ = cpu_seconds() - cpu_;
   }
 
+  [[nodiscard]] Total read() const {
+    Total all;
+    for (const Reading& reading : readings) all += reading.total;
+    return all;
+  }
+
   template <class R>
   [[nodiscard]] Figures figures(const Total& produced) const {
-    Total read;
+    const Total read = this->read();
     double first = started_ + seconds_;
     for (const Reading& reading : readings) {
-      read += reading.total;
       if (reading.first != 0) first = std::min(first, reading.first);
     }
     using Word = typename R::Word;

@@ -34,7 +34,8 @@ hoststream_model(hoststream_model)
 target_compile_options(hoststream_model PRIVATE -O1)
 foreach(scenario
     single_records padded_runs few_commit_words ticket_wrap position_wrap both_wraps
-    drop drop_idle_host drop_few_commit_words cancel cancel_under_drop staging)
+    drop drop_idle_host drop_few_commit_words cancel cancel_under_drop staging
+    messages feed feed_without_lag feed_cancel)
   hoststream_model_test(${scenario} hoststream_model ${scenario})
 endforeach()
 
@@ -57,3 +58,9 @@ hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/
   "ticket(tail) + slots()" "ticket(tail) + slots() + 1")
 hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/staging.hpp
   "Order::acq_rel>(state_.filled" "Order::relaxed>(state_.filled")
+hoststream_model_mutant(relaxed_feed_head feed "DATA RACE" ${detail}/feed_protocol.hpp
+  "Order::acquire>(ring.words->head" "Order::relaxed>(ring.words->head")
+hoststream_model_mutant(relaxed_feed_tail feed "DATA RACE" ${detail}/feed_protocol.hpp
+  "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
+hoststream_model_mutant(late_feed_tail feed_cancel "USER ASSERT FAILED" ${detail}/feed_protocol.hpp
+  "> ring.lag()" "> ring.lag() + 1")

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "feed_model.hpp"
 #include "model.hpp"
 
 namespace hoststream::detail {
@@ -27,14 +28,19 @@ constexpr Scenario scenarios[] = {
     {.name = "cancel", .ticket_wraps = true, .position_wraps = true, .host = Host::cancels},
     {.name = "cancel_under_drop", .position_wraps = true, .drops = true, .host = Host::cancels},
     {.name = "staging", .staged = true},
+    {.name = "messages", .position_wraps = true, .messages = true},
+    {.name = "feed", .capacity = 3, .feed = true, .lag = 2},
+    {.name = "feed_without_lag", .capacity = 2, .feed = true},
+    {.name = "feed_cancel", .capacity = 3, .feed = true, .lag = 1, .host = Host::cancels},
 };
 
 const Scenario* chosen = nullptr;  // Relacy constructs a suite without arguments.
 
-struct Suite : rl::test_suite<Suite, Model::producers + 1> {
+template <class AnyModel>
+struct Suite : rl::test_suite<Suite<AnyModel>, Model::producers + 1> {
   void thread(u32 index) {
     if (index < Model::producers) {
-      model->run_producer(index);
+      model->run_device(index);
     } else {
       model->run_host();
     }
@@ -43,11 +49,12 @@ struct Suite : rl::test_suite<Suite, Model::producers + 1> {
   void after() { model->audit(); }
 
   // Relacy allocates a suite with malloc, which would not align the cells.
-  std::unique_ptr<Model> model = std::make_unique<Model>(*chosen);
+  std::unique_ptr<AnyModel> model = std::make_unique<AnyModel>(*chosen);
 };
 
 /// Like rl::simulate, which takes longer to compile for two exhaustive schedulers that cannot
 /// finish a model of this size.
+template <class Suite>
 rl::test_params simulate() {
   using Scheduler = rl::random_scheduler<Suite::params::thread_count>;
   rl::test_params params;
@@ -70,7 +77,8 @@ int check(std::string_view name, std::string_view expected) {
     std::cerr << '\n';
     return 2;
   }
-  const rl::test_params params = simulate();
+  const rl::test_params params =
+      chosen->feed ? simulate<Suite<FeedModel>>() : simulate<Suite<Model>>();
   const std::string_view verdict = rl::test_result_str(params.test_result);
   std::cout << name << ": " << verdict << " at iteration " << params.stop_iteration << ", expected "
             << expected << '\n';

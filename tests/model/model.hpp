@@ -27,6 +27,9 @@ struct Scenario {
   bool position_wraps = false;
   bool drops = false;
   bool staged = false;
+  bool messages = false;  ///< A claim does not wrap, but runs on past the ring's end.
+  bool feed = false;
+  u32 lag = 0;  ///< Of a feed's tail.
   Host host = Host::consumes;
 };
 
@@ -45,7 +48,8 @@ class Model {
     ring_.capacity = scenario.capacity;
     ring_.slot_bits = scenario.slot_bits;
     ring_.drops = scenario.drops;
-    RL_ASSERT(ring_.capacity <= data_.size() && ring_.slots() <= commits_.size());
+    RL_ASSERT(ring_.capacity + scenario.longest - 1 <= data_.size() &&
+              ring_.slots() <= commits_.size());
 
     read_ = make_cursor(scenario.ticket_wraps ? just_below_wrap() : 0,
                         scenario.position_wraps ? just_below_wrap() : 0);
@@ -57,7 +61,7 @@ class Model {
     store<Scope::block>(stage_.open, 0 - 2 * stage_capacity);
   }
 
-  void run_producer(u32 producer) {
+  void run_device(u32 producer) {
     if (scenario_.staged) {
       push_staged(producer);
     } else {
@@ -129,16 +133,20 @@ class Model {
     return sum;
   }
 
+  u32 place(u32 start, u32 index) const {
+    return scenario_.messages ? ring_.offset(start) + index : ring_.offset(start + index);
+  }
+
   /// A record says whose it is, and how many that producer had accepted before it.
   u32 next_record(u32 producer) { return tallies_[producer].accepted++ * producers + producer; }
 
   template <class Source>
   PushResult publish(u32 count, Source source) {
-    const u32 padding = rl::rand(scenario_.longest - count + 1);
+    const u32 padding = scenario_.messages ? 0 : rl::rand(scenario_.longest - count + 1);
     const Claim made = claim(ring_, count, padding, sizeof(u32));
     if (made.result != PushResult::ok) return made.result;
     for (u32 i = 0; i < count; ++i) {
-      data_[ring_.offset(position(made.start) + i)](RL_INFO) = source(i);
+      data_[place(position(made.start), i)](RL_INFO) = source(i);
     }
     commit(ring_, made.start, count, padding);
     return PushResult::ok;
@@ -177,11 +185,13 @@ class Model {
   }
 
   bool deliver() {
-    const Run run = read_run(ring_, read_, 1 + rl::rand(ring_.capacity));
+    const u32 to_end = ring_.capacity - ring_.offset(position(read_));
+    const Run run =
+        read_run(ring_, read_, 1 + rl::rand(scenario_.messages ? to_end : ring_.capacity));
     RL_ASSERT(!run.misplaced);
     if (run.end == read_) return false;
     for (u32 i = 0; i < run.count; ++i) {
-      const u32 record = data_[ring_.offset(position(read_) + i)](RL_INFO);
+      const u32 record = data_[place(position(read_), i)](RL_INFO);
       RL_ASSERT(record / producers == tallies_[record % producers].delivered++);
     }
     // A drain searches only up to the horizon, so whoever sees a commit must see one past it.
@@ -204,7 +214,7 @@ class Model {
   ChannelWords channel_words_;
   PartitionWords words_;
   std::array<Word, 16> commits_;
-  std::array<rl::var<u32>, 4> data_;
+  std::array<rl::var<u32>, 6> data_;
   StageState stage_;
   std::array<rl::var<u32>, stage_capacity> staged_;
   Shared<u32> finished_;

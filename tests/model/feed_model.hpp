@@ -1,0 +1,82 @@
+// Three readers and a host on one tiny feed, running the real feed_protocol.hpp and feed_head.hpp.
+// As in model.hpp, records are Relacy variables, and plain members are the check's own books.
+#pragma once
+
+#include <array>
+#include <hoststream/detail/feed_protocol.hpp>
+
+#include "model.hpp"
+#include "ring/feed_head.hpp"
+
+namespace hoststream::detail {
+
+class FeedModel {
+ public:
+  explicit FeedModel(const Scenario& scenario) : scenario_(scenario) {
+    ring_.channel = &channel_;
+    ring_.host = &channel_words_;
+    ring_.cell = &cell_;
+    ring_.words = &words_;
+    ring_.capacity = scenario.capacity;
+    ring_.slots = scenario.capacity + scenario.lag;
+    ring_.partitions = 1;
+    RL_ASSERT(ring_.slots <= data_.size());
+  }
+
+  void run_device(u32 /*reader*/) {
+    for (;;) {
+      const Taking taking = take(ring_, 1 + rl::rand(3), rl::rand(4) != 0);
+      if (taking.found == Found::nothing) {
+        pause(0);
+        continue;
+      }
+      if (taking.found != Found::records) {
+        RL_ASSERT(taking.found == Found::end ? read_ == records : scenario_.host == Host::cancels);
+        return;
+      }
+      RL_ASSERT(taking.count != 0);
+      for (u32 i = 0; i < taking.count; ++i)
+        RL_ASSERT(data_[taking.offset + i](RL_INFO) == read_++);
+      give_back(ring_, taking);
+    }
+  }
+
+  void run_host() {
+    const u32 goal = scenario_.host == Host::cancels ? rl::rand(records) : records;
+    for (u32 written = 0; written < goal;) {
+      const auto room = static_cast<u32>(writable_until(ring_) - written);
+      const u32 count = smaller(smaller(room, goal - written), 1 + rl::rand(3));
+      for (u32 i = written; i < written + count; ++i) data_[i % ring_.slots](RL_INFO) = i;
+      RL_ASSERT(publish_until(words_, written, written + count));
+      written += count;
+      if (count == 0) pause(0);
+    }
+    if (scenario_.host == Host::cancels) {
+      fetch_or<Scope::system, Order::release>(channel_words_.requests, request_bits);
+    } else {
+      close_head(words_);
+      RL_ASSERT(!publish_until(words_, goal, goal + 1));
+    }
+  }
+
+  void audit() {
+    RL_ASSERT(taken_of(words_) == read_ && load<Scope::device>(cell_.lock) == 0);
+    // However far the tail lags, a writer finds the whole capacity.
+    RL_ASSERT(writable_until(ring_) == read_ + ring_.capacity);
+  }
+
+ private:
+  static constexpr u32 records = 12;
+
+  ChannelCell channel_;
+  FeedCell cell_;
+  ChannelWords channel_words_;
+  FeedWords words_;
+  std::array<rl::var<u32>, 5> data_;
+
+  const Scenario& scenario_;
+  FeedRing ring_{};
+  u32 read_ = 0;
+};
+
+}  // namespace hoststream::detail
