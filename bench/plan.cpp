@@ -75,8 +75,13 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
       }
     }
     if (contender.buffered) {
-      for (const auto& [partitions, capacity] :
-           {std::pair{4, 8 * MiB}, {6, 8 * MiB}, {8, 4 * MiB}, {8, 8 * MiB}, {8, 16 * MiB}}) {
+      for (const auto& [partitions, capacity] : {std::pair{4, 8 * MiB},
+                                                 {5, 16 * MiB},
+                                                 {6, 8 * MiB},
+                                                 {6, 16 * MiB},
+                                                 {8, 4 * MiB},
+                                                 {8, 8 * MiB},
+                                                 {8, 16 * MiB}}) {
         add("stage", "32 KiB, " + std::to_string(partitions) + " x " + size_name(capacity),
             [&](Setup& s) {
               s.large_stage = true;

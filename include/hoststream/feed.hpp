@@ -62,7 +62,7 @@ class Feed {
     return raw_.write(&record, 1, partition, timeout);
   }
 
-  /// The same, but writes only what fits now.
+  /// The same, but writes only what fits now, and nothing while another writer has the turn.
   [[nodiscard]] WriteResult try_write(std::span<const T> records, int partition = 0) {
     return write_for(Seconds(0), records, partition);
   }

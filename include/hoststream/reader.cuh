@@ -71,10 +71,10 @@ class Reader {
     return read_one(record, true);
   }
 
-  /// Waits for at least one record, or for the end, and copies up to `most` of them to `into`, as a
-  /// rule in shared memory. This is the fast way. The group is a block, a tile, a coalesced group
-  /// or SingleThread; all its threads call with the same arguments, and get the same answer. The
-  /// call starts and ends with a barrier.
+  /// Waits for at least one record, or for the end, and copies up to `most` (1 or more) to `into`,
+  /// as a rule in shared memory. This is the fast way. The group is a block, a tile, a coalesced
+  /// group or SingleThread; all its threads call with the same arguments, and get the same answer.
+  /// The call starts and ends with a barrier.
   template <class Group>
   [[nodiscard]] HOSTSTREAM_INLINE ReadResult read(const Group& group, T* into,
                                                   unsigned most) const {
@@ -130,8 +130,9 @@ class Reader {
     if (!usable()) return answer(Found::stop, 0);
     const FeedRing from = ring();
     Taking taking{};
+    members.sync();  // A member in a read of its own would otherwise wait for our lock for ever.
     if (members.leads()) taking = take(from, most, wait);
-    // Its barrier puts the leader's acquire, and the group's last use of `into`, before the copy.
+    // Its barrier puts the leader's acquire before the copy.
     const u64 shared = members.from_leader(u64{taking.offset} << 33 | u64{taking.count} << 2 |
                                            static_cast<u64>(taking.found));
     const auto found = static_cast<Found>(shared & 3);

@@ -9,7 +9,8 @@ namespace hoststream {
 /// What `Feed::reserve` gives: room in the ring itself, a timeout or a stop.
 ///
 /// It is a contiguous range of records with unspecified contents. Until it is committed or
-/// destroyed, other writers of its partition wait. It keeps its memory alive beyond the feed.
+/// destroyed, other writers of its partition wait; the thread that made it would wait for itself,
+/// so its calls without a timeout throw. It keeps its memory alive beyond the feed.
 template <class T>
 class Reservation {
  public:
@@ -28,7 +29,8 @@ class Reservation {
   T& operator[](std::size_t index) const noexcept { return data()[index]; }
 
   /// Publishes the first `count` records, and leaves this empty. Without a commit, nothing is
-  /// written. Throws std::logic_error for more than `size()`, or if the feed has been closed.
+  /// written. Throws std::logic_error for more than `size()` or after `close`, and Error if the
+  /// readers have ended.
   void commit(std::size_t count) { raw_.commit(count); }
 
  private:

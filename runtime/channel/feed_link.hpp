@@ -28,6 +28,9 @@ struct FeedLink {
     const FeedStats now = stats();
     return now.written - now.read;
   }
+  void close() const noexcept {
+    for (FeedWords& partition : words) close_head(partition);
+  }
   /// The last partition is the last to be closed.
   [[nodiscard]] bool closed() const noexcept { return head_of(words.back()).closed(); }
 

@@ -88,7 +88,10 @@ void Supervisor::run() {
 
 void Supervisor::end_production() {
   u64 unread = 0;
-  for (const auto& feed : state_.feeds()) unread += feed->unread();
+  for (const auto& feed : state_.feeds()) {
+    if (!state_.stop_requested) feed->close();  // A write is either counted here, or refused.
+    unread += feed->unread();
+  }
   if (unread != 0 && !state_.stop_requested) {
     state_.fail(std::make_exception_ptr(Error(message(
         "the readers of a feed have ended, and left ", unread, " records unread. Read every ",

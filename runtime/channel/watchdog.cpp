@@ -69,7 +69,9 @@ Sample sample_feed(const State& state, const FeedLink& feed, u32 partition) {
   if (written != taken && feed.reading_due) return {StallCause::reader, {taken}};
   if (feed.queued[partition] > 0) return {StallCause::reservation, {written}};
   if (partition == 0 && waits_for_itself(state, feed)) {
-    return {StallCause::open_feed, {feed.stats().written}};
+    u64 results = 0;  // Other threads of the kernel may still be at work.
+    for (const Progress& progress : state.progress) results += progress.taken;
+    return {StallCause::open_feed, {feed.stats().written, results}};
   }
   return {};
 }

@@ -64,6 +64,8 @@ bool Fetcher::due() const {
   if (waiting() >= wanted() || state_.draining > 0 || state_.producers_done) return true;
   // With the ring full and nothing else to deliver, no more can gather.
   if (progress_.read == issued_ && producer_blocked(ring_)) return true;
+  // Behind a whole batch, these records would come no sooner, and small copies waste the link.
+  if (position(issued_) - position(progress_.read) >= batch_records_) return false;
   return lingering_.elapsed() >= state_.options.linger;
 }
 

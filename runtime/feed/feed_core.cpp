@@ -15,8 +15,11 @@ namespace {
 /// A long span is published in pieces, so that readers start before it has all been copied.
 constexpr std::size_t piece_bytes = 64 << 10;
 
-[[noreturn]] void refuse_after_close() {
-  throw std::logic_error(message("cannot write to a feed that has been closed"));
+/// Unlike a std::thread::id, it is never reused, and never 0.
+u64 this_thread_number() {
+  static std::atomic<u64> last{0};
+  thread_local const u64 number = ++last;
+  return number;
 }
 
 }  // namespace
@@ -26,6 +29,7 @@ class FeedCore::Patience {
  public:
   Patience(Doorbell& bell, Seconds timeout) : bell_(bell), timeout_(timeout) {}
 
+  [[nodiscard]] Seconds timeout() const { return timeout_; }
   /// Pauses, unless the time is up.
   bool pause() {
     if (!(timeout_ > Seconds(0))) return false;
@@ -153,36 +157,34 @@ Byte* FeedCore::next_slot(u32 partition) const {
 
 void FeedCore::publish(u32 partition, std::size_t count) {
   Lane& lane = lanes_[partition];
-  if (!publish_until(ring().words[partition], lane.written, lane.written + count)) {
-    refuse_after_close();
-  }
+  if (!publish_until(ring().words[partition], lane.written, lane.written + count)) refuse();
   lane.written += count;
   lane.offset = lane.offset + count == ring().slots ? 0 : lane.offset + count;
 }
 
 void FeedCore::pass_turn(u32 partition) noexcept {
-  lanes_[partition].turn.store({}, std::memory_order_release);
+  lanes_[partition].turn.store(0, std::memory_order_release);
   if (link_->queued[partition] != 0) turn_passed_.ring();
 }
 
 void FeedCore::close() noexcept {
   closed_ = true;
-  for (FeedWords& words : link_->words) close_head(words);
+  link_->close();
+}
+
+void FeedCore::refuse() const {
+  if (closed_) throw std::logic_error(message("cannot write to a feed that has been closed"));
+  throw Error(message("cannot write to a feed whose readers have ended. The kernel has exited, ",
+                      "or its channel was closed without the kernel's stream."));
 }
 
 /// True after a stop or a cancel. Every other reason not to write throws.
 bool FeedCore::stopped() const {
-  if (load<Scope::system, Order::acquire>(ring().host->requests) != 0) {
-    state_.rethrow();
-    if (state_.stop_requested) return true;
-    if (!closed_) {
-      throw Error(
-          message("cannot write to a feed whose readers have ended. The kernel has exited, "
-                  "or its channel was closed without the kernel's stream."));
-    }
-  }
-  if (closed_) refuse_after_close();
-  return false;
+  const bool requested = load<Scope::system, Order::acquire>(ring().host->requests) != 0;
+  if (!requested && !closed_) return false;
+  state_.rethrow();
+  if (!state_.stop_requested) refuse();
+  return true;
 }
 
 void FeedCore::note_writer() {
@@ -198,16 +200,18 @@ WriteResult FeedCore::take_turn(u32 partition, Patience& patience) {
   if (stopped()) return {.stopped = true};
   note_writer();
   Lane& lane = lanes_[partition];
-  const std::thread::id self = std::this_thread::get_id();
-  if (lane.turn == self) {
+  const u64 self = this_thread_number();
+  if (lane.turn == self && patience.timeout() >= forever) {
     throw std::logic_error(message("this thread holds a reservation of partition ", partition,
                                    ", and would wait for itself. Commit or destroy it first."));
   }
   const auto taken = [&] {
-    std::thread::id nobody;
+    u64 nobody = 0;
     return lane.turn.compare_exchange_strong(nobody, self);
   };
   if (link_->queued[partition] == 0 && taken()) return {};
+  // A call that cannot wait must not queue, or such calls would keep each other from a free turn.
+  if (!(patience.timeout() > Seconds(0))) return {.timed_out = true};
 
   const Place place(*this, partition);
   while (patience.pause()) {

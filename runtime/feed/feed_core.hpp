@@ -4,7 +4,6 @@
 #include <hoststream/detail/raw_feed.hpp>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "channel/core.hpp"
@@ -39,7 +38,7 @@ class FeedCore {
   class Turn;
 
   struct alignas(line_bytes) Lane {
-    std::atomic<std::thread::id> turn{};
+    std::atomic<u64> turn{0};  ///< The number of the thread that has it.
     std::mutex queue_mutex;
     std::vector<const Place*> queue;
     // These belong to whoever has the turn.
@@ -49,6 +48,7 @@ class FeedCore {
   };
 
   [[nodiscard]] bool stopped() const;
+  [[noreturn]] void refuse() const;
   void note_writer();
   WriteResult take_turn(u32 partition, Patience& patience);
   WriteResult await_room(u32 partition, std::size_t most, Patience& patience);

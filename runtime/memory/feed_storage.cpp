@@ -58,15 +58,18 @@ u64 FeedStorage::handle() const {
 
 bool FeedStorage::at_rest(Seconds patience) {
   if (!await_copies(Seconds(0))) return false;  // The scratch is still in use.
-  if (drained()) return true;
-  // Until their channel has ended, readers may yet come for the rest.
-  if ((load<Scope::system>(host_ring_.host->requests) & cancel_bit) == 0) return false;
+  if (reached_heads(tail_of)) return true;
 
-  // A reader that takes a lock after the snapshot reads `signals` after the first copy, and stops.
-  auto* requests = reinterpret_cast<Word*>(image());
-  *requests = request_bits;
+  // A reader that takes a lock after the snapshot touches no record: it finds none, or it reads
+  // `signals` after the first copy.
+  if (!reached_heads(taken_of)) {
+    // Until their channel has ended, readers may yet come for the rest.
+    if ((load<Scope::system>(host_ring_.host->requests) & cancel_bit) == 0) return false;
+    auto* requests = reinterpret_cast<Word*>(image());
+    *requests = request_bits;
+    queue(0).copy_words(&reader_ring_.channel->signals, requests, sizeof(Word));
+  }
   FeedCell* snapshot = cells_after(image());
-  queue(0).copy_words(&reader_ring_.channel->signals, requests, sizeof(Word));
   queue(0).copy_words(snapshot, reader_ring_.cell, sizeof(FeedCell) * shape_.partitions);
   mark_copies();
   return await_copies(patience) &&
@@ -74,10 +77,10 @@ bool FeedStorage::at_rest(Seconds patience) {
                       [](const FeedCell& cell) { return cell.lock != 0; });
 }
 
-bool FeedStorage::drained() const {
+bool FeedStorage::reached_heads(u64 (*count_of)(const FeedWords&)) const {
   return std::all_of(
       host_ring_.words, host_ring_.words + shape_.partitions,
-      [](const FeedWords& words) { return tail_of(words) == head_of(words).written(); });
+      [&](const FeedWords& words) { return count_of(words) == head_of(words).written(); });
 }
 
 FeedDescriptor* FeedStorage::image() const {

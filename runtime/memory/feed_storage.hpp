@@ -55,7 +55,7 @@ class FeedStorage final : public Tenant {
 
  private:
   [[nodiscard]] FeedDescriptor* image() const;
-  [[nodiscard]] bool drained() const;
+  [[nodiscard]] bool reached_heads(u64 (*count_of)(const FeedWords&)) const;
 
   FeedShape shape_;
   FeedDescriptor* on_device_;

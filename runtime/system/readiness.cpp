@@ -36,9 +36,10 @@ void Readiness::set(bool readable) noexcept {
 }
 
 void Readiness::latch() noexcept {
-  if (latched_.exchange(true) || !is_open()) return;
+  latched_ = true;
+  if (!is_open()) return;
   const int saved = errno;
-  eventfd_write(fd_, 1);
+  eventfd_write(fd_, 1);  // Every time, since an earlier caller may not have got this far.
   errno = saved;
 }
 

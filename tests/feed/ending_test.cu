@@ -93,6 +93,12 @@ TEST_CASE("records that no kernel has read fail the channel, and none can follow
     feed.write(Item{});
     CHECK_SAYS(thrown<hoststream::Error>([&] { channel.finish(); }), "left 1 records unread");
   }
+  SUBCASE("reserved before the end") {
+    auto room = feed.reserve(3);
+    channel.finish();
+    CHECK_SAYS(thrown<hoststream::Error>([&] { room.commit(3); }), "readers have ended");
+    CHECK(feed.stats() == FeedStats{});
+  }
   SUBCASE("late") {
     channel.finish();
     CHECK_SAYS(thrown<hoststream::Error>([&] { feed.write(Item{}); }), "readers have ended");
@@ -154,6 +160,52 @@ TEST_CASE("feeds come and go on one ring, read or not") {
     if (i % 2 == 0) feed.write(Item{});
   }
   CHECK(hoststream::trim_cache() < 3 << 20);
+}
+
+TEST_CASE("a feed that was read to the last record frees its ring while its channel lives") {
+  hoststream::trim_cache();
+  Producers producers;
+  Channel<Item> channel(under_test());
+  {
+    Feed<Item> feed(channel);
+    feed.write(Item{});
+    const auto in = feed.reader();
+    producers.launch(
+        Grid{}, BODY {
+          Item item;
+          (void)in.read(item);
+        });
+    producers.wait();
+  }
+  CHECK(hoststream::trim_cache() > 4 << 20);
+}
+
+TEST_CASE("a cancel just before the close does not pass for a clean end") {
+  for (int i = 0; i < 20; ++i) {
+    Relay<> relay;
+    relay.echo();
+    relay.write_all(1);
+    REQUIRE(eventually([&] { return relay.feed.stats().read == 1; }));
+    relay.feed.cancel();
+    relay.feed.close();
+    relay.producers.wait();
+    CHECK(relay.stopped.raised());
+  }
+}
+
+TEST_CASE("a parked reader is no stall while results flow") {
+  StallLog log;
+  Relay<> relay({}, log.watch({}, StallLog::carry_on));
+  const auto out = relay.channel.writer();
+  const auto in = relay.feed.reader();
+  relay.feed.write(Item{});
+  relay.producers.launch(
+      Grid{2, 1}, BODY {
+        for (Item item; t.index == 0 && in.read(item);) continue;
+        while (t.index == 1 && out.push({}) == PushResult::ok) hoststream::detail::pause(1'000'000);
+      });
+  for (u64 received = 0; received < 400;) received += relay.channel.receive().records().size();
+  CHECK(log.count == 0);
 }
 
 TEST_CASE("a writer that nobody reads for is reported, and a cancel frees it") {

@@ -32,6 +32,7 @@ TEST_CASE("a write after close, behind one's own reservation or to a moved feed 
   Feed<Item> feed(on_its_own());
   auto room = feed.reserve(2);
   CHECK_SAYS(thrown<std::logic_error>([&] { feed.write(Item{}); }), "would wait for itself");
+  CHECK(feed.write_for(1ms, Item{}).timed_out);
   CHECK_SAYS(thrown<std::logic_error>([&] { room.commit(3); }), "that has 2");
   room.commit(2);
 

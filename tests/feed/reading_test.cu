@@ -96,6 +96,22 @@ TEST_CASE("the threads that share a partition each get other records") {
   CHECK(seen.size() == 1500);
 }
 
+TEST_CASE("threads read on their own and as a block by turns") {
+  Relay<> relay;
+  relay.ledger.listen_to(relay.channel);
+  const Grid grid{1, scaled(70U, 3U)};
+  relay.write_all(20 * (grid.size() + 1));
+  const auto in = relay.feed.reader();
+  relay.producers.launch(
+      grid, BODY {
+        Item item;
+        for (int round = 0; round < 20 && in.read(item) && in.read(t, &t.stage<Item>(), 1);)
+          ++round;
+      });
+  relay.finish();
+  CHECK(relay.feed.stats().read == 20 * (grid.size() + 1));
+}
+
 TEST_CASE("writers of one partition take turns, and none starves") {
   constexpr u32 writers = 3;
   Relay<> relay({.capacity_bytes = 16 * sizeof(Item)});

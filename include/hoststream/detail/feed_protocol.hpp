@@ -37,8 +37,9 @@ HOSTSTREAM_INLINE Found lock_feed(const FeedRing& ring, bool wait) {
   // Acquires the release in `unlock_feed`: the cell, and all that the last holder had acquired.
   for (u32 tries = 0; !replace<Scope::device, Order::acquire>(cell.lock, u64{0}, u64{1});) {
     do {
-      if ((load<Scope::device>(ring.channel->signals) & request_bits) != 0) return Found::stop;
-      const Head head{load<Scope::device>(cell.head)};
+      const Head head{load<Scope::device, Order::acquire>(cell.head)};
+      const u64 signals = load<Scope::device>(ring.channel->signals);
+      if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
       if (head.closed() && head.written() == load<Scope::device>(cell.taken)) return Found::end;
       if (!wait) return Found::nothing;
       tries = smaller(tries + 1, 64U);
@@ -73,7 +74,14 @@ HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, Head& head, u64 take
     signals = load<Scope::device>(ring.channel->signals);  // It travels beside the next load.
     // Acquires the release in the host's `publish_until`: the records are complete.
     head.bits = load<Scope::system, Order::acquire>(ring.words->head);
-    store<Scope::device>(ring.cell->head, head.bits);
+    if (head.closed()) {
+      // A stop that came before the close must not pass for a clean end, here or in `lock_feed`.
+      const u64 requests = relay_requests(ring, load<Scope::system>(ring.host->requests));
+      store<Scope::device, Order::release>(ring.cell->head, head.bits);
+      if (requests != 0) return Found::stop;
+    } else {
+      store<Scope::device>(ring.cell->head, head.bits);
+    }
     if (head.written() != taken) return Found::records;
   }
 }
