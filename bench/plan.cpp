@@ -76,7 +76,6 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
     }
     if (contender.buffered) {
       for (const auto& [partitions, capacity] : {std::pair{4, 8 * MiB},
-                                                 {5, 16 * MiB},
                                                  {6, 8 * MiB},
                                                  {6, 16 * MiB},
                                                  {8, 4 * MiB},
@@ -85,6 +84,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
         add("stage", "32 KiB, " + std::to_string(partitions) + " x " + size_name(capacity),
             [&](Setup& s) {
               s.large_stage = true;
+              s.bytes *= 2;
               s.partitions = partitions;
               s.capacity = capacity;
             });

@@ -23,11 +23,16 @@ struct Taking {
   u64 tail = 0;
 };
 
-/// The pause before another poll. It grows with the partitions, so that idle readers together read
+/// The pause grows with the partitions, so that idle readers together read
 /// the host at most 16 times a microsecond.
-HOSTSTREAM_INLINE u32 nanoseconds_to_next_poll(const FeedRing& ring, u32 polls) {
-  if (polls < polls_to_park) return polls * ring.partitions;
-  return on_gpu ? polls_to_park * ring.partitions + ring.poll_microseconds * 1000 : 200'000;
+HOSTSTREAM_INLINE void pause_between_polls(const FeedRing& ring, u32 polls) {
+  if (polls < polls_to_park) {
+    pause(polls * ring.partitions);
+  } else if constexpr (on_gpu) {
+    pause_in_full(polls_to_park * ring.partitions + ring.poll_microseconds * 1000);
+  } else {
+    pause(200'000);
+  }
 }
 
 /// Takes a partition's lock and gives `records`, or gives the reason why not. Whoever waits for it
@@ -69,7 +74,7 @@ HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, Head& head, u64 take
     if (polls != 0) {
       if (!wait) return Found::nothing;
       if (polls == polls_to_park) store<Scope::system>(ring.words->parked, taken + 1);
-      pause(nanoseconds_to_next_poll(ring, polls));
+      pause_between_polls(ring, polls);
     }
     signals = load<Scope::device>(ring.channel->signals);  // It travels beside the next load.
     // Acquires the release in the host's `publish_until`: the records are complete.

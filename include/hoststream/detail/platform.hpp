@@ -1,7 +1,7 @@
 // Where a GPU thread and a CPU thread differ, atomics apart: lanes, clocks and the bulk copy.
 #pragma once
 
-#include <hoststream/detail/basics.hpp>
+#include <hoststream/detail/atomics.hpp>
 
 #ifndef __CUDACC_RTC__
 #include <cstring>
@@ -91,6 +91,12 @@ __device__ inline u64 nanoseconds() {
   return now;
 }
 
+/// A sleep may end early, as when another part of the warp takes shorter ones. This one does not.
+__device__ inline void pause_in_full(u32 duration) {
+  const u64 start = nanoseconds();
+  for (u64 passed = 0; passed < duration; passed = nanoseconds() - start) pause(duration - passed);
+}
+
 /// A kernel cannot throw: there, a writer of the other backend answers `cancelled`.
 __device__ inline bool usable_here(bool for_gpu, u32 /*fork_depth*/) { return for_gpu; }
 
@@ -142,6 +148,7 @@ HOSTSTREAM_INLINE u64 from_block_leader(bool /*leads*/, u64 value) { return valu
 // The clocks only ration reads across the link, and a host thread has no link to cross.
 HOSTSTREAM_INLINE u32 cycles() { return 0; }
 HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
+HOSTSTREAM_INLINE void pause_in_full(u32 /*duration*/) {}
 
 HOSTSTREAM_INLINE bool usable_here(bool for_gpu, u32 fork_depth) {
   check_use_on_host(for_gpu, fork_depth);

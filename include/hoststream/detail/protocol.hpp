@@ -3,6 +3,7 @@
 #pragma once
 
 #include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/platform.hpp>
 #include <hoststream/push_result.hpp>
 
 namespace hoststream::detail {
@@ -72,13 +73,14 @@ HOSTSTREAM_INLINE PushResult admit(const Ring& ring, Cursor stride) {
 HOSTSTREAM_INLINE void open_gate(const Ring& ring, Cursor gate, Cursor end) {
   Cursor tail = 0;
   u32 waits = 0;
-  for (;; pause(smaller(++waits, 64U) * 64 + ring.poll_microseconds * 1000)) {
+  for (;; pause(smaller(++waits, 64U) * 64)) {
     const u64 requests = load<Scope::system>(ring.host->requests);
     // Acquires the host's release of the tail: its reads of the slots precede our writes.
     tail = load<Scope::system, Order::acquire>(ring.words->tail);
     if ((relay_requests(ring, requests) & cancel_bit) != 0) return;
     if (within(end, ring.room(tail))) break;
     if (waits == 0) store<Scope::system>(ring.words->blocked, u64{1});
+    if (ring.poll_microseconds != 0) pause_in_full(ring.poll_microseconds * 1000);
   }
   if (waits != 0) store<Scope::system>(ring.words->blocked, u64{0});
 
