@@ -43,6 +43,11 @@ CommandLine& CommandLine::flag(const char* name, const char* help) {
   return *this;
 }
 
+CommandLine& CommandLine::accept_arguments() {
+  accepts_arguments_ = true;
+  return *this;
+}
+
 bool CommandLine::parse(int argc, char** argv) {
   flag("help,h", "show this help").flag("version", "show the version");
   try {
@@ -50,7 +55,10 @@ bool CommandLine::parse(int argc, char** argv) {
     const int style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;
     const auto parsed = po::command_line_parser(argc, argv).options(described_).style(style).run();
     for (const po::option& word : parsed.options) {
-      if (word.position_key >= 0) throw UsageError("unexpected argument '" + word.value[0] + "'");
+      if (word.position_key >= 0) {
+        if (!accepts_arguments_) throw UsageError("unexpected argument '" + word.value[0] + "'");
+        arguments_.push_back(word.value[0]);
+      }
       if (word.original_tokens.size() == 2 && word.value[0].starts_with("--")) {
         std::ostringstream text;
         text << "--" << word.string_key << " needs a value; if that is '" << word.value[0]
@@ -87,6 +95,13 @@ std::uint64_t CommandLine::number(const std::string& name, std::uint64_t low,
   if (!value || !rest.empty() || *value < low || *value > high) {
     refuse(name, "a whole number from " + std::to_string(low) + " to " + std::to_string(high));
   }
+  return *value;
+}
+
+double CommandLine::real(const std::string& name) const {
+  std::string rest = text(name);
+  const auto value = take_number<double>(rest);
+  if (!value || !rest.empty() || !std::isfinite(*value)) refuse(name, "a number, such as 0.99");
   return *value;
 }
 

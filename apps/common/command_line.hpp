@@ -6,6 +6,7 @@
 #include <hoststream/options.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/process.hpp"
 
@@ -18,14 +19,19 @@ class CommandLine {
   /// Adds `--name VALUE`, with a default unless that is null.
   CommandLine& option(const char* name, const char* value, const char* fallback, const char* help);
   CommandLine& flag(const char* name, const char* help);
+  /// Lets words that belong to no flag through to `arguments`.
+  CommandLine& accept_arguments();
 
   /// Returns false if it has answered --help or --version.
   bool parse(int argc, char** argv);
 
+  [[nodiscard]] const std::vector<std::string>& arguments() const { return arguments_; }
   [[nodiscard]] bool given(const std::string& name) const;
   [[nodiscard]] std::string text(const std::string& name) const;
   [[nodiscard]] std::uint64_t number(const std::string& name, std::uint64_t low,
                                      std::uint64_t high) const;
+  /// Any finite number.
+  [[nodiscard]] double real(const std::string& name) const;
   /// Such as 4096, 64KiB or 4MiB.
   [[nodiscard]] std::size_t bytes(const std::string& name) const;
   [[nodiscard]] hoststream::Seconds seconds(const std::string& name) const;
@@ -50,6 +56,8 @@ class CommandLine {
   std::string epilogue_;
   boost::program_options::options_description described_{"Options", 100};
   boost::program_options::variables_map values_;
+  bool accepts_arguments_ = false;
+  std::vector<std::string> arguments_;
 };
 
 }  // namespace app
