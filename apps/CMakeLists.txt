@@ -18,6 +18,8 @@ hoststream_program(stream_demo
   stream_demo/summary.cpp)
 target_link_libraries(stream_demo PRIVATE hoststream_app_common)
 
+add_subdirectory(stream_anomaly)
+
 if(HOSTSTREAM_HAS_CUDA)
   hoststream_program(example_first_hit examples/first_hit.cu)
 endif()

@@ -5,7 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034  # Used by the scripts that source this one.
 {
-  demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev)
+  demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev
+    libcsv-dev)
   test_packages=(doctest-dev relacy-dev python3 python3-matplotlib)
 }
 

@@ -1,0 +1,88 @@
+#include "stream_anomaly/input/number.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "stream_anomaly/input/padding.hpp"
+
+namespace anomaly {
+namespace {
+
+bool take(std::string_view& text, std::string_view prefix) {
+  if (prefix.empty() || !text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::string_view take_digits(std::string_view& text) {
+  const std::size_t count = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
+  const std::string_view digits = text.substr(0, count);
+  text.remove_prefix(count);
+  return digits;
+}
+
+/// Moves every ",ddd" from the front of `rest` to the number's text, for whichever separator is
+/// there. A point or comma that comes once and ends the number is left, and marked as doubtful.
+void take_groups(std::string_view& rest, Number& number) {
+  for (const std::string_view separator : {".", ",", " ", "'", "\u00a0", "\u202f", "\u2019"}) {
+    std::string_view ahead = rest;
+    if (!take(ahead, separator)) continue;
+    if (take_digits(ahead).size() != 3) return;
+    if (separator == "." || separator == ",") {
+      number.doubtful = ahead.empty();
+      number.grouped = ahead.starts_with('.') || ahead.starts_with(',');
+      if (!number.grouped) return;
+      number.mark = separator == "." ? ',' : '.';
+    }
+    for (ahead = rest; take(ahead, separator); rest = ahead) {
+      const std::string_view group = take_digits(ahead);
+      if (group.size() != 3) return;
+      number.text += group;
+    }
+    return;
+  }
+}
+
+}  // namespace
+
+Number::Kind Number::read(std::string_view field) {
+  text.clear();
+  mark = 0;
+  grouped = doubtful = false;
+  std::string_view rest = unpadded(field);
+  if (rest.empty()) return Kind::missing;
+
+  if (take(rest, "-") || take(rest, "\u2212")) {
+    text += '-';
+  } else {
+    take(rest, "+");
+  }
+  const std::string_view whole = take_digits(rest);
+  text += whole;
+  if (!whole.empty() && whole.size() <= 3 && whole[0] != '0') take_groups(rest, *this);
+  if (rest.starts_with('.') || rest.starts_with(',')) {
+    if (mark != 0 && mark != rest[0]) return Kind::other;
+    mark = rest[0];
+    rest.remove_prefix(1);
+    text += '.';
+  } else if (rest.starts_with('-')) {
+    return Kind::other;  // A second sign.
+  }
+  text += rest;
+
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (end != last || error == std::errc::invalid_argument) return Kind::other;
+  if (error != std::errc{} || std::isinf(value)) return Kind::out_of_range;
+  return std::isnan(value) ? Kind::missing : Kind::finite;
+}
+
+void Number::take_mark_for_grouping() {
+  std::erase(text, '.');
+  std::from_chars(text.data(), text.data() + text.size(), value);
+}
+
+}  // namespace anomaly

@@ -1,0 +1,78 @@
+#include <iostream>
+#include <stdexcept>
+
+#include "common/process.hpp"
+#include "stream_anomaly/input/table.hpp"
+#include "stream_anomaly/scorer.hpp"
+#include "stream_anomaly/settings.hpp"
+#include "stream_anomaly/source.hpp"
+
+namespace anomaly {
+namespace {
+
+std::string place(const Source& source, std::uint64_t line) {
+  return source.name() + ':' + std::to_string(line) + ": ";
+}
+
+/// Moves input to the kernel until its end or a signal, after which half a line is left unread.
+void pump(Source& source, Table& table, Scorer& scorer) {
+  while (!app::interrupted()) {
+    const Source::Piece piece = source.read();
+    switch (piece.state) {
+      case Source::State::data:
+        table.feed(piece.bytes);
+        break;
+      case Source::State::idle:
+        table.pause();
+        break;
+      case Source::State::ended:
+        // Ctrl-C also ends the writer of a pipe, perhaps in the middle of a line.
+        if (!app::interrupted()) return table.finish();
+    }
+    scorer.flush();
+    if (app::stdout_closed()) throw app::OutputClosed();
+  }
+  table.pause();
+}
+
+void score_file(const std::string& path, const Dialect& dialect, Scorer& scorer) {
+  Source source(path);
+  const std::string stem = source.stem();
+  const Listener listener{
+      [&](const Reading& row) { scorer.add(row.series.empty() ? stem : row.series, row); },
+      [&](std::uint64_t line, const std::string& text) {
+        std::cerr << "stream_anomaly: " + place(source, line) + "warning: " + text + '\n';
+      }};
+  Table table(dialect, listener);
+  try {
+    pump(source, table, scorer);
+  } catch (const Malformed& error) {
+    table.report_skipped();
+    throw std::runtime_error(place(source, error.line) + error.what());
+  }
+  table.report_skipped();
+}
+
+void run(const Settings& settings) {
+  Scorer scorer(settings);
+  app::write_stdout("series,timestamp,value,score\n");
+  try {
+    for (const std::string& path : settings.files) {
+      if (!app::interrupted()) score_file(path, settings.dialect, scorer);
+    }
+  } catch (...) {
+    scorer.finish();  // The rows before the trouble are still due.
+    throw;
+  }
+  scorer.finish();
+}
+
+}  // namespace
+}  // namespace anomaly
+
+int main(int argc, char** argv) {
+  return app::run_main("stream_anomaly", [&] {
+    if (const auto settings = anomaly::read_settings(argc, argv)) anomaly::run(*settings);
+    return true;
+  });
+}

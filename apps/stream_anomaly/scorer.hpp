@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "stream_anomaly/input/reading.hpp"
+#include "stream_anomaly/settings.hpp"
+
+namespace anomaly {
+
+/// Owns the resident kernel, feeds it rows, and has their scores printed. Every member throws the
+/// failure of the GPU or of standard output, if there has been one.
+class Scorer {
+ public:
+  explicit Scorer(const Settings& settings);
+  ~Scorer();
+
+  /// Gathers a row. Throws Malformed for one series too many.
+  void add(std::string_view series, const Reading& reading);
+  /// Sends what has gathered. Call it before waiting for input.
+  void flush();
+  /// Returns once every row has been printed and the kernel has ended.
+  void finish();
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace anomaly
