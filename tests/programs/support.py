@@ -33,10 +33,14 @@ class ProgramTest(unittest.TestCase):
         self.assertIn(said, result.stderr)
 
 
+def skip(reason):
+    print("skipped:", reason)
+    sys.exit(SKIPPED)
+
+
 def main():
     if BACKEND == "cuda":
         probe = run("stream_demo", "--backend=auto", "--count=0")
         if "using the cpu backend" in probe.stderr:
-            print("skipped:", probe.stderr)
-            sys.exit(SKIPPED)
+            skip(probe.stderr)
     unittest.main()
