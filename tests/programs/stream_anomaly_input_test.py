@@ -163,6 +163,7 @@ class Refusals(AnomalyTest):
                 (b"a,t,1,x", "the header has 3 fields, but this row has 4"),
                 (b"a,t,1,5", "a value with a comma needs quotes"),
                 (b"a,,1", "the timestamp is empty"),
+                (b"a,Total,1", "the timestamp 'Total' marks a summary"),
                 (b",t,1", "the series name is empty"),
                 (b'a,"t"x,1', "a quote is out of place in field 2"),
                 (b'a,"t,1\na,t,2\n', "the quote that opens field 2 is not closed"),

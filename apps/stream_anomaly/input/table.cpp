@@ -41,6 +41,16 @@ std::string_view checked_field(const Splitter& row, std::size_t column, const ch
   return text;
 }
 
+/// Any text may be a timestamp, so only its label gives away a spreadsheet's row of totals.
+void refuse_summary(std::string_view timestamp, std::uint64_t line) {
+  if (timestamp.front() >= '0' && timestamp.front() <= '9') return;
+  for (const std::string_view label : {"total", "subtotal", "grand total", "sum", "average"}) {
+    if (timestamp.size() != label.size() || !same_name(timestamp, label)) continue;
+    throw Malformed(line, "the timestamp " + excerpt(timestamp) +
+                              " marks a summary of other rows; remove this one");
+  }
+}
+
 }  // namespace
 
 Table::Body::Body(Header found, char decimal_mark, const Listener& listener)
@@ -127,7 +137,9 @@ void Table::read_row(Body& body) {
   }
   checked_field(row, header.value, "value");
   const auto series = header.series ? checked_field(row, *header.series, "series name") : "";
-  body.decimals.add(row.line(), series, checked_field(row, header.timestamp, "timestamp"), number_);
+  const auto timestamp = checked_field(row, header.timestamp, "timestamp");
+  refuse_summary(timestamp, row.line());
+  body.decimals.add(row.line(), series, timestamp, number_);
 }
 
 }  // namespace anomaly
