@@ -20,6 +20,13 @@ target_link_libraries(stream_demo PRIVATE hoststream_app_common)
 
 add_subdirectory(stream_anomaly)
 
+hoststream_program(stream_frames
+  stream_frames/main.cpp stream_frames/settings.cpp stream_frames/source.cpp)
+target_link_libraries(stream_frames PRIVATE hoststream_app_common hoststream::frames)
+
 if(HOSTSTREAM_HAS_CUDA)
+  target_sources(stream_frames PRIVATE stream_frames/detection.cu)
   hoststream_program(example_first_hit examples/first_hit.cu)
+else()
+  target_sources(stream_frames PRIVATE stream_frames/detection_absent.cpp)
 endif()

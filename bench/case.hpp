@@ -97,6 +97,8 @@ Figures host_jitter(const Setup& setup);
 Figures wake_latency(const Setup& setup);
 Figures idle_cost(const Setup& setup);
 Figures drain_cost(const Setup& setup);
+Figures array_frames(const Setup& setup);
+Figures pitched_frames(const Setup& setup);
 Figures compute_cost(const Setup& setup);
 
 }  // namespace bench

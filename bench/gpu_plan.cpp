@@ -90,6 +90,8 @@ std::vector<Case> plan_gpu_cases(const Setup& base) {
   add_latencies(cases);
   add_feeds(cases, base);
   add_messages(cases, base);
+  cases.push_back({"frames", "array", "4096 x 4096, 8-bit", {}, array_frames});
+  cases.push_back({"frames", "pitched", "4096 x 4096, 8-bit", {}, pitched_frames});
   add_costs(cases);
   return cases;
 }

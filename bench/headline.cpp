@@ -61,6 +61,8 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
            one.setup.record_bytes == 16;
   });
   const double round_trip = of("round trip/zerocopy push/alone", "p50_us");
+  const double array = of("frames/array/4096 x 4096, 8-bit", "overlap");
+  const double pitched = of("frames/pitched/4096 x 4096, 8-bit", "overlap");
   const std::string lone = "/one thread, 8 B";
   const std::string paced = " push/100 M/s";
   using enum Headline::Bound;
@@ -93,6 +95,8 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
       {"duplex_vs_flag",
        of("round trip/feed and push/alone", "p50_us") / of("round trip/bare flag/alone", "p50_us"),
        at_most, 2.2},
+      {"frames_overlap", std::isnan(array + pitched) ? NAN : std::max(array, pitched), at_most,
+       1.1},
   };
   std::erase_if(list, [](const Headline& one) { return std::isnan(one.value); });
   return list;

@@ -53,7 +53,7 @@ std::string rounded(double value) {
 
 /// The figure of a case whose spread the table shows.
 std::string main_figure(const Case& one) {
-  for (const char* figure : {"gb_per_s", "p50_us", "slowdown", "drain_us"}) {
+  for (const char* figure : {"gb_per_s", "p50_us", "slowdown", "drain_us", "overlap"}) {
     if (one.samples.contains(figure)) return figure;
   }
   return one.samples.begin()->first;

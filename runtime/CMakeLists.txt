@@ -45,3 +45,6 @@ if(HOSTSTREAM_HAS_CUDA)
 else()
   target_sources(hoststream PRIVATE backend/cuda_absent.cpp)
 endif()
+
+# Built only for those who link it.
+add_subdirectory(frames EXCLUDE_FROM_ALL)

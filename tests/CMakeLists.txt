@@ -9,7 +9,7 @@ function(hoststream_bundle variable name)
   set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu PARENT_SCOPE)
 endfunction()
 
-set(sources support/main.cpp runtime/options_test.cpp)
+set(sources support/main.cpp frames/geometry_test.cpp runtime/options_test.cpp)
 hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
 hoststream_bundle(sources channel
   channel/buffered_test.cu channel/delivery_test.cu channel/drop_test.cu channel/ending_test.cu
@@ -19,6 +19,7 @@ hoststream_bundle(sources feed
 if(HOSTSTREAM_HAS_CUDA)
   hoststream_bundle(sources gpu
     gpu/feed_test.cu gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
+  hoststream_bundle(sources frames frames/copy_test.cu frames/queue_test.cu frames/sampling_test.cu)
   list(APPEND sources gpu/cold_kernel.cu gpu/per_thread_stream.cu)
   set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
     COMPILE_OPTIONS --default-stream=per-thread)
@@ -26,15 +27,15 @@ endif()
 
 hoststream_program(hoststream_tests ${sources})
 target_include_directories(hoststream_tests PRIVATE . ${PROJECT_SOURCE_DIR}/runtime)
-target_link_libraries(hoststream_tests PRIVATE doctest::doctest)
+target_link_libraries(hoststream_tests PRIVATE doctest::doctest hoststream::frames)
 # Optimizing doctest's expansions takes long and tests nothing.
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
-set(shared_suites buffered delivery drop ending feed-ending feed-misuse feed-reading messages misuse
-  options process properties pull sizes stalls)
+set(shared_suites buffered delivery drop ending feed-ending feed-misuse feed-reading geometry messages
+  misuse options process properties pull sizes stalls)
 set(cpu_suites ${shared_suites} cpu-only)
-set(cuda_suites ${shared_suites} gpu-feeds gpu-groups gpu-hazards gpu-streams gpu-traps)
+set(cuda_suites ${shared_suites} gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-streams gpu-traps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)
     foreach(suite ${${backend}_suites})

@@ -3,7 +3,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include <hoststream/device.hpp>
 #include <hoststream/error.hpp>
+#include <memory>
+#include <stdexcept>
 #include <string>
 
 #include "system/text.hpp"
@@ -31,6 +34,40 @@ inline bool finished(cudaError_t status) {
   if (status == cudaSuccess || status == cudaErrorNotReady) return status == cudaSuccess;
   fail(status, "the GPU reported a fault",
        "A kernel in this process failed; compute-sanitizer can find where.");
+}
+
+struct Destroy {
+  void operator()(cudaEvent_t event) const noexcept { cudaEventDestroy(event); }
+  void operator()(cudaStream_t stream) const noexcept { cudaStreamDestroy(stream); }
+};
+using OwnedEvent = std::unique_ptr<CUevent_st, Destroy>;
+using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
+
+inline OwnedEvent make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cannot create an event");
+  return OwnedEvent(event);
+}
+
+inline OwnedStream make_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot create a stream");
+  return OwnedStream(stream);
+}
+
+/// Throws std::logic_error if `stream` is being captured. Other trouble is left to the next call.
+inline void refuse_capture(cudaStream_t stream, const char* why) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  const cudaError_t status = cudaStreamIsCapturing(stream, &capture);
+  if (status != cudaErrorStreamCaptureImplicit && capture == cudaStreamCaptureStatusNone) return;
+  cudaGetLastError();
+  throw std::logic_error(message(why));
+}
+
+/// The calling thread's device. If there is none, it throws the Error that says why.
+inline int current_device() {
+  int device = 0;
+  return cudaGetDevice(&device) == cudaSuccess ? device : describe_device().index;
 }
 
 /// Looks a driver function up through the runtime, so that nothing links to the driver.

@@ -12,25 +12,6 @@
 namespace hoststream::detail {
 namespace {
 
-struct Destroy {
-  void operator()(cudaEvent_t event) const noexcept { cudaEventDestroy(event); }
-  void operator()(cudaStream_t stream) const noexcept { cudaStreamDestroy(stream); }
-};
-using OwnedEvent = std::unique_ptr<CUevent_st, Destroy>;
-using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
-
-OwnedEvent make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cannot create an event");
-  return OwnedEvent(event);
-}
-
-OwnedStream make_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cannot create a stream");
-  return OwnedStream(stream);
-}
-
 /// The stream writes each mark to a pinned word, so that waiting for a copy takes no CUDA call.
 /// Asking cudaEventQuery between runs would take a large share of a poller's time.
 class CudaQueue final : public CopyQueue {
@@ -184,16 +165,11 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Marker> mark(Stream stream) override {
     const CallScope scope(index_);
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    cudaError_t status = cudaStreamIsCapturing(stream, &capture);
-    if (status == cudaErrorStreamCaptureImplicit || capture != cudaStreamCaptureStatusNone) {
-      cudaGetLastError();
-      throw std::logic_error(
-          message("cannot wait for a stream during its graph capture. Capture only the launches; "
-                  "call drain, close or finish after cudaGraphLaunch."));
-    }
+    refuse_capture(stream,
+                   "cannot wait for a stream during its graph capture. Capture only the launches; "
+                   "call drain, close or finish after cudaGraphLaunch.");
     auto marker = std::make_unique<CudaMarker>(index_, spare_events_);
-    if (status == cudaSuccess) status = marker->record(stream);
+    const cudaError_t status = marker->record(stream);
     if (status == cudaErrorInvalidResourceHandle || status == cudaErrorContextIsDestroyed) {
       cudaGetLastError();
       throw std::logic_error(message("a stream was destroyed, or is not on device ", index_));

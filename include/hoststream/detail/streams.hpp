@@ -21,12 +21,16 @@ namespace hoststream::detail {
 using Stream = CUstream_st*;
 using Streams = std::vector<Stream>;
 
+template <bool PerThread>
+Stream resolved(Stream stream) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): cudaStreamPerThread and cudaStreamLegacy
+  return stream ? stream : reinterpret_cast<Stream>(std::uintptr_t{PerThread ? 2 : 1});
+}
+
 template <bool PerThread, class Argument>
 void append_streams(Streams& list, const Argument& argument) {
   if constexpr (std::convertible_to<Argument, Stream>) {
-    const Stream stream = argument;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): cudaStreamPerThread and cudaStreamLegacy
-    list.push_back(stream ? stream : reinterpret_cast<Stream>(std::uintptr_t{PerThread ? 2 : 1}));
+    list.push_back(resolved<PerThread>(argument));
   } else if constexpr (std::integral<Argument>) {
     if (argument != 0) throw std::invalid_argument("hoststream: only 0 can stand for a stream");
     append_streams<PerThread>(list, nullptr);
