@@ -121,7 +121,7 @@ class BufferedWriter {
     const PushResult result = open_ ? PushResult::ok : PushResult::cancelled;
     if (open_) detail::store_record(next_, record);
     next_ += sizeof(T);
-    if (__builtin_expect(++staged_ == capacity, 0)) flush();
+    if (++staged_ == capacity) flush();
     return result;
   }
 

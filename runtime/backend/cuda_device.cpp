@@ -128,7 +128,8 @@ class CudaDevice final : public Device {
         cudaHostRegister(host, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
     if (status != cudaSuccess) {
       fail(status, "cannot pin " + size_text(bytes) + " of host memory",
-           "Lower capacity_bytes or partitions, call trim_cache(), or raise `ulimit -l`.");
+           "Ask for less (capacity_bytes, partitions or slots), call trim_cache(), or raise "
+           "`ulimit -l`.");
     }
     void* mapped = nullptr;
     check(cudaHostGetDevicePointer(&mapped, host, 0), "cannot map pinned memory");

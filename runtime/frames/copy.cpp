@@ -7,13 +7,14 @@
 namespace hoststream::detail {
 namespace {
 
-/// Fills in the extent of an array, and checks its elements.
-void describe_array(const char* name, CopySide& side, std::size_t element_bytes) {
+/// Fills in the extent of an array, and checks its elements; their size, too, if that is 0.
+void describe_array(const char* name, CopySide& side, std::size_t& element_bytes) {
   if (side.array == nullptr) return;
   cudaChannelFormatDesc format{};
   cudaExtent size{};
   check(cudaArrayGetInfo(&format, &size, nullptr, side.array), "cannot query a cudaArray");
   const std::size_t bytes = (format.x + format.y + format.z + format.w) / 8;
+  if (element_bytes == 0) element_bytes = bytes;
   if (bytes != element_bytes) {
     throw std::invalid_argument(message("the ", name, " is an array with elements of ", bytes,
                                         " bytes, but the other side's have ", element_bytes));

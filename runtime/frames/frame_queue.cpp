@@ -89,10 +89,9 @@ class RawFrameQueue::Parts {
   [[nodiscard]] cudaEvent_t uploaded() const { return uploaded_[next_ % uploaded_.size()].get(); }
 
   /// Those are the frame that lay there, and the frames that had it as history. They may have been
-  /// on different streams.
+  /// on different streams. An event that was never recorded counts as reached.
   template <class Visit>
   void for_each_user_of_next_texture(Visit visit) const {
-    if (next_ < textures_.size()) return;
     for (int later = 0; later <= history_; ++later)
       visit(worked_[(next_ + later) % worked_.size()].get());
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <stdexcept>
 
 #include "backend/cuda_calls.hpp"
@@ -9,7 +10,7 @@ namespace {
 using frames::Extent;
 using frames::Storage;
 
-void check_device_limits(int device, Extent extent, Storage storage) {
+void check_device_limits(int device, TexelFormat format, Extent extent, Storage storage) {
   const auto limit = [&](cudaDeviceAttr which) {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, which, device), "cannot query the GPU");
@@ -18,6 +19,10 @@ void check_device_limits(int device, Extent extent, Storage storage) {
   Extent most(limit(cudaDevAttrMaxTexture2DWidth), limit(cudaDevAttrMaxTexture2DHeight));
   if (storage == Storage::pitched) {
     most = {limit(cudaDevAttrMaxTexture2DLinearWidth), limit(cudaDevAttrMaxTexture2DLinearHeight)};
+    const int alignment = limit(cudaDevAttrTextureAlignment);  // That of cudaMallocPitch's rows.
+    const std::size_t widest_row =
+        limit(cudaDevAttrMaxTexture2DLinearPitch) / alignment * alignment;
+    most.width = std::min<std::int64_t>(most.width, widest_row / format.bytes());
   } else if (extent.volume) {
     most = {limit(cudaDevAttrMaxTexture3DWidth), limit(cudaDevAttrMaxTexture3DHeight),
             limit(cudaDevAttrMaxTexture3DDepth)};
@@ -82,7 +87,7 @@ RawTexture::RawTexture(TexelFormat format, Extent extent, const frames::TextureO
   check_texture(format, extent, options);
   parts_.reset(new Parts{current_device(), extent, {.extent = extent}});
   const CallScope scope(parts_->device);
-  check_device_limits(parts_->device, extent, options.storage);
+  check_device_limits(parts_->device, format, extent, options.storage);
   const cudaResourceDesc resource = allocate(parts_->side, format, extent, options.storage);
   const cudaTextureDesc sampling = sampling_of(format, options);
   check(cudaCreateTextureObject(&parts_->object, &resource, &sampling, nullptr),

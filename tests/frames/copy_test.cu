@@ -57,7 +57,9 @@ TEST_CASE_TEMPLATE("texels round-trip exactly through every kind of memory", T, 
     const std::vector<T> other = noise<T>(extent, 1);
     frames::copy(first, other, stream);
     frames::copy(second.array(), first, stream);
-    frames::copy(back, second.array(), stream);
+    const frames::Texture<T> third(extent);
+    frames::copy(third.array(), cudaArray_const_t{second.array()}, stream);
+    frames::copy(back, third.array(), stream);
     REQUIRE_CUDA(cudaStreamSynchronize(stream));
     CHECK(same_bytes(back, other));
   }
@@ -80,6 +82,9 @@ TEST_CASE("an allocation that is too small is refused with both sizes, and nothi
   CHECK_SAYS(refusal(volume.array(), std::vector<double>(6000)), "elements of 4 bytes");
   CHECK_SAYS(refusal(volume, frames::Texture<float>({30, 20, 10})), "30 x 20 x 10 elements to");
   CHECK_SAYS(thrown<std::invalid_argument>([] { frames::Texture<float>({1, 1, 1 << 20}); }),
+             "textures allow");
+  CHECK_SAYS(thrown<std::invalid_argument>(
+                 [] { frames::Texture<float4>({131072, 1}, {.storage = Storage::pitched}); }),
              "textures allow");
   CHECK_SAYS(thrown<hoststream::Error>([] { frames::Texture<float4>({16384, 16384, 16384}); }),
              "cannot allocate");

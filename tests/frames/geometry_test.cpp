@@ -43,7 +43,8 @@ TEST_CASE("a view finds its elements across padded rows and slices") {
   CHECK(dense.extent.size() == 12);
   CHECK(&dense(2, 1, 1) == &memory[11]);
   CHECK(&padded(2, 1, 1) == &memory[17]);
-  CHECK(padded.row(1) == &memory[5]);
+  const View<const std::uint16_t> read_only = padded;
+  CHECK(read_only.row(1) == &memory[5]);
   CHECK(Extent(4, 3) != Extent(4, 3, 1));
 }
 
@@ -94,7 +95,7 @@ TEST_CASE("a texture or a queue that cannot be is refused with the way out") {
 }
 
 TEST_CASE("without a GPU, frames say why") {
-  if (!in_own_process({"CUDA_VISIBLE_DEVICES="})) return;
+  if (on_cuda() || !in_own_process({"CUDA_VISIBLE_DEVICES="})) return;
   std::vector<float> some(4);
   CHECK_THROWS_AS(Texture<float>({4, 4}), hoststream::Error);
   CHECK_THROWS_AS(FrameQueue<float>({4, 4}), hoststream::Error);

@@ -81,7 +81,10 @@ TEST_CASE("each launch sees its own frame and its history, on whichever stream")
 TEST_CASE("the next frame is uploaded while a kernel holds this one, and no further") {
   const Producers first;
   Producers second;
-  FrameQueue<float> queue({64, 64});
+  int history = 0;
+  SUBCASE("without history") {}
+  SUBCASE("with history") { history = 2; }
+  FrameQueue<float> queue({64, 64}, {.history = history});
   const Flag go_on;
   queue.staging()(0, 0) = 0;
   queue.submit(first.stream(), [&](const Frame&) { wait_for<<<1, 1, 0, first.stream()>>>(go_on); });

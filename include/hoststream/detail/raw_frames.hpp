@@ -42,7 +42,8 @@ constexpr TexelFormat format_of() {
   constexpr int channel_bytes = sizeof(C);
   constexpr int channels = sizeof(T) / channel_bytes;
   static_assert(std::is_same_v<C, float> || (std::is_integral_v<C> && sizeof(C) <= 2),
-                "a texel's channels are 8-bit or 16-bit integers, or floats");
+                "a texel's channels are 8-bit or 16-bit integers, or floats; several lie in a CUDA "
+                "vector type, such as uchar4, or in a std::array");
   static_assert(channels == 1 || channels == 2 || channels == 4,
                 "a texel has 1, 2 or 4 channels: pad RGB to RGBA");
   if constexpr (std::is_same_v<C, float>) return {TexelFormat::floating, channels, channel_bytes};

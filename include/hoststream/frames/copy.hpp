@@ -41,6 +41,9 @@ Typed<T> side_of(T* const& data) {
   return {{.data = untyped(data)}};
 }
 inline Typed<void> side_of(cudaArray* const& array) { return {{.array = array}}; }
+inline Typed<const void> side_of(const cudaArray* const& array) {
+  return {{.array = const_cast<cudaArray*>(array)}};
+}
 
 }  // namespace detail
 
@@ -65,9 +68,12 @@ void copy(To&& to, From&& from, detail::Stream stream) {
   static_assert(std::is_same_v<T, S> || std::is_void_v<T> || std::is_void_v<S>,
                 "both sides of a copy must have the same type of element");
   using Element = std::conditional_t<std::is_void_v<T>, S, T>;
-  static_assert(std::is_trivially_copyable_v<Element>,
-                "one side must have trivially copyable elements");
-  detail::copy_elements(target.side, source.side, sizeof(Element),
+  std::size_t element_bytes = 0;  // Two arrays know their own.
+  if constexpr (!std::is_void_v<Element>) {
+    static_assert(std::is_trivially_copyable_v<Element>, "elements must be trivially copyable");
+    element_bytes = sizeof(Element);
+  }
+  detail::copy_elements(target.side, source.side, element_bytes,
                         detail::resolved<PerThread>(stream));
 }
 

@@ -48,8 +48,9 @@ class FrameQueue {
   explicit FrameQueue(Extent extent, const QueueOptions& options = {})
       : raw_(detail::format_of<T>(), extent, options) {}
 
-  /// Pinned memory for the next frame, without padding; it holds an earlier frame, or zeros. It is
-  /// the same until `submit`, and must not be touched after. Waits until its last upload has ended.
+  /// Pinned memory for the next frame, without padding; it holds an earlier frame, or zeros. Fill
+  /// it on the host. It is the same until `submit`, and must not be touched after. Waits until its
+  /// last upload has ended.
   [[nodiscard]] View<T> staging() { return {static_cast<T*>(raw_.staging()), extent()}; }
 
   /// Starts the upload, and calls `launch(frame)`, which queues the frame's kernels on `stream`.

@@ -49,6 +49,10 @@ struct View {
   HOSTSTREAM_HOST_DEVICE T& operator()(std::size_t x, std::size_t y, std::size_t z = 0) const {
     return row(y, z)[x];
   }
+  template <std::same_as<const T> Const>
+  HOSTSTREAM_HOST_DEVICE operator View<Const>() const {
+    return {data, extent, pitch_bytes};
+  }
 };
 
 template <class T>
