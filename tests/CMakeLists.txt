@@ -47,6 +47,10 @@ foreach(backend cpu cuda)
   endforeach()
 endforeach()
 
+if(HOSTSTREAM_HAS_CUDA AND TARGET CUDA::nvrtc)
+  add_subdirectory(nvrtc)
+endif()
+
 include(${PROJECT_SOURCE_DIR}/cmake/Mutants.cmake)
 if(NOT HOSTSTREAM_SANITIZE)
   add_subdirectory(model)

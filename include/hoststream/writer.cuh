@@ -103,7 +103,8 @@ class Writer {
   template <class, unsigned>
   friend class BufferedWriter;
 
-  Writer(const detail::Ring& ring, unsigned long long handle) : ring_(ring), handle_(handle) {}
+  HOSTSTREAM_INLINE Writer(const detail::Ring& ring, unsigned long long handle)
+      : ring_(ring), handle_(handle) {}
 
   HOSTSTREAM_INLINE bool usable() const {
     return handle_ != 0 && detail::usable_here(ring_.for_gpu, ring_.fork_depth);

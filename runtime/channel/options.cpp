@@ -50,7 +50,7 @@ std::string_view to_string(Overflow overflow) noexcept {
 }
 std::string_view to_string(Wait wait) noexcept { return name_of(wait, "adaptive", "spin"); }
 
-const Options& detail::validated(std::size_t record_bytes, const Options& options) {
+void detail::validate(std::size_t record_bytes, const Options& options) {
   require_sizes(record_bytes, options.capacity_bytes, options.partitions, max_partitions);
   require_named("mode", options.mode);
   require_named("backend", options.backend);
@@ -67,7 +67,6 @@ const Options& detail::validated(std::size_t record_bytes, const Options& option
   for (const int cpu : options.consumer_cpus) {
     require(cpu >= 0 && cpu < cpus, "an entry of consumer_cpus", cpu, "0 to ", cpus - 1);
   }
-  return options;
 }
 
 void detail::validate(std::size_t record_bytes, const FeedOptions& options,

@@ -8,7 +8,7 @@
 
 namespace hoststream::detail {
 
-const Options& validated(std::size_t record_bytes, const Options& options);
+void validate(std::size_t record_bytes, const Options& options);
 
 /// `channel` has the options of the channel that the feed is made from, if there is one.
 void validate(std::size_t record_bytes, const FeedOptions& options, const Options* channel);

@@ -22,10 +22,15 @@ double fill_of(const Ring& ring, const Progress& progress) {
   return std::min(1.0, std::max(records, claims));
 }
 
+Pool& pool_for(Cargo cargo, const Options& options) {
+  validate(cargo.unit_bytes, options);
+  return Pool::of(options);
+}
+
 }  // namespace
 
 State::State(Cargo cargo, const Options& given, Origin start)
-    : State(Pool::of(validated(cargo.unit_bytes, given)), cargo, given, start) {}
+    : State(pool_for(cargo, given), cargo, given, start) {}
 
 State::State(Pool& from, Cargo cargo, const Options& given, Origin start)
     : options(given),

@@ -9,12 +9,14 @@
 
 namespace hoststream::detail {
 
+#ifndef __CUDACC_RTC__
 /// A small number of the calling host thread's own. Defined in the runtime.
 u32 host_thread_index() noexcept;
 /// These two throw std::logic_error: the first unless this host thread may use such a writer or
 /// reader. Defined in the runtime.
 void check_use_on_host(bool for_gpu, u32 made_at_depth);
 void refuse_to_choose_a_partition();
+#endif
 inline constexpr u32 any_fork_depth = ~0U;
 
 /// Lanes, for a thread that acts alone, as a host thread always does.
@@ -77,7 +79,7 @@ __device__ inline bool any_in_block(bool vote) { return __syncthreads_or(vote) !
 
 /// Must follow a barrier, which keeps it from overwriting the value of the call before.
 __device__ inline u64 from_block_leader(bool leads, u64 value) {
-  __shared__ u64 shared;
+  __shared__ u64 shared;  // NOLINT(bugprone-dynamic-static-initializers): it has none
   if (leads) shared = value;
   __syncthreads();
   return shared;

@@ -1,0 +1,32 @@
+// Uses all of the device API. NVRTC compiles it without any standard or CUDA header.
+#include <hoststream/reader.cuh>
+#include <hoststream/writer.cuh>
+
+struct Wide {
+  double values[9];
+};
+
+struct Block {
+  __device__ static dim3 group_dim() { return blockDim; }
+  __device__ static unsigned size() { return blockDim.x; }
+  __device__ static unsigned thread_rank() { return threadIdx.x; }
+  __device__ static void sync() { __syncthreads(); }
+};
+
+extern "C" __global__ void relay(unsigned long long feed, unsigned long long channel,
+                                 unsigned long long messages) {
+  __shared__ Wide records[8];
+  __shared__ hoststream::Stage<Wide> stage;
+  const hoststream::Reader<Wide> in(feed);
+  const hoststream::Writer<Wide> out(channel);
+  const hoststream::Writer<hoststream::Message> log(messages);
+  hoststream::BufferedWriter buffered(Block{}, out, stage);
+  while (!out.stop_requested(Block{}) && in.read(Block{}, records, 8)) {
+    Wide record{};
+    if (in.partition(1).try_read(record)) out.push(record);
+    buffered.push(records[0]);
+    buffered.flush();
+    log.push({&record, log.max_size() % sizeof record});
+    log.push(Block{}, {records, sizeof records});
+  }
+}
