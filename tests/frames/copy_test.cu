@@ -51,8 +51,7 @@ TEST_CASE_TEMPLATE("texels round-trip exactly through every kind of memory", T, 
     frames::copy(back, dense.get(), stream);
     REQUIRE_CUDA(cudaStreamSynchronize(stream));
     CHECK(same_bytes(back, sent));
-    const T untouched{};
-    CHECK(std::memcmp(pinned.row(rows - 1) + extent.width, &untouched, sizeof(T)) == 0);
+    CHECK(same_bytes<T>({pinned(extent.width, rows - 1)}, {T{}}));  // Padding is not written.
 
     const std::vector<T> other = noise<T>(extent, 1);
     frames::copy(first, other, stream);
