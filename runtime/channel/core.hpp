@@ -26,18 +26,25 @@ class Core : public std::enable_shared_from_this<Core> {
 
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
-  RawLease receive(Seconds timeout);
+  RawLease receive(Seconds timeout, Receiving how);
   int fd();
-  void give_back(int partition, u32 number) noexcept { leases_->give_back(partition, number); }
+  void give_back(int partition, u32 first, u32 runs) noexcept {
+    leases_->give_back(partition, first, runs);
+  }
   void drain(const Streams& streams);
   void close(const Streams& streams);
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
+  RawWait begin_drain(const Streams& streams);
+  RawWait begin_finish(const Streams& streams);
 
   State state;
 
  private:
   /// Notices a caller that waits for records to be received, when only it could receive them.
   class SelfWait;
+  /// A drain and a finish under way.
+  class Draining;
+  class Finishing;
 
   void start_thread(const std::string& name, const std::vector<int>& cpus, bool cpus_required,
                     std::function<void()> body);
@@ -47,6 +54,8 @@ class Core : public std::enable_shared_from_this<Core> {
   Leases& pull_consumer(const char* call);
   void refuse_own_thread(const char* call) const;
   [[nodiscard]] int running_user_code() const;
+  template <class Call>
+  RawWait begin(const char* name, const Streams& streams);
   void audit();
 
   unsigned forks_ = fork_depth();

@@ -3,6 +3,7 @@
 #include <hoststream/detail/handle.hpp>
 #include <hoststream/error.hpp>
 #include <stdexcept>
+#include <utility>
 
 #include "channel/core.hpp"
 #include "channel/options.hpp"
@@ -46,12 +47,16 @@ class Core::SelfWait {
     if (!core_.leases_) return;
     const State& state = core_.state;
     bool pending = false;
+    u64 delivered = 0;
     for (u32 p = 0; p < state.partitions(); ++p) {
       const Progress& progress = state.progress[p];
       pending |= progress.has_undelivered() || progress.held_up || producer_blocked(state.ring(p));
+      delivered += progress.delivered;
     }
+    // Between the slices of a wait, its own thread may have received.
+    const bool moved = std::exchange(delivered_, delivered) != delivered;
     const auto receivers = core_.leases_->receivers();
-    if (!pending || state.cancelled || receivers == Leases::Receivers::others) {
+    if (!pending || moved || state.cancelled || receivers == Leases::Receivers::others) {
       waited_.restart();
       return;
     }
@@ -69,6 +74,7 @@ class Core::SelfWait {
  private:
   Core& core_;
   const char* call_;
+  u64 delivered_ = 0;
   Stopwatch waited_;
 };
 
@@ -109,15 +115,17 @@ Leases& Core::pull_consumer(const char* call) {
 
 int Core::fd() { return pull_consumer("fd").fd(); }
 
-RawLease Core::receive(Seconds timeout) {
+RawLease Core::receive(Seconds timeout, Receiving how) {
   Leases& leases = pull_consumer("receive");
-  const WaitingForKernel waiting(state, timeout);
+  const Shape& shape = state.storage->shape();
+  const std::size_t join_up_to = how.join && !shape.messages ? shape.capacity / 4 : 0;
+  const WaitingForKernel waiting(state, how.will_retry ? forever : timeout);
   const Stopwatch waited;
   Waiter waiter = state.waiter_on(state.arrivals);
   while (true) {
     const bool ended = state.cancelled || state.pollers_stopped();
-    if (const auto offer = leases.try_receive()) {
-      return {shared_from_this(), offer->records, offer->number};
+    if (const auto offer = leases.try_receive(join_up_to)) {
+      return {shared_from_this(), offer->records, offer->number, offer->runs};
     }
     if (ended) {
       state.rethrow();
@@ -129,44 +137,121 @@ RawLease Core::receive(Seconds timeout) {
   }
 }
 
-void Core::drain(const Streams& streams) {
-  refuse_own_thread("drain");
-  choose_consumer();
-  state.device.check_launches();
-  const Counted no_lingering(state.draining);
-  const WaitingForKernel waiting(state, forever);
-  SelfWait self_wait(*this, "drain");
-  Waiter waiter(state.changes);
-  const auto wait_until = [&](auto condition) {
-    for (; !condition(); waiter.pause()) self_wait.check();
+class Core::Draining {
+ public:
+  Draining(Core& core, const Streams& streams)
+      : core_(core), state_(core.state), self_wait_(core, "drain") {
+    core.choose_consumer();
+    state_.device.check_launches();
+    work_ = core.supervisor_.mark(streams);
+  }
+
+  bool wait_for(Seconds timeout) {
+    const Stopwatch waited;
+    Waiter waiter(state_.changes);
+    if (!work_done_) {
+      if (!await(waiter, waited, timeout, [&] { return core_.supervisor_.reached(work_); })) {
+        return false;
+      }
+      note_last_commits();
+      waiter.reset();
+    }
+    if (!await(waiter, waited, timeout, [&] { return all_handled(); })) return false;
+    state_.rethrow();
+    return true;
+  }
+
+ private:
+  /// How far a partition's poller had come when it had read the work's last commit.
+  struct Goal {
+    u32 read;
+    u64 taken;
   };
 
-  Supervisor::Markers work = supervisor_.mark(streams);
-  wait_until([&] { return supervisor_.reached(work); });
-
-  // All of that work's commits are visible now, though another kernel's holes may lie before them.
-  std::array<std::optional<u32>, max_partitions> last;
-  for (u32 p = 0; p < state.partitions(); ++p) {
-    last[p] = last_committed(state.ring(p), state.progress[p].read);
-  }
-  if (std::ranges::any_of(last, &std::optional<u32>::has_value)) state.changes.ring();
-  waiter.reset();
-  for (u32 p = 0; p < state.partitions(); ++p) {
-    const Progress& progress = state.progress[p];
-    if (const auto ticket_to_pass = last[p]) {
-      wait_until(
-          [&] { return progress.stopped() || !not_after(ticket(progress.read), *ticket_to_pass); });
+  template <class Condition>
+  bool await(Waiter& waiter, const Stopwatch& waited, Seconds timeout, Condition condition) {
+    for (; !condition(); waiter.pause()) {
+      self_wait_.check();
+      if (!(waited.elapsed() < timeout)) return false;
     }
-    const u32 read = ticket(progress.read);
-    const u64 taken = progress.taken;
-    // With callbacks, the room is back too, so that the next step drops nothing that would fit.
-    wait_until([&] {
-      if (progress.stopped()) return true;
-      return leases_ ? progress.delivered >= taken : not_after(read, ticket(progress.released));
-    });
+    return true;
   }
-  if (!state.exact) wait_until([&] { return state.pollers_stopped(); });
-  state.rethrow();
+
+  /// All of the work's commits are visible now, though another kernel's holes may lie before them.
+  void note_last_commits() {
+    work_done_ = true;
+    for (u32 p = 0; p < state_.partitions(); ++p) {
+      last_[p] = last_committed(state_.ring(p), state_.progress[p].read);
+    }
+    if (std::ranges::any_of(last_, &std::optional<u32>::has_value)) state_.changes.ring();
+  }
+
+  bool all_handled() {
+    for (; partition_ < state_.partitions(); ++partition_, goal_.reset()) {
+      if (!handled(state_.progress[partition_], last_[partition_])) return false;
+    }
+    return state_.exact || state_.pollers_stopped();
+  }
+
+  bool handled(const Progress& progress, std::optional<u32> last) {
+    if (progress.stopped()) return true;
+    if (!goal_) {
+      const u32 read = ticket(progress.read);
+      if (last && not_after(read, *last)) return false;
+      goal_ = Goal{read, progress.taken};
+    }
+    // With callbacks, the room is back too, so that the next step drops nothing that would fit.
+    return core_.leases_ ? progress.delivered >= goal_->taken
+                         : not_after(goal_->read, ticket(progress.released));
+  }
+
+  Core& core_;
+  State& state_;
+  Counted no_lingering_{state_.draining};
+  SelfWait self_wait_;
+  Supervisor::Markers work_;
+  bool work_done_ = false;
+  std::array<std::optional<u32>, max_partitions> last_;
+  u32 partition_ = 0;  // Those before it are handled.
+  std::optional<Goal> goal_;
+};
+
+class Core::Finishing {
+ public:
+  Finishing(Core& core, const Streams& streams) : core_(core), self_wait_(core, "finish") {
+    core.close(streams);
+  }
+
+  bool wait_for(Seconds timeout) {
+    State& state = core_.state;
+    const Stopwatch waited;
+    Waiter waiter(state.changes);
+    while (!state.ended) {
+      core_.supervisor_.look();  // Sooner than its thread would.
+      if (!(waited.elapsed() < timeout)) return false;
+      self_wait_.check();
+      waiter.pause();
+    }
+
+    // The audit's calls can block behind another thread's cudaFree, so we may go on without it.
+    const Stopwatch auditing;
+    while (!core_.outcome_fixed_ && auditing.elapsed() < audit_patience) waiter.pause();
+    const std::scoped_lock lock(core_.outcome_mutex_);
+    core_.outcome_fixed_ = true;
+    if (!core_.outcome_) core_.outcome_ = state.stats();
+    state.rethrow();
+    return true;
+  }
+
+ private:
+  Core& core_;
+  SelfWait self_wait_;
+};
+
+void Core::drain(const Streams& streams) {
+  refuse_own_thread("drain");
+  const WaitingForKernel waiting(state, forever);
+  Draining(*this, streams).wait_for(forever);
 }
 
 void Core::close(const Streams& streams) {
@@ -176,27 +261,32 @@ void Core::close(const Streams& streams) {
 
 std::optional<Stats> Core::finish_for(Seconds timeout, const Streams& streams) {
   refuse_own_thread("finish");
-  const Stopwatch waited;
-  close(streams);
   const WaitingForKernel waiting(state, timeout);
-  SelfWait self_wait(*this, "finish");
-  Waiter waiter(state.changes);
-  while (!state.ended) {
-    supervisor_.look();  // Sooner than its thread would.
-    if (!(waited.elapsed() < timeout)) return std::nullopt;
-    self_wait.check();
-    waiter.pause();
-  }
-
-  // The audit's calls can block behind another thread's cudaFree, so we may go on without it.
-  const Stopwatch auditing;
-  while (!outcome_fixed_ && auditing.elapsed() < audit_patience) waiter.pause();
-  const std::scoped_lock lock(outcome_mutex_);
-  outcome_fixed_ = true;
-  if (!outcome_) outcome_ = state.stats();
-  state.rethrow();
-  return outcome_;
+  if (!Finishing(*this, streams).wait_for(timeout)) return std::nullopt;
+  return outcome_;  // It is set once, and we have seen that under the lock.
 }
+
+template <class Call>
+RawWait Core::begin(const char* name, const Streams& streams) {
+  struct Sliced {
+    Sliced(Core& of, const Streams& work)
+        : core(of.shared_from_this()), waiting(of.state, forever), call(of, work) {}
+    std::shared_ptr<Core> core;
+    WaitingForKernel waiting;
+    Call call;
+  };
+  refuse_own_thread(name);
+  return [name, sliced = std::make_shared<Sliced>(*this, streams)](Seconds timeout) {
+    if (sliced->core->in_forked_child()) {
+      throw std::logic_error(message(name, " cannot go on in the child of a fork"));
+    }
+    sliced->core->refuse_own_thread(name);
+    return sliced->call.wait_for(timeout);
+  };
+}
+
+RawWait Core::begin_drain(const Streams& streams) { return begin<Draining>("drain", streams); }
+RawWait Core::begin_finish(const Streams& streams) { return begin<Finishing>("finish", streams); }
 
 /// Makes later pushes fail at once, and catches a producer that `close` was not told about.
 void Core::audit() {

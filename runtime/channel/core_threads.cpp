@@ -117,6 +117,7 @@ void Core::shut_down() noexcept {
   }
   const bool all_left = threads_running_ == 0;
   for (std::thread& thread : threads_) all_left ? thread.join() : thread.detach();
+  threads_.clear();
   if (own == 0) subscribers_.clear();  // What they captured dies now, not with the last lease.
 }
 

@@ -20,15 +20,20 @@ void check_use_on_host(bool for_gpu, u32 made_at_depth) {
   }
 }
 
-RawLease::RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number) noexcept
-    : core_(std::move(core)), records_(records), number_(number), outcome_(Received::records) {}
+RawLease::RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number,
+                   u32 runs) noexcept
+    : core_(std::move(core)),
+      records_(records),
+      number_(number),
+      runs_(runs),
+      outcome_(Received::records) {}
 
 RawLease::~RawLease() {
   if (!core_) return;
   if (core_->in_forked_child()) {
     forget(core_);
   } else {
-    core_->give_back(records_.partition, number_);
+    core_->give_back(records_.partition, number_, runs_);
   }
 }
 
@@ -36,6 +41,7 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(core_, other.core_);
   std::swap(records_, other.records_);
   std::swap(number_, other.number_);
+  std::swap(runs_, other.runs_);
   std::swap(outcome_, other.outcome_);
 }
 
@@ -85,7 +91,9 @@ void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
   core().subscribe(std::move(callback), std::move(options));
 }
 
-RawLease RawChannel::receive(Seconds timeout) { return core().receive(timeout); }
+RawLease RawChannel::receive(Seconds timeout, Receiving how) {
+  return core().receive(timeout, how);
+}
 int RawChannel::fd() { return core().fd(); }
 void RawChannel::drain(const Streams& streams) { core().drain(streams); }
 void RawChannel::close(const Streams& streams) { core().close(streams); }
@@ -93,6 +101,9 @@ void RawChannel::close(const Streams& streams) { core().close(streams); }
 std::optional<Stats> RawChannel::finish_for(Seconds timeout, const Streams& streams) {
   return core().finish_for(timeout, streams);
 }
+
+RawWait RawChannel::begin_drain(const Streams& streams) { return core().begin_drain(streams); }
+RawWait RawChannel::begin_finish(const Streams& streams) { return core().begin_finish(streams); }
 
 void RawChannel::request_stop() noexcept {
   if (Core* core = core_if_usable()) core->state.request_stop();

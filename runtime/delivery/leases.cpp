@@ -8,7 +8,7 @@ Leases::Leases(State& state) : state_(state), lanes_(state.partitions()) {
   for (Lane& lane : lanes_) lane.tail = state.origin.cursor;
 }
 
-std::optional<Leases::Offer> Leases::try_receive() {
+std::optional<Leases::Offer> Leases::try_receive(std::size_t join_up_to) {
   const std::scoped_lock lock(receive_mutex_);
   if (!first_receiver_) first_receiver_ = std::this_thread::get_id();
   if (first_receiver_ != std::this_thread::get_id()) several_receivers_ = true;
@@ -18,6 +18,7 @@ std::optional<Leases::Offer> Leases::try_receive() {
     const u32 partition = next_lane_;
     next_lane_ = (next_lane_ + 1) % lanes_.size();
     if (Offer offer{}; lanes_[partition].offers.pop(offer)) {
+      join(offer, join_up_to);
       add_to(state_.progress[partition].delivered, offer.records.count);
       show_readiness();
       return offer;
@@ -26,9 +27,25 @@ std::optional<Leases::Offer> Leases::try_receive() {
   return std::nullopt;
 }
 
-void Leases::give_back(int partition, u32 number) noexcept {
+void Leases::join(Offer& offer, std::size_t most) {
+  auto& waiting = lanes_[offer.records.partition].offers;
+  const std::size_t record_bytes = state_.storage->shape().record_bytes;
+  RawRecords& all = offer.records;
+  while (all.count < most && waiting.read_available() != 0) {
+    const Offer& next = waiting.front();
+    const Byte* end = static_cast<const Byte*>(all.data) + all.count * record_bytes;
+    const bool follows = next.number == offer.number + offer.runs && next.records.data == end;
+    if (!follows || all.count + next.records.count > most) return;
+    all.count += next.records.count;
+    ++offer.runs;
+    waiting.pop();
+  }
+}
+
+void Leases::give_back(int partition, u32 first, u32 runs) noexcept {
   const std::scoped_lock lock(return_mutex_);
-  lanes_[partition].returns.push(number);  // It has room for every outstanding lease.
+  // It has room for every outstanding run.
+  for (u32 run = 0; run < runs; ++run) lanes_[partition].returns.push(first + run);
 }
 
 int Leases::fd() {

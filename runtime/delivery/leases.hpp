@@ -22,13 +22,15 @@ class Leases final : public Consumer {
   struct Offer {
     RawRecords records;
     u32 number;
+    u32 runs = 1;  ///< They have the numbers from `number` on.
   };
 
   explicit Leases(State& state);
 
-  /// Nothing if no records wait, or after a cancel.
-  std::optional<Offer> try_receive();
-  void give_back(int partition, u32 number) noexcept;
+  /// Nothing if no records wait, or after a cancel. Runs that lie side by side are joined, as long
+  /// as they have no more than `join_up_to` records together.
+  std::optional<Offer> try_receive(std::size_t join_up_to);
+  void give_back(int partition, u32 first, u32 runs) noexcept;
 
   int fd();
 
@@ -61,6 +63,7 @@ class Leases final : public Consumer {
     Entry& entry(u32 number) { return entries[number % max_outstanding]; }
   };
 
+  void join(Offer& offer, std::size_t most);
   void show_readiness();
 
   State& state_;

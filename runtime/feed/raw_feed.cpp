@@ -131,6 +131,11 @@ std::optional<FeedStats> RawFeed::finish_for(Seconds timeout, const Streams& str
   return core_->stats();
 }
 
+RawWait RawFeed::begin_finish(const Streams& streams) {
+  core().close();
+  return core_->channel().begin_finish(streams);
+}
+
 void RawFeed::request_stop() noexcept {
   if (const FeedCore* core = core_if_usable()) core->channel().state.request_stop();
 }

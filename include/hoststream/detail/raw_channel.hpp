@@ -52,7 +52,7 @@ class RawLease {
  public:
   RawLease() = default;
   explicit RawLease(Received outcome) noexcept : outcome_(outcome) {}
-  RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number) noexcept;
+  RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number, u32 runs) noexcept;
   RawLease(RawLease&& other) noexcept { swap(other); }
   RawLease& operator=(RawLease other) noexcept {
     swap(other);
@@ -68,9 +68,22 @@ class RawLease {
 
   std::shared_ptr<Core> core_;
   RawRecords records_;
-  u32 number_ = 0;
+  u32 number_ = 0;  // Of the first of its runs.
+  u32 runs_ = 0;
   Received outcome_ = Received::nothing;
 };
+
+/// How `receive` serves a language whose calls are slow, and whose waits come in slices.
+struct Receiving {
+  /// Adds the waiting runs that follow in memory, up to a quarter of the ring.
+  bool join = false;
+  /// The caller will call again after a timeout, so it counts as waiting for the kernel.
+  bool will_retry = false;
+};
+
+/// Goes on with a drain or a finish for up to `timeout`, and returns true once that is done. The
+/// slices count as one wait, so that a thread which waits for itself is still found out.
+using RawWait = std::function<bool(Seconds timeout)>;
 
 /// Where a channel's counters start. Tests start them just below a wrap.
 struct Origin {
@@ -100,22 +113,25 @@ class RawChannel {
 
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
-  RawLease receive(Seconds timeout);
+  RawLease receive(Seconds timeout, Receiving how = {});
   int fd();
   void drain(const Streams& streams);
   void close(const Streams& streams);
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
+  RawWait begin_drain(const Streams& streams);
+  RawWait begin_finish(const Streams& streams);
   void request_stop() noexcept;
   void cancel() noexcept;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
+  /// All that the destructor does, except that the memory and the members stay usable.
+  void shut_down() noexcept;
 
  private:
   friend class RawFeed;
 
   [[nodiscard]] Core& core() const;
   [[nodiscard]] Core* core_if_usable() const noexcept;
-  void shut_down() noexcept;
 
   std::shared_ptr<Core> core_;
 };

@@ -56,15 +56,17 @@ class RawFeed {
   void close() noexcept;
   void watch(const Streams& streams);
   std::optional<FeedStats> finish_for(Seconds timeout, const Streams& streams);
+  RawWait begin_finish(const Streams& streams);
   void request_stop() noexcept;
   void cancel() noexcept;
   [[nodiscard]] FeedStats stats() const noexcept;
   [[nodiscard]] const FeedRing& ring() const;
+  /// All that the destructor does, except that the memory and the members stay usable.
+  void shut_down() noexcept;
 
  private:
   [[nodiscard]] FeedCore& core() const;
   [[nodiscard]] FeedCore* core_if_usable() const noexcept;
-  void shut_down() noexcept;
 
   /// A feed that is made from no channel has one without partitions, for its stop and its faults.
   std::optional<RawChannel> own_channel_;
