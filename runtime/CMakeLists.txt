@@ -3,6 +3,12 @@ find_package(Boost 1.71 CONFIG REQUIRED)
 
 add_library(hoststream
   backend/cpu_device.cpp
+  c_api/boundary.cpp
+  c_api/callbacks.cpp
+  c_api/channel.cpp
+  c_api/feed.cpp
+  c_api/host_kernel.cpp
+  c_api/options.cpp
   channel/core_calls.cpp
   channel/core_threads.cpp
   channel/options.cpp

@@ -1,0 +1,68 @@
+#include "c_api/callbacks.hpp"
+
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include "c_api/boundary.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::c_api {
+namespace {
+
+static_assert(HOSTSTREAM_STALL_CALLBACK == static_cast<int>(StallCause::callback) &&
+              HOSTSTREAM_STALL_LEASE == static_cast<int>(StallCause::lease) &&
+              HOSTSTREAM_STALL_NO_CONSUMER == static_cast<int>(StallCause::no_consumer) &&
+              HOSTSTREAM_STALL_COPY == static_cast<int>(StallCause::copy) &&
+              HOSTSTREAM_STALL_PRODUCER == static_cast<int>(StallCause::producer) &&
+              HOSTSTREAM_STALL_READER == static_cast<int>(StallCause::reader) &&
+              HOSTSTREAM_STALL_RESERVATION == static_cast<int>(StallCause::reservation) &&
+              HOSTSTREAM_STALL_OPEN_FEED == static_cast<int>(StallCause::open_feed));
+
+/// An exiting Python ends, with pthread_exit, any thread that asks for its lock. Unwinding one of
+/// ours would abort the process, so the thread sleeps here until the process is gone.
+template <class Argument>
+std::int32_t call(std::int32_t (*callback)(void*, const Argument*), void* context,
+                  const Argument& argument) {
+#ifdef __GLIBCXX__
+  try {
+    return callback(context, &argument);
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+#else
+  return callback(context, &argument);
+#endif
+}
+
+[[noreturn]] void fail(const char* callback, std::int32_t answer) {
+  throw CallbackFailure(detail::message("the callback ", callback, " returned ", answer));
+}
+
+}  // namespace
+
+detail::RawCallback adapted(hoststream_on_records on_records, void* context) {
+  return [=](const detail::RawRecords& records, const detail::Interrupt&, std::size_t& done) {
+    if (const auto answer = call(on_records, context, to_c(records))) fail("on_records", answer);
+    done = records.count;
+  };
+}
+
+std::function<void(const Stats&)> adapted(hoststream_on_end on_end, void* context) {
+  if (on_end == nullptr) return {};
+  return [=](const Stats& stats) {
+    if (const auto answer = call(on_end, context, to_c(stats))) fail("on_end", answer);
+  };
+}
+
+std::function<void(const Stall&)> adapted(hoststream_on_stall on_stall, void* context) {
+  if (on_stall == nullptr) return {};
+  return [=](const Stall& stall) {
+    const hoststream_stall shown{static_cast<std::int32_t>(stall.cause), stall.partition,
+                                 stall.duration.count(), stall.message.c_str()};
+    const auto answer = call(on_stall, context, shown);
+    if (answer < 0) fail("on_stall", answer);
+    if (answer > 0) stall.cancel();
+  };
+}
+
+}  // namespace hoststream::c_api

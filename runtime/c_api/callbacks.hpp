@@ -1,0 +1,23 @@
+// C callbacks as the channel's C++ ones, and the values that they are shown.
+#pragma once
+
+#include <hoststream.h>
+
+#include <hoststream/detail/raw_channel.hpp>
+
+namespace hoststream::c_api {
+
+inline hoststream_records to_c(const detail::RawRecords& records) {
+  return {records.data, records.count, records.sequence, records.partition};
+}
+
+inline hoststream_stats to_c(const Stats& stats) {
+  return {stats.delivered, stats.dropped, stats.discarded, stats.fill, stats.exact ? 1 : 0};
+}
+
+detail::RawCallback adapted(hoststream_on_records on_records, void* context);
+/// These two are empty for a null callback.
+std::function<void(const Stats&)> adapted(hoststream_on_end on_end, void* context);
+std::function<void(const Stall&)> adapted(hoststream_on_stall on_stall, void* context);
+
+}  // namespace hoststream::c_api

@@ -1,0 +1,28 @@
+// What stands behind the C API's opaque handles.
+#pragma once
+
+#include <hoststream.h>
+
+#include <atomic>
+#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/raw_feed.hpp>
+
+struct hoststream_channel {
+  hoststream::detail::RawChannel raw;
+  std::size_t record_bytes;  ///< Or HOSTSTREAM_MESSAGES.
+  std::atomic<bool> shut_down{false};
+};
+
+struct hoststream_feed {
+  hoststream::detail::RawFeed raw;
+  std::size_t record_bytes;
+  std::atomic<bool> shut_down{false};
+};
+
+struct hoststream_lease {
+  hoststream::detail::RawLease raw;
+};
+
+struct hoststream_wait {
+  hoststream::detail::RawWait resume;
+};

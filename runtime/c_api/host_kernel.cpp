@@ -1,0 +1,155 @@
+// A kernel's pushes and reads, for host threads whose record size is known only at run time.
+#include <algorithm>
+#include <cstring>
+#include <hoststream/detail/feed_protocol.hpp>
+#include <hoststream/detail/publish.hpp>
+
+#include "c_api/boundary.hpp"
+#include "c_api/handles.hpp"
+#include "system/text.hpp"
+#include "system/waiting.hpp"
+
+using namespace hoststream;
+using namespace hoststream::c_api;
+using namespace hoststream::detail;
+
+namespace {
+
+constexpr u32 warp_lanes = 32;
+
+void require_cpu_backend(bool for_gpu, const char* call) {
+  if (!for_gpu) return;
+  throw std::logic_error(
+      message(call, " on the host needs the CPU backend. With CUDA, it is a kernel's job."));
+}
+
+Ring ring_of_this_thread(hoststream_channel* channel, int32_t partition, const char* call) {
+  const Ring all = required(channel, "channel").raw.writer(to_partition(partition)).ring;
+  require_cpu_backend(all.for_gpu, call);
+  return all.partition(producer_index() % all.partitions);
+}
+
+/// Polls a condition, for no longer than a timeout in all.
+class Deadline {
+ public:
+  explicit Deadline(double timeout) : timeout_(to_timeout(timeout)) {}
+
+  [[nodiscard]] bool is_set() const { return timeout_ < forever; }
+
+  template <class Condition>
+  bool await(Condition condition) {
+    for (Waiter waiter(silent_); !condition(); waiter.pause()) {
+      if (!(waited_.elapsed() < timeout_)) return false;
+    }
+    return true;
+  }
+
+ private:
+  Seconds timeout_;
+  Stopwatch waited_;
+  Doorbell silent_;
+};
+
+/// A claim waits without limit, so a push with a timeout waits here instead.
+bool await_room(const Ring& ring, u32 length, Deadline& deadline) {
+  if (ring.drops || !deadline.is_set()) return true;
+  return deadline.await([&] {
+    const Cursor end = load<Scope::device>(ring.cell->cursor) + step(length);
+    return within(end, ring.room(load<Scope::system>(ring.words->tail))) ||
+           (load<Scope::system>(ring.host->requests) & cancel_bit) != 0;
+  });
+}
+
+/// As `publish` does for a type.
+PushResult publish_records(const Ring& ring, const Byte* from, u32 count, std::size_t size) {
+  const Claim mine = claim(ring, count, 0, size);
+  if (mine.result != PushResult::ok) return mine.result;
+  const u32 offset = ring.offset(position(mine.start));
+  const u32 before_end = std::min(count, ring.capacity - offset);
+  std::memcpy(ring.data + offset * size, from, before_end * size);
+  std::memcpy(ring.data, from + before_end * size, (count - before_end) * size);
+  commit(ring, mine.start, count, 0);
+  current_requests(ring, mine.signals, push_ask_nanoseconds);
+  return PushResult::ok;
+}
+
+hoststream_status push_records(const Ring& ring, const Byte* records, std::size_t count,
+                               std::size_t size, Deadline& deadline, std::size_t& done) {
+  while (done < count) {
+    const u32 piece = std::min<std::size_t>(count - done, std::min(warp_lanes, ring.capacity));
+    if (!await_room(ring, piece, deadline)) return HOSTSTREAM_TIMED_OUT;
+    if (publish_records(ring, records + done * size, piece, size) == PushResult::cancelled) {
+      return HOSTSTREAM_STOPPED;
+    }
+    done += piece;
+  }
+  return HOSTSTREAM_OK;
+}
+
+hoststream_status push_messages(const Ring& ring, const hoststream_message* messages,
+                                std::size_t count, Deadline& deadline, std::size_t& done) {
+  for (; done < count; ++done) {
+    const Message next(messages[done].data, messages[done].size);
+    require_array(next.data(), next.size(), "the data of a message");
+    if (next.size() <= longest_message(ring.capacity) &&
+        !await_room(ring, units_of_message(next.size()), deadline)) {
+      return HOSTSTREAM_TIMED_OUT;
+    }
+    if (publish_message(ring, OneLane{}, next) == PushResult::cancelled) return HOSTSTREAM_STOPPED;
+  }
+  return HOSTSTREAM_OK;
+}
+
+}  // namespace
+
+hoststream_status hoststream_channel_push(hoststream_channel* channel, int32_t partition,
+                                          const void* records, size_t count, double timeout,
+                                          size_t* handled) {
+  return guarded([&] {
+    size_t& done = cleared(handled, "handled");
+    require_array(records, count, "records");
+    Deadline deadline(timeout);
+    const Ring ring = ring_of_this_thread(channel, partition, "push");
+    const size_t size = channel->record_bytes;
+    if (size != HOSTSTREAM_MESSAGES) {
+      return push_records(ring, static_cast<const Byte*>(records), count, size, deadline, done);
+    }
+    const auto* messages = static_cast<const hoststream_message*>(records);
+    return push_messages(ring, messages, count, deadline, done);
+  });
+}
+
+hoststream_status hoststream_channel_stop_requested(hoststream_channel* channel,
+                                                    int32_t* requested) {
+  return guarded([&] {
+    cleared(requested, "requested");
+    *requested = look_for_stop(ring_of_this_thread(channel, 0, "stop_requested")) ? 1 : 0;
+  });
+}
+
+hoststream_status hoststream_feed_read(hoststream_feed* feed, int32_t partition, void* into,
+                                       size_t most, double timeout, size_t* count) {
+  return guarded([&] {
+    cleared(count, "count");
+    if (into == nullptr) refuse_null("into");
+    if (most == 0) throw std::invalid_argument(message("most is 0; allowed: 1 or more"));
+    Deadline deadline(timeout);
+    require_cpu_backend(required(feed, "feed").raw.ring().for_gpu, "read");
+    const FeedRing ring = feed->raw.reader(partition).ring.partition(partition);
+
+    const u32 wanted = std::min<size_t>(most, ring.slots);
+    Taking taking{};
+    deadline.await([&] {
+      taking = take(ring, wanted, !deadline.is_set());
+      return taking.found != Found::nothing;
+    });
+    if (taking.found == Found::nothing) return HOSTSTREAM_TIMED_OUT;
+    if (taking.found == Found::end) return HOSTSTREAM_ENDED;
+    if (taking.found == Found::stop) return HOSTSTREAM_STOPPED;
+    const size_t size = feed->record_bytes;
+    std::memcpy(into, ring.data + taking.offset * size, taking.count * size);
+    give_back(ring, taking);
+    *count = taking.count;
+    return HOSTSTREAM_OK;
+  });
+}

@@ -1,0 +1,154 @@
+#include "c_api/options.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "c_api/boundary.hpp"
+#include "c_api/callbacks.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::c_api {
+namespace {
+
+using detail::message;
+
+constexpr int unset = -1;
+/// Far more than any release will have, so a larger size is an uninitialized one.
+constexpr std::size_t max_struct_size = 4096;
+
+/// A struct's name, its size in the first release, and its defaults. The default of a field that is
+/// appended must be all zeros: that is what an older library's `_init` gives it.
+template <class Struct>
+struct Versioned {
+  const char* name;
+  std::size_t first_size;
+  Struct defaults;
+
+  void check(std::size_t size) const {
+    if (size >= first_size && size <= max_struct_size) return;
+    throw std::invalid_argument(message("the struct_size of a ", name, " is ", size, "; call ",
+                                        name, "_init with its sizeof"));
+  }
+
+  void initialize(Struct* given, std::size_t size) const {
+    required(given, name);
+    check(size);
+    std::memset(given, 0, size);
+    std::memcpy(given, &defaults, std::min(size, sizeof defaults));
+    given->struct_size = size;
+  }
+
+  Struct read(const Struct* given) const {
+    const std::size_t size = required(given, name).struct_size;
+    check(size);
+    const std::size_t known = std::min(size, sizeof defaults);
+    const auto* bytes = reinterpret_cast<const unsigned char*>(given);
+    if (std::any_of(bytes + known, bytes + size, [](unsigned char byte) { return byte != 0; })) {
+      throw std::invalid_argument(message("a ", name, " sets a field that version ",
+                                          hoststream_version(), " lacks; update the library"));
+    }
+    Struct result = defaults;
+    std::memcpy(&result, given, known);
+    return result;
+  }
+};
+
+Versioned<hoststream_options> channel_options() {
+  const Options from;
+  hoststream_options defaults{};
+  defaults.mode = static_cast<int>(from.mode);
+  defaults.backend = static_cast<int>(from.backend);
+  defaults.device = HOSTSTREAM_CURRENT_DEVICE;
+  defaults.partitions = from.partitions;
+  defaults.overflow = static_cast<int>(from.overflow);
+  defaults.wait = static_cast<int>(from.wait);
+  defaults.capacity_bytes = from.capacity_bytes;
+  defaults.batch_bytes = from.batch_bytes;
+  defaults.linger = from.linger.count();
+  defaults.stall_timeout = from.stall_timeout.count();
+  return {"hoststream_options", 96, defaults};
+}
+
+Versioned<hoststream_feed_options> feed_options() {
+  const FeedOptions from;
+  hoststream_feed_options defaults{};
+  defaults.capacity_bytes = from.capacity_bytes;
+  defaults.partitions = from.partitions;
+  defaults.backend = defaults.device = unset;
+  defaults.stall_timeout = unset;
+  return {"hoststream_feed_options", 56, defaults};
+}
+
+constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
+
+/// It checks before it narrows, which would turn 256 into a valid value.
+template <class Enum>
+Enum to_enum(const char* option, std::int32_t value) {
+  if (value == 0 || value == 1) return static_cast<Enum>(value);
+  throw std::invalid_argument(message(option, " is ", value, "; allowed: 0 (", to_string(Enum{0}),
+                                      ") or 1 (", to_string(Enum{1}), ")"));
+}
+
+Seconds to_time(double seconds) {
+  return seconds >= HOSTSTREAM_FOREVER ? forever : Seconds(seconds);
+}
+
+}  // namespace
+
+Options to_options(const hoststream_options* options) {
+  const hoststream_options given = channel_options().read(options);
+  require_array(given.consumer_cpus, given.consumer_cpu_count, "consumer_cpus");
+  Options result;
+  result.mode = to_enum<Mode>("mode", given.mode);
+  result.backend = to_enum<Backend>("backend", given.backend);
+  if (given.device != HOSTSTREAM_CURRENT_DEVICE) result.device = given.device;
+  result.capacity_bytes = given.capacity_bytes;
+  result.partitions = given.partitions;
+  result.overflow = to_enum<Overflow>("overflow", given.overflow);
+  result.wait = to_enum<Wait>("wait", given.wait);
+  result.batch_bytes = given.batch_bytes;
+  result.linger = to_time(given.linger);
+  result.consumer_cpus.assign(given.consumer_cpus, given.consumer_cpus + given.consumer_cpu_count);
+  result.stall_timeout = to_time(given.stall_timeout);
+  result.on_stall = adapted(given.on_stall, given.on_stall_context);
+  return result;
+}
+
+FeedOptions to_options(const hoststream_feed_options* options) {
+  const hoststream_feed_options given = feed_options().read(options);
+  if (given.reserved != 0) {
+    throw std::invalid_argument(message("reserved is ", given.reserved, "; allowed: 0"));
+  }
+  FeedOptions result;
+  result.capacity_bytes = given.capacity_bytes;
+  result.partitions = given.partitions;
+  if (given.backend != unset) result.backend = to_enum<Backend>("backend", given.backend);
+  if (given.device != unset) result.device = given.device;
+  if (given.stall_timeout != unset) result.stall_timeout = to_time(given.stall_timeout);
+  result.on_stall = adapted(given.on_stall, given.on_stall_context);
+  return result;
+}
+
+hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber) {
+  const hoststream_subscriber given = subscribers.read(subscriber);
+  if (given.on_records == nullptr) refuse_null("on_records");
+  return given;
+}
+
+}  // namespace hoststream::c_api
+
+using namespace hoststream::c_api;
+
+hoststream_status hoststream_options_init(hoststream_options* options, size_t struct_size) {
+  return guarded([&] { channel_options().initialize(options, struct_size); });
+}
+
+hoststream_status hoststream_subscriber_init(hoststream_subscriber* subscriber,
+                                             size_t struct_size) {
+  return guarded([&] { subscribers.initialize(subscriber, struct_size); });
+}
+
+hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
+                                               size_t struct_size) {
+  return guarded([&] { feed_options().initialize(options, struct_size); });
+}

@@ -1,0 +1,15 @@
+// Reads the C API's option structs, whichever release's header they were compiled with.
+#pragma once
+
+#include <hoststream.h>
+
+#include <hoststream/feed_options.hpp>
+#include <hoststream/options.hpp>
+
+namespace hoststream::c_api {
+
+Options to_options(const hoststream_options* options);
+FeedOptions to_options(const hoststream_feed_options* options);
+hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber);
+
+}  // namespace hoststream::c_api
