@@ -1,0 +1,18 @@
+# The native part of the Python package: one shared library that exports the C API, and the headers.
+cmake_minimum_required(VERSION 3.22)
+project(hoststream_python LANGUAGES CXX)
+
+set(BUILD_SHARED_LIBS OFF)
+add_subdirectory(.. hoststream EXCLUDE_FROM_ALL)
+
+# Hiding all else keeps its CUDA runtime apart from those of CuPy and PyTorch.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(hoststream_python SHARED $<TARGET_OBJECTS:hoststream>)
+target_link_libraries(hoststream_python PRIVATE hoststream::hoststream)
+target_link_options(hoststream_python PRIVATE
+  LINKER:--version-script=${exports} LINKER:--no-undefined)
+set_target_properties(hoststream_python PROPERTIES
+  OUTPUT_NAME hoststream_c LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+
+install(TARGETS hoststream_python LIBRARY DESTINATION hoststream COMPONENT python)
+install(DIRECTORY ../include DESTINATION hoststream COMPONENT python)

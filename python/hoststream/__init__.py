@@ -1,0 +1,35 @@
+"""Results from a CUDA kernel while it runs.
+
+with hoststream.Channel(dtype) as hits:
+    kernel(grid, block, (hits.writer(), n))
+    hits.close(stream)
+    for batch in hits:
+        ...
+"""
+
+from hoststream._channel import Channel, Lease, trim_cache
+from hoststream._compiling import cuda_options, include_dir, library_path
+from hoststream._errors import Error, UsageError
+from hoststream._feed import Feed
+from hoststream._native import LAYOUT_VERSION, VERSION
+from hoststream._results import FeedStats, Stall, Stats, WriteResult
+from hoststream._struct import cuda_struct
+
+__version__ = VERSION
+__all__ = [
+    "LAYOUT_VERSION",
+    "Channel",
+    "Error",
+    "Feed",
+    "FeedStats",
+    "Lease",
+    "Stall",
+    "Stats",
+    "UsageError",
+    "WriteResult",
+    "cuda_options",
+    "cuda_struct",
+    "include_dir",
+    "library_path",
+    "trim_cache",
+]

@@ -1,0 +1,141 @@
+"""Runs Python callbacks on the library's threads.
+
+The library is given three functions that live for ever, and a number for each callback, so a call
+that comes late finds nothing instead of freed memory.
+"""
+
+import ctypes
+import itertools
+import threading
+import typing
+import weakref
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from hoststream import _native
+from hoststream._arguments import require_callable
+from hoststream._lifetime import Handle
+from hoststream._records import batch_of
+from hoststream._results import Stall, StallCause, Stats
+
+_GO_ON, _CANCEL, _FAIL = 0, 1, -1
+
+
+def to_stats(raw: _native.Stats) -> Stats:
+    return Stats(raw.delivered, raw.dropped, raw.discarded, bool(raw.exact), raw.fill)
+
+
+class Callbacks:
+    """Those of one channel. Around a C call, `with` raises their exception for its status."""
+
+    def __init__(self) -> None:
+        self.handle: Handle | None = None  # Set before anything can stall or be delivered.
+        self.failure: BaseException | None = None
+        self.failure_raised = False
+        self._targets: list[_Target] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, _native.CallbackError):
+            self.raise_failure()
+
+    def raise_failure(self) -> None:
+        if self.failure is not None:
+            self.failure_raised = True
+            raise self.failure from self.failure.__cause__
+
+    def set_on_stall(
+        self,
+        options: _native.Options | _native.FeedOptions,
+        on_stall: Callable[[Stall], object] | None,
+    ) -> None:
+        if on_stall is None:
+            return
+        require_callable("on_stall", on_stall)
+
+        def stalled(raw: _native.Stall) -> int:
+            answers = [_GO_ON]
+            cause = typing.get_args(StallCause)[raw.cause]
+            text = raw.message.decode()
+            on_stall(
+                Stall(cause, raw.partition, raw.duration, text, lambda: answers.append(_CANCEL))
+            )
+            return answers[-1]
+
+        options.on_stall, options.on_stall_context = _on_stall, self._add(on_stall=stalled)
+
+    def subscriber(
+        self,
+        dtype: Any,
+        callback: Callable[[Any], object],
+        copy: bool,
+        on_end: Callable[[Stats], object] | None,
+    ) -> _native.Subscriber:
+        require_callable("callback", callback)
+        if on_end is not None:
+            require_callable("on_end", on_end)
+        handle = self.handle
+
+        def arrived(raw: _native.Records) -> int:
+            callback(batch_of(raw, dtype, handle, copy))
+            return _GO_ON
+
+        def ended(raw: _native.Stats) -> int:
+            if on_end is not None:
+                on_end(to_stats(raw))
+            return _GO_ON
+
+        made = _native.Subscriber()
+        _native.subscriber_init(made, ctypes.sizeof(made))
+        made.on_records, made.on_end = _on_records, _on_end
+        made.context = self._add(on_records=arrived, on_end=ended)
+        return made
+
+    def _add(self, **functions: Callable[[Any], int]) -> int:
+        number = next(_numbers)
+        _targets[number] = target = _Target(self, functions)
+        self._targets.append(target)
+        return number
+
+
+class _Target:
+    def __init__(self, callbacks: Callbacks, functions: dict[str, Callable[[Any], int]]) -> None:
+        self.callbacks = weakref.ref(callbacks)
+        self.functions = functions
+
+
+_numbers = itertools.count(1)
+_targets: weakref.WeakValueDictionary[int, _Target] = weakref.WeakValueDictionary()
+
+
+def _dispatcher(name: str) -> Callable[[int, Any], int]:
+    def dispatch(number: int, argument: Any) -> int:
+        target = _targets.get(number)
+        callbacks = target.callbacks() if target else None
+        if target is None or callbacks is None or (handle := callbacks.handle) is None:
+            return _GO_ON
+        thread = threading.get_ident()
+        handle.calling.add(thread)
+        try:
+            answer = _GO_ON if handle.abandoned else target.functions[name](argument.contents)
+        except BaseException as error:
+            if callbacks.failure is None:
+                callbacks.failure = error
+            answer = _FAIL
+        if answer != _GO_ON:
+            handle.cancelled = True
+        del target, callbacks  # If that frees the user's objects, it is still part of the call.
+        handle.calling.discard(thread)
+        return answer
+
+    return dispatch
+
+
+_on_records = _native.OnRecords(_dispatcher("on_records"))
+_on_end = _native.OnEnd(_dispatcher("on_end"))
+_on_stall = _native.OnStall(_dispatcher("on_stall"))

@@ -1,0 +1,319 @@
+"""Channel: records from running kernels."""
+
+import asyncio
+import ctypes
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hoststream import _native
+from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
+from hoststream._callbacks import Callbacks, to_stats
+from hoststream._lifetime import Handle
+from hoststream._records import batch_of, contiguous_records, message_array, record_dtype
+from hoststream._results import Stall, Stats, WriteResult
+from hoststream._waiting import SLICE, slices, wait_until_done
+
+_WAITING = _native.RECEIVE_JOIN | _native.RECEIVE_WILL_RETRY
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A view of the ring, its partition, and the sequence number of its first record."""
+
+    records: Any
+    partition: int
+    sequence: int
+
+
+class Channel:
+    """Carries records of one dtype from running kernels to Python, in batches.
+
+    A batch is a NumPy array. With `bytes` for the dtype, the channel carries messages of any
+    length, and a batch is a list of them. Any thread may call any method. `streams` are CuPy or
+    PyTorch streams, or handles; none means that the producers have already ended.
+
+    Leaving a `with` block finishes a channel that was read to its end, or that is closed and has
+    subscribers. It cancels any other, and so does an exception.
+    """
+
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        *,
+        mode: Literal["zerocopy", "batch"] = "zerocopy",
+        backend: Literal["cuda", "cpu"] = "cuda",
+        device: int | None = None,
+        capacity_bytes: int = 4 << 20,
+        partitions: int = 1,
+        overflow: Literal["block", "drop"] = "block",
+        wait: Literal["adaptive", "spin"] = "adaptive",
+        batch_bytes: int = 0,
+        linger: float = 100e-6,
+        consumer_cpus: Iterable[int] = (),
+        stall_timeout: float = 2.0,
+        on_stall: Callable[[Stall], object] | None = None,
+    ) -> None:
+        self._dtype = None if dtype is bytes else record_dtype(dtype)
+        self._callbacks = Callbacks()
+        self._subscribed = self._closed = self._read_to_end = False
+
+        options = _native.Options()
+        _native.options_init(options, ctypes.sizeof(options))
+        options.mode = choice("mode", mode, "zerocopy", "batch")
+        options.backend = choice("backend", backend, "cuda", "cpu")
+        if device is not None:
+            options.device = integer("device", device)
+        options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
+        options.partitions = integer("partitions", partitions)
+        options.overflow = choice("overflow", overflow, "block", "drop")
+        options.wait = choice("wait", wait, "adaptive", "spin")
+        options.batch_bytes = integer("batch_bytes", batch_bytes, bits=64)
+        options.linger = seconds("linger", linger)
+        cpus = [integer("an entry of consumer_cpus", cpu) for cpu in consumer_cpus]
+        options.consumer_cpus = (ctypes.c_int32 * len(cpus))(*cpus)
+        options.consumer_cpu_count = len(cpus)
+        options.stall_timeout = seconds("stall_timeout", stall_timeout)
+        self._callbacks.set_on_stall(options, on_stall)
+
+        size = _native.MESSAGES if self._dtype is None else self._dtype.itemsize
+        self._handle = self._callbacks.handle = Handle(
+            self,
+            lambda made: _native.channel_create(size, options, made),
+            _native.channel_cancel,
+            _native.channel_shut_down,
+            _native.channel_destroy,
+        )
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """That of the records, or None for messages."""
+        return self._dtype
+
+    def capacity(self) -> int:
+        """The records that each partition's ring holds; of messages, the 16-byte units."""
+        records = ctypes.c_size_t()
+        _native.channel_capacity(self._handle, records)
+        return records.value
+
+    def writer(self, partition: int | None = None) -> int:
+        """The 64-bit handle for a kernel. Without a partition, it spreads blocks over all.
+
+        The handle does not keep the channel alive.
+        """
+        handle = ctypes.c_uint64()
+        _native.channel_writer(self._handle, partition_or_all(partition), handle)
+        return handle.value
+
+    def subscribe(
+        self,
+        callback: Callable[[Any], object],
+        *,
+        copy: bool = True,
+        concurrent: bool = False,
+        on_end: Callable[[Stats], object] | None = None,
+    ) -> None:
+        """Calls `callback(batch)` on a library thread. Subscribe before the first `writer()`.
+
+        Without `copy`, the batch is a view of the ring, valid during the call. An exception
+        cancels the channel, and `drain` and `finish` raise it.
+        """
+        subscriber = self._callbacks.subscriber(self._dtype, callback, copy, on_end)
+        subscriber.concurrent = bool(concurrent)
+        _native.channel_subscribe(self._handle, subscriber)
+        self._subscribed = True
+
+    def receive(self, timeout: float | None = None) -> Any:
+        """A batch of your own, or None at the end. Raises TimeoutError, or a failure."""
+        records, lease = _native.Records(), ctypes.c_void_p()
+        try:
+            if not self._take(records, lease, timeout):
+                return None
+            return batch_of(records, self._dtype, self._handle, copy=True)
+        finally:
+            _native.lease_release(lease)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Batches of your own, until the end. Close the channel first, so that there is one."""
+        while (batch := self.receive()) is not None:
+            yield batch
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        """The same in an asyncio loop."""
+        while True:
+            await self._readable()
+            try:
+                batch = self.receive(timeout=0)
+            except TimeoutError:  # Another receiver was quicker.
+                continue
+            if batch is None:
+                return
+            yield batch
+
+    def views(self) -> Iterator[Any]:
+        """Read-only views of the ring itself. Each is valid until the loop's next step."""
+        records = _native.Records()
+        while True:
+            lease = ctypes.c_void_p()
+            try:
+                if not self._take(records, lease, None):
+                    return
+                yield batch_of(records, self._dtype, self._handle, copy=False)
+            finally:
+                _native.lease_release(lease)
+
+    @contextmanager
+    def lease(self, timeout: float | None = None) -> Iterator[Lease | None]:
+        """For `with`: a Lease that is valid in the block, or None at the end."""
+        records, lease = _native.Records(), ctypes.c_void_p()
+        try:
+            if self._take(records, lease, timeout):
+                view = batch_of(records, self._dtype, self._handle, copy=False)
+                yield Lease(view, records.partition, records.sequence)
+            else:
+                yield None
+        finally:
+            _native.lease_release(lease)
+
+    def fileno(self) -> int:
+        """A descriptor that is readable while `receive(0)` would not time out. Do not close it."""
+        descriptor = ctypes.c_int32()
+        _native.channel_fd(self._handle, descriptor)
+        return descriptor.value
+
+    def close(self, *streams: object) -> None:
+        """Declares that no producer follows the work now queued on `streams`. Does not block."""
+        _native.channel_close(self._handle, *stream_array(streams))
+        self._closed = True
+
+    def drain(self, *streams: object, timeout: float | None = None) -> None:
+        """Waits until all that the work now queued on `streams` pushes is handled or counted."""
+        with self._callbacks:
+            wait_until_done("drain", _native.channel_begin_drain, self._handle, streams, timeout)
+
+    def finish(self, *streams: object, timeout: float | None = None) -> Stats:
+        """Closes, waits for the end, and returns the final counts or raises the failure."""
+        stats = _native.Stats()
+        with self._callbacks:
+            wait_until_done("finish", _native.channel_begin_finish, self._handle, streams, timeout)
+            _native.channel_finish(self._handle, None, 0, _native.FOREVER, stats)
+        return to_stats(stats)
+
+    def request_stop(self) -> None:
+        """Makes `stop_requested` true in kernels. What they still push is delivered."""
+        _native.channel_request_stop(self._handle)
+
+    def cancel(self) -> None:
+        """Also ends delivery, and makes pushes fail. The rest is counted as discarded."""
+        self._handle.cancel()
+
+    def stats(self) -> Stats:
+        """The counts so far, also after a failure and after the `with` block."""
+        stats = _native.Stats()
+        _native.channel_stats(self._handle, stats)
+        return to_stats(stats)
+
+    def push(
+        self, records: Any, partition: int | None = None, *, timeout: float | None = None
+    ) -> WriteResult:
+        """On the CPU backend, pushes one record or many as a kernel would.
+
+        The result counts those that were dropped too, and is `stopped` after a cancel or the end.
+        """
+        index, patience = partition_or_all(partition), slices(timeout)
+        if timeout is None and threading.current_thread() is not threading.main_thread():
+            patience = iter(
+                [_native.FOREVER]
+            )  # No signal comes here, so it waits as a kernel does.
+        if self._dtype is None:
+            array, _kept = message_array(records)
+            start, size, count = ctypes.addressof(array), ctypes.sizeof(_native.Message), len(array)
+        else:
+            array = contiguous_records(records, self._dtype)
+            start, size = array.ctypes.data, self._dtype.itemsize
+            count = array.nbytes // size
+
+        done, handled = 0, ctypes.c_size_t()
+        for part in patience:
+            at = start + done * size
+            status = _native.channel_push(self._handle, index, at, count - done, part, handled)
+            done += handled.value
+            if status != _native.TIMED_OUT:
+                return WriteResult(done, stopped=status == _native.STOPPED)
+        return WriteResult(done, timed_out=True)
+
+    def stop_requested(self) -> bool:
+        """On the CPU backend, what a kernel's `stop_requested` would answer."""
+        requested = ctypes.c_int32()
+        _native.channel_stop_requested(self._handle, requested)
+        return requested.value != 0
+
+    def __enter__(self) -> "Channel":
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._handle.inherited:
+            return
+        has_end = self._read_to_end or (self._closed and self._subscribed)
+        try:
+            if error is None and has_end and not self._handle.cancelled:
+                self.finish()
+        finally:
+            self._handle.cancel()
+            self._handle.shut_down()
+        if error is None and not self._callbacks.failure_raised:
+            self._callbacks.raise_failure()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("hoststream: a channel cannot be copied or pickled")
+
+    def _take(
+        self, records: _native.Records, lease: ctypes.c_void_p, timeout: float | None
+    ) -> bool:
+        """Waits for records, and returns False at the end."""
+        status = _native.TIMED_OUT
+        try:
+            if timeout is None:  # This runs for each batch, so it keeps no clock.
+                while status == _native.TIMED_OUT:
+                    status = _native.channel_receive(self._handle, SLICE, _WAITING, records, lease)
+            else:
+                for part in slices(timeout):
+                    join = _native.RECEIVE_JOIN
+                    status = _native.channel_receive(self._handle, part, join, records, lease)
+                    if status != _native.TIMED_OUT:
+                        break
+                else:
+                    raise TimeoutError(f"hoststream: no records came within {timeout} s")
+        except _native.CallbackError:
+            self._callbacks.raise_failure()
+            raise
+        if status == _native.ENDED:
+            self._read_to_end = True
+        return status == _native.OK
+
+    async def _readable(self) -> None:
+        """It always goes through the loop, so a busy channel does not starve other tasks."""
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        descriptor = os.dup(self.fileno())  # A loop keeps only one reader for each number.
+        try:
+            loop.add_reader(descriptor, ready.set)
+            await ready.wait()
+        finally:
+            loop.remove_reader(descriptor)
+            os.close(descriptor)
+
+
+def trim_cache() -> int:
+    """Frees the rings kept for reuse, and returns their bytes. It waits for all running kernels."""
+    freed = ctypes.c_size_t()
+    _native.trim_cache(freed)
+    return freed.value

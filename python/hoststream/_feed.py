@@ -1,0 +1,195 @@
+"""Feed: records to running kernels."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hoststream import _native
+from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
+from hoststream._callbacks import Callbacks
+from hoststream._channel import Channel
+from hoststream._lifetime import Handle
+from hoststream._records import contiguous_records, record_dtype
+from hoststream._results import FeedStats, Stall, WriteResult
+from hoststream._waiting import slices, wait_until_done
+
+
+class Feed:
+    """Carries records of one dtype from Python to running kernels.
+
+    A feed made from a channel keeps it alive, and shares its backend, device, stop, cancel,
+    failures and end; the last four options are for one that stands alone.
+
+    Leaving a `with` block closes the feed, and an exception cancels it. One that stands alone is
+    also finished if it is watched, and else cancelled.
+    """
+
+    def __init__(
+        self,
+        dtype: DTypeLike,
+        channel: Channel | None = None,
+        *,
+        capacity_bytes: int = 4 << 20,
+        partitions: int = 1,
+        backend: Literal["cuda", "cpu"] | None = None,
+        device: int | None = None,
+        stall_timeout: float | None = None,
+        on_stall: Callable[[Stall], object] | None = None,
+    ) -> None:
+        if dtype is bytes:
+            raise TypeError("hoststream: a feed carries records of one size, not messages")
+        if channel is not None and not isinstance(channel, Channel):
+            raise TypeError(f"hoststream: channel is {channel!r}; allowed: a Channel or None")
+        self._dtype = record_dtype(dtype)
+        self._channel = channel
+        self._callbacks = Callbacks()
+        self._watched = False
+
+        options = _native.FeedOptions()
+        _native.feed_options_init(options, ctypes.sizeof(options))
+        options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
+        options.partitions = integer("partitions", partitions)
+        if backend is not None:
+            options.backend = choice("backend", backend, "cuda", "cpu")
+        if device is not None:
+            options.device = integer("device", device)
+        if stall_timeout is not None:
+            options.stall_timeout = seconds("stall_timeout", stall_timeout)
+        self._callbacks.set_on_stall(options, on_stall)
+
+        size, shared = self._dtype.itemsize, channel._handle if channel else None
+        self._handle = self._callbacks.handle = Handle(
+            self,
+            lambda made: _native.feed_create(size, options, shared, made),
+            _native.feed_cancel,
+            _native.feed_shut_down,
+            _native.feed_destroy,
+        )
+        if channel is not None:
+            self._callbacks = channel._callbacks
+        # The library's own turn would pass to another writer between two slices.
+        self._turns = [threading.Lock() for _ in range(options.partitions)]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    def capacity(self) -> int:
+        """The unread records that each partition holds."""
+        records = ctypes.c_size_t()
+        _native.feed_capacity(self._handle, records)
+        return records.value
+
+    def partitions(self) -> int:
+        return len(self._turns)
+
+    def reader(self, partition: int | None = None) -> int:
+        """The 64-bit handle for a kernel. Without a partition, block b reads `b % partitions()`."""
+        handle = ctypes.c_uint64()
+        _native.feed_reader(self._handle, partition_or_all(partition), handle)
+        return handle.value
+
+    def write(
+        self, records: Any, partition: int = 0, *, timeout: float | None = None
+    ) -> WriteResult:
+        """Writes one record or many, in order and together, and waits for room.
+
+        It returns early after a stop or a cancel, and raises once the watched kernels have ended.
+        """
+        index = integer("partition", partition)
+        if index >= len(self._turns):
+            raise ValueError(
+                f"hoststream: partition is {index}; allowed: 0 to {len(self._turns) - 1}"
+            )
+        array, size = contiguous_records(records, self._dtype), self._dtype.itemsize
+        patience, turn = slices(timeout), self._turns[index]
+        if self._handle.inherited:  # The turn may be held by a thread that was left behind.
+            turn = threading.Lock()
+        done, written, has_turn = 0, ctypes.c_size_t(), False
+        try:
+            for part in patience:
+                if not (has_turn := has_turn or turn.acquire(timeout=part)):
+                    continue
+                at, left = array.ctypes.data + done * size, array.nbytes // size - done
+                with self._callbacks:
+                    status = _native.feed_write(self._handle, index, at, left, part, written)
+                done += written.value
+                if status != _native.TIMED_OUT:
+                    return WriteResult(done, stopped=status == _native.STOPPED)
+        finally:
+            if has_turn:
+                turn.release()
+        return WriteResult(done, timed_out=True)
+
+    def close(self) -> None:
+        """Ends the stream: readers take what is left, and are then answered `ended`."""
+        _native.feed_close(self._handle)
+
+    def watch(self, *streams: object) -> None:
+        """Declares that no reader follows the work now queued there, and closes the channel."""
+        _native.feed_watch(self._handle, *stream_array(streams))
+        self._watched = True
+        if self._channel is not None:
+            self._channel._closed = True
+
+    def finish(self, *streams: object, timeout: float | None = None) -> FeedStats:
+        """Closes, watches, and waits for the end, which is also that of the feed's channel."""
+        with self._callbacks:
+            wait_until_done("finish", _native.feed_begin_finish, self._handle, streams, timeout)
+        return self.stats()
+
+    def request_stop(self) -> None:
+        """Ends reads and writes without draining the feed. It is also the channel's."""
+        _native.feed_request_stop(self._handle)
+
+    def cancel(self) -> None:
+        """The same, and it cancels the channel."""
+        (self._channel or self)._handle.cancel()
+
+    def stats(self) -> FeedStats:
+        totals = _native.FeedTotals()
+        _native.feed_stats(self._handle, totals)
+        return FeedStats(totals.written, totals.read)
+
+    def read(
+        self, most: int, partition: int = 0, *, timeout: float | None = None
+    ) -> NDArray[Any] | None:
+        """On the CPU backend, reads 1 to `most` records as a kernel would.
+
+        It returns None at the end and after a stop, and raises TimeoutError.
+        """
+        most = min(integer("most", most, bits=64), self.capacity())
+        index, count = integer("partition", partition), ctypes.c_size_t()
+        into = np.empty(most, self._dtype)
+        for part in slices(timeout):
+            status = _native.feed_read(self._handle, index, into.ctypes.data, most, part, count)
+            if status != _native.TIMED_OUT:
+                return into[: count.value] if status == _native.OK else None
+        raise TimeoutError(f"hoststream: no records came within {timeout} s")
+
+    def __enter__(self) -> "Feed":
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._handle.inherited:
+            return
+        alone = self._channel is None
+        try:
+            if error is None and alone and self._watched and not self._handle.cancelled:
+                self.finish()
+        finally:
+            if error is not None or alone:
+                self.cancel()  # Readers must not take this for the end of the stream.
+            self._handle.shut_down()
+        if error is None and alone and not self._callbacks.failure_raised:
+            self._callbacks.raise_failure()
+
+    def __reduce__(self) -> Any:
+        raise TypeError("hoststream: a feed cannot be copied or pickled")

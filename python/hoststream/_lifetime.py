@@ -1,0 +1,90 @@
+"""Owns the C handles, and ends them so that neither the collector nor the exit waits for long."""
+
+import _thread
+import atexit
+import contextlib
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+
+EXIT_PATIENCE = 1.0
+_NAP = 0.001
+
+
+class Handle:
+    """A C channel or feed. Calls and views refer to it, so it is destroyed only after them.
+
+    It must not lead to the user's callbacks: they may lead to its owner, which would never die.
+    """
+
+    def __init__(
+        self,
+        owner: object,
+        create: Callable[[ctypes.c_void_p], object],
+        cancel: Callable[..., object],
+        shut_down: Callable[..., object],
+        destroy: Callable[..., object],
+    ) -> None:
+        self._as_parameter_ = ctypes.c_void_p()
+        self._cancel, self._shut_down = cancel, shut_down
+        self._process = os.getpid()
+        self.calling: set[int] = set()  # The threads that are in a user's callback.
+        self.abandoned = False  # No more callbacks may start.
+        self.cancelled = False
+
+        weakref.finalize(self, destroy, self._as_parameter_).atexit = False
+        create(self._as_parameter_)
+        weakref.finalize(owner, self._collect).atexit = False
+        _live[id(self)] = weakref.ref(self)
+
+    @property
+    def inherited(self) -> bool:
+        """True in the child of a fork, which has none of the library's threads."""
+        return os.getpid() != self._process
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self._cancel(self)
+
+    def shut_down(self) -> None:
+        """Waits for the running callbacks here, where Ctrl-C works, and ends the threads."""
+        if self.inherited:
+            return
+        while self.calling - {threading.get_ident()}:
+            time.sleep(_NAP)
+        self._shut_down(self)
+
+    def _collect(self) -> None:
+        # This thread may hold a lock that a running callback wants, or be that callback.
+        _live.pop(id(self), None)
+        self.abandoned = True  # Either a callback sees this, or we see it in `calling`.
+        if not self.calling or self.inherited:
+            self.shut_down()
+            return
+        self.cancel()
+        # Unlike `threading`, it takes no lock. It fails while the interpreter exits.
+        with contextlib.suppress(RuntimeError):
+            _thread.start_new_thread(self.shut_down, ())
+
+
+_live: dict[int, weakref.ref[Handle]] = {}
+
+
+@atexit.register
+def _end_all() -> None:
+    """Frees the kernels, for which CUDA's own exit would wait. Daemon threads may still use the
+    handles, so none is destroyed."""
+    found = [reference() for reference in _live.copy().values()]
+    handles = [handle for handle in found if handle is not None and not handle.inherited]
+    for handle in handles:
+        handle.abandoned = True
+        handle.cancel()
+    deadline = time.monotonic() + EXIT_PATIENCE
+    for handle in handles:
+        while handle.calling and time.monotonic() < deadline:
+            time.sleep(_NAP)
+        if not handle.calling:
+            handle.shut_down()

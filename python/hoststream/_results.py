@@ -1,0 +1,49 @@
+"""The plain values that channels and feeds give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+StallCause = Literal[
+    "callback", "lease", "no_consumer", "copy", "producer", "reader", "reservation", "open_feed"
+]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Once a channel has ended, the first three add up to the pushes that were not cancelled."""
+
+    delivered: int
+    dropped: int
+    discarded: int
+    exact: bool
+    fill: float
+
+
+@dataclass(frozen=True)
+class FeedStats:
+    written: int
+    read: int
+
+
+@dataclass(frozen=True)
+class WriteResult:
+    """True if every record went in. Otherwise `count` did, and the other fields say why."""
+
+    count: int
+    timed_out: bool = False
+    stopped: bool = False
+
+    def __bool__(self) -> bool:
+        return not (self.timed_out or self.stopped)
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Pending work that has stood still. `cancel()` cancels once `on_stall` has returned."""
+
+    cause: StallCause
+    partition: int
+    duration: float
+    message: str
+    cancel: Callable[[], None] = field(repr=False, compare=False)
