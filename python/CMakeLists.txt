@@ -16,3 +16,17 @@ set_target_properties(hoststream_python PROPERTIES
 
 install(TARGETS hoststream_python LIBRARY DESTINATION hoststream COMPONENT python)
 install(DIRECTORY ../include DESTINATION hoststream COMPONENT python)
+
+# The protocol as PTX, which hoststream.triton splices into kernels.
+get_directory_property(nvcc DIRECTORY .. DEFINITION CUDAToolkit_NVCC_EXECUTABLE)
+get_directory_property(has_cuda DIRECTORY .. DEFINITION HOSTSTREAM_HAS_CUDA)
+if(has_cuda)
+  add_custom_command(OUTPUT triton_protocol.ptx
+    COMMAND ${nvcc} -std=c++20 -ptx -arch=sm_75 -I${CMAKE_CURRENT_SOURCE_DIR}/../include
+            -MD -MF triton_protocol.d ${CMAKE_CURRENT_SOURCE_DIR}/triton_protocol.cu
+            -o triton_protocol.ptx
+    DEPENDS triton_protocol.cu DEPFILE triton_protocol.d VERBATIM)
+  add_custom_target(hoststream_triton ALL DEPENDS triton_protocol.ptx)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/triton_protocol.ptx
+          DESTINATION hoststream COMPONENT python)
+endif()

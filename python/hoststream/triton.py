@@ -1,0 +1,165 @@
+"""Pushing from Triton kernels: `push` and `stop_requested`. Needs Triton 3.6 or later.
+
+The claim, the commit and the stop flag are the C++ protocol's own code, which triton_protocol.cu
+turns into PTX. Only ranking the records and packing their fields is written here.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import triton
+import triton.language as tl
+from numpy.typing import DTypeLike
+
+__all__ = ["CANCELLED", "DROPPED", "OK", "layout", "push", "stop_requested"]
+
+OK = tl.constexpr(0)
+DROPPED = tl.constexpr(1)
+CANCELLED = tl.constexpr(2)
+
+
+def _spliceable(kernel: str) -> tl.constexpr:
+    """The body of one kernel of triton_protocol.cu, as inline assembly."""
+    source = files("hoststream") / "triton_protocol.ptx"
+    if not source.is_file():
+        raise ImportError(
+            "hoststream was built without the CUDA Toolkit; put nvcc on PATH and install it again"
+        )
+    body = source.read_text().split(f".entry {kernel}(")[1].split("\n{", 1)[1].split("\n}\n")[0]
+    body = re.sub(r"//.*", "", body).replace("$L_", "L_").replace("ret;", "bra END;")
+    # Under their own names, its registers would hide those that hold the operands.
+    body = re.sub(r"%(p|rs|r|rd|f|fd)(?=[<\d])", r"hoststream_\1", body)
+    # LLVM does not know that assembly holds barriers, and may copy it into divergent branches.
+    body = re.sub(r"\bbar\.(sync|red)", r"barrier.\1", body)
+    return tl.constexpr("{" + body.replace("OPERAND", "$") + "\nEND:\n}")
+
+
+_CLAIM = _spliceable("claim_records")
+_COMMIT = _spliceable("commit_records")
+_ASK_FOR_STOP = _spliceable("ask_for_stop")
+
+
+@dataclass(frozen=True)
+class _Field:
+    offset: int
+    stored: tl.dtype
+    bits: tl.dtype
+
+
+@dataclass(frozen=True)
+class _Layout:
+    size: int
+    unit: int  # What one instruction stores.
+    store: str
+    fields: tuple[_Field, ...]
+
+
+def _leaves(dtype: np.dtype[Any], offset: int) -> Iterator[_Field]:
+    if dtype.fields and dtype.names:
+        for name in dtype.names:
+            yield from _leaves(dtype.fields[name][0], offset + dtype.fields[name][1])
+    elif dtype.subdtype:
+        for start in range(0, dtype.itemsize, dtype.base.itemsize):
+            yield from _leaves(dtype.base, offset + start)
+    elif dtype.kind in "biuf" and dtype.isnative and dtype.itemsize <= 8:
+        stored = tl.int1 if dtype.kind == "b" else getattr(tl, dtype.name)
+        yield _Field(offset, stored, getattr(tl, f"uint{8 * dtype.itemsize}"))
+    else:
+        raise TypeError(f"Triton cannot push a field of type {dtype}; use bool, integers or floats")
+
+
+def layout(dtype: DTypeLike) -> tl.constexpr:
+    """What `push` needs to know of a channel's dtype. Keep it in a global or a constexpr."""
+    record = np.dtype(dtype)
+    fields = tuple(_leaves(record, 0))
+    if not fields:
+        raise ValueError(f"the dtype {record} has no fields to push")
+    unit = min(record.itemsize & -record.itemsize, 16)
+    stored = "v2.u64 [$1], {$2, $3}" if unit == 16 else f"u{8 * unit} [$1], $2"
+    store = f"{{ .reg .pred p; setp.ne.u64 p, $1, 0; @p st.global.{stored}; mov.u64 $0, 0; }}"
+    return tl.constexpr(_Layout(record.itemsize, unit, store, fields))
+
+
+@triton.jit
+def _merge(
+    word: tl.tensor,
+    first: tl.constexpr,
+    layout: tl.constexpr,
+    index: tl.constexpr,
+    value: tl.tensor,
+) -> tl.tensor:
+    """Adds the part of a field that lies in the 8 bytes from `first` on."""
+    kind: tl.constexpr = layout.fields[index].stored
+    unsigned: tl.constexpr = layout.fields[index].bits
+    shift: tl.constexpr = 8 * (layout.fields[index].offset - first)
+    if shift < 64 and shift + unsigned.primitive_bitwidth > 0:
+        bits = tl.cast(value, kind).to(unsigned, bitcast=kind != tl.int1).to(tl.uint64)
+        word = word | (bits << shift if shift >= 0 else bits >> -shift)
+    return word
+
+
+@triton.jit
+def _word(layout: tl.constexpr, fields: tl.tuple, first: tl.constexpr) -> tl.tensor:
+    word = tl.zeros([1], tl.uint64)
+    for index in tl.static_range(len(fields)):
+        word = _merge(word, first, layout, index, fields[index])
+    return word
+
+
+@triton.jit
+def push(
+    handle: tl.tensor, layout: tl.constexpr, fields: tl.tuple, mask: tl.tensor = True
+) -> tl.tensor:
+    """Publishes the records for which `mask` is true, in order, before it returns.
+
+    `fields` is a tuple with a 1-D tensor or a scalar for each field of the layout, which is cast to
+    the field's type. Gives OK, DROPPED or CANCELLED for each record, and OK where `mask` is false.
+    """
+    tl.static_assert(len(fields) == len(layout.fields), "push needs one tensor for each field")
+    chosen = tl.zeros([1], tl.int32) + tl.cast(mask, tl.int1)
+    for index in tl.static_range(len(fields)):
+        chosen, _ = tl.broadcast(chosen, tl.cast(fields[index], tl.int1))
+    tl.static_assert(len(chosen.shape) == 1, "push takes 1-D tensors; use tl.ravel")
+    rank = (tl.cumsum(chosen, 0) - 1).to(tl.uint64)
+    total = tl.sum(chosen, 0).to(tl.uint64)
+    writer = tl.cast(handle, tl.uint64)
+    size = tl.cast(layout.size, tl.uint64)
+    results = tl.zeros_like(chosen)
+    done = tl.cast(0, tl.uint64)
+    while done < total:  # More than once, if the ring is smaller than the block.
+        tl.debug_barrier()  # Keeps LLVM from making a copy of this loop for each value of the mask.
+        result, count, cursor, first, ring, capacity = tl.inline_asm_elementwise(
+            _CLAIM,
+            "=l,=l,=l,=l,=l,=l,l,l,l",
+            [writer, size, total - done],
+            (tl.uint64,) * 6,
+            False,
+            1,
+        )
+        claimed = (chosen != 0) & (rank - done < count)
+        if result == OK:
+            slot = ring + ((first + rank - done) & (capacity - 1)) * size
+            for start in tl.static_range(0, tl.constexpr(layout.size), tl.constexpr(layout.unit)):
+                operands = [
+                    tl.where(claimed, slot + start, 0),
+                    _word(layout, fields, start),
+                    _word(layout, fields, start + 8),
+                ]
+                tl.inline_asm_elementwise(layout.store, "=l,l,l,l", operands, tl.uint64, False, 1)
+            tl.inline_asm_elementwise(
+                _COMMIT, "=l,l,l,l,l", [writer, size, cursor, count], tl.uint64, False, 1
+            )
+        results = tl.where(claimed, result.to(tl.int32), results)
+        done += count
+    return results
+
+
+@triton.jit
+def stop_requested(handle: tl.tensor) -> tl.tensor:
+    """One answer for the whole program: true soon after `request_stop` or `cancel`."""
+    writer = tl.cast(handle, tl.uint64)
+    return tl.inline_asm_elementwise(_ASK_FOR_STOP, "=l,l", [writer], tl.uint64, False, 1) != 0

@@ -1,0 +1,99 @@
+// The block-wide steps of a push, for Triton. nvcc turns this into PTX when the package is built,
+// and hoststream/triton.py splices each kernel's body into Triton kernels, so the protocol stands
+// once. Every thread of a block runs a step, with the same operands.
+#include <hoststream/detail/handle.hpp>
+#include <hoststream/detail/signals.hpp>
+
+namespace {
+
+using namespace hoststream::detail;
+using hoststream::PushResult;
+
+/// Operands are numbered as in inline assembly: outputs first.
+template <int Number>
+__device__ __forceinline__ u64 input() {
+  u64 value = 0;
+  asm volatile("mov.u64 %0, OPERAND%1;" : "=l"(value) : "n"(Number));
+  return value;
+}
+
+template <int Number>
+__device__ __forceinline__ void output(u64 value) {
+  asm volatile("mov.u64 OPERAND%0, %1;" : : "n"(Number), "l"(value) : "memory");
+}
+
+__device__ __forceinline__ Ring ring_of(const Ring& all, u64 handle) {
+  const u32 chosen = chosen_partition(handle);
+  return all.partition(chosen != 0 ? chosen - 1 : producer_index() % all.partitions);
+}
+
+/// Shared memory is Triton's to lay out, so this spells the value in barriers that count votes.
+__device__ __forceinline__ u32 from_first_thread(u32 value) {
+  value = __shfl_sync(~0U, value, 0);
+  u32 heard = 0;
+  for (u32 shift = 0; shift < 32; shift += 5) {
+    heard |= static_cast<u32>(__syncthreads_count(threadIdx.x < (value >> shift & 31))) << shift;
+  }
+  return heard;
+}
+
+}  // namespace
+
+/// (handle, record bytes, records wanted) -> (PushResult, records that it is for, the claim's
+/// cursor in the first thread, the first record's index, the ring's address, its capacity)
+extern "C" __global__ void claim_records() {
+  const u64 handle = input<6>();
+  const auto record_bytes = static_cast<u32>(input<7>());
+  auto count = static_cast<u32>(input<8>());
+  Ring ring{};
+  Claim mine{PushResult::cancelled, 0, 0};
+  __syncthreads();  // Each thread's earlier pushes precede this claim.
+  if (const Ring* all = open_handle<Ring>(handle, record_bytes)) {
+    ring = ring_of(*all, handle);
+    count = smaller(count, smaller(ring.capacity, max_claim));
+    if (threadIdx.x == 0) mine = claim(ring, count, 0, record_bytes);
+  }
+  __syncwarp();
+  // Its barriers put the first thread's acquire of the gate before each thread's stores.
+  const u32 heard =
+      from_first_thread(ring.offset(position(mine.start)) << 2 | static_cast<u32>(mine.result));
+  output<0>(heard & 3);
+  output<1>(count);
+  output<2>(mine.start);
+  output<3>(heard >> 2);
+  output<4>(reinterpret_cast<u64>(ring.data));
+  output<5>(ring.capacity);
+}
+
+/// (handle, record bytes, the claim's cursor, its records) -> 0
+extern "C" __global__ void commit_records() {
+  const u64 handle = input<1>();
+  const auto record_bytes = static_cast<u32>(input<2>());
+  const Cursor start = input<3>();
+  const auto count = static_cast<u32>(input<4>());
+  __syncthreads();  // Each thread's stores precede the first thread's release.
+  if (const Ring* all = threadIdx.x == 0 ? open_handle<Ring>(handle, record_bytes) : nullptr) {
+    const Ring ring = ring_of(*all, handle);
+    commit(ring, start, count, 0);
+    current_requests(ring, load<Scope::device>(ring.channel->signals), push_ask_nanoseconds);
+  }
+  __syncthreads();  // No thread goes on before the records are published.
+  output<0>(0);
+}
+
+/// (handle) -> 1 after a stop or a cancel
+extern "C" __global__ void ask_for_stop() {
+  const u64 handle = input<1>();
+  bool stop = false;
+  if (threadIdx.x == 0) {
+    // Any record size will do, but not a feed.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
+    const auto* found = reinterpret_cast<const Descriptor<Ring>*>(handle & handle_address);
+    const Ring* all = (handle & handle_for_gpu) != 0
+                          ? open_handle<Ring>(handle, found->kind & ~feed_kind)
+                          : nullptr;
+    stop = all == nullptr || current_requests(*all, load<Scope::device>(all->channel->signals),
+                                              stop_ask_nanoseconds) != 0;
+  }
+  output<0>(any_in_block(stop) ? 1 : 0);
+}
