@@ -1,4 +1,5 @@
-# Decides whether the CUDA backend is built (HOSTSTREAM_HAS_CUDA), and for which GPUs.
+# Decides whether the CUDA backend is built (HOSTSTREAM_HAS_CUDA), against which CUDA runtime
+# (HOSTSTREAM_CUDART), and for which GPUs.
 
 set(HOSTSTREAM_HAS_CUDA OFF)
 if(HOSTSTREAM_CUDA STREQUAL "AUTO")
@@ -17,6 +18,15 @@ if(NOT HOSTSTREAM_HAS_CUDA)
   return()
 endif()
 message(STATUS "hoststream: building the CPU backend and the CUDA ${CUDAToolkit_VERSION} backend")
+
+# Each copy of the runtime keeps its own last error, and `finish` looks there for the application's
+# failed launch. So a shared library takes the shared runtime, unless it is told otherwise.
+string(TOUPPER "${CMAKE_CUDA_RUNTIME_LIBRARY}" asked)
+if(asked STREQUAL "SHARED" OR (BUILD_SHARED_LIBS AND NOT asked STREQUAL "STATIC"))
+  set(HOSTSTREAM_CUDART CUDA::cudart)
+else()
+  set(HOSTSTREAM_CUDART CUDA::cudart_static)
+endif()
 
 # The library has no device code, so only our own programs need the CUDA language.
 if(NOT HOSTSTREAM_PROGRAMS AND NOT HOSTSTREAM_TESTS)

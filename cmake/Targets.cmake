@@ -23,6 +23,20 @@ function(hoststream_own_target target)
     CXX_STANDARD 20 CXX_EXTENSIONS OFF CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
 endfunction()
 
+# A library of ours, static or shared as BUILD_SHARED_LIBS says.
+function(hoststream_library target)
+  hoststream_own_target(${target})
+  # Files reuse the names of their local helpers, so a parent's unity build cannot join them.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  if(BUILD_SHARED_LIBS)
+    # The headers hold half of the protocol, so each minor version has an ABI of its own. They mark
+    # no exports, so a parent's hidden visibility must not apply.
+    set_target_properties(${target} PROPERTIES
+      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+      CXX_VISIBILITY_PRESET default)
+  endif()
+endfunction()
+
 # A program of ours. Without CUDA, its .cu files are compiled as C++, for the CPU backend.
 function(hoststream_program target)
   add_executable(${target} ${ARGN})

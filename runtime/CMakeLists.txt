@@ -31,10 +31,10 @@ add_library(hoststream
   system/readiness.cpp
   system/waiting.cpp)
 add_library(hoststream::hoststream ALIAS hoststream)
-hoststream_own_target(hoststream)
-set_target_properties(hoststream PROPERTIES POSITION_INDEPENDENT_CODE ON)
+hoststream_library(hoststream)
 
 target_compile_features(hoststream PUBLIC cxx_std_20)
+hoststream_require_cuda_20(hoststream)
 target_include_directories(hoststream
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -42,15 +42,14 @@ target_link_libraries(hoststream PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFA
 
 if(HOSTSTREAM_HAS_CUDA)
   target_sources(hoststream PRIVATE backend/cuda_device.cpp backend/cuda_discovery.cpp)
-  target_link_libraries(hoststream PRIVATE CUDA::cudart_static)
-  if(CMAKE_VERSION VERSION_LESS 3.25.2)  # It does not know C++20 for nvcc.
-    target_compile_options(hoststream INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
-  else()
-    target_compile_features(hoststream INTERFACE cuda_std_20)
+  target_link_libraries(hoststream PRIVATE ${HOSTSTREAM_CUDART} ${CMAKE_DL_LIBS})
+  if(BUILD_SHARED_LIBS AND HOSTSTREAM_CUDART STREQUAL "CUDA::cudart")
+    # This comes before the static runtime that CMake adds to a CUDA program, and so replaces it.
+    target_link_libraries(hoststream INTERFACE $<LINK_ONLY:CUDA::cudart>)
   endif()
 else()
   target_sources(hoststream PRIVATE backend/cuda_absent.cpp)
+  target_compile_definitions(hoststream PRIVATE NVTX_DISABLE)
 endif()
 
-# Built only for those who link it.
-add_subdirectory(frames EXCLUDE_FROM_ALL)
+add_subdirectory(frames)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ring/commits.hpp"
+#include "system/trace.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -73,6 +74,7 @@ void Fetcher::issue() {
   progress_.copying.store(true, std::memory_order_relaxed);  // The call itself may block.
   const Shape& shape = state_.storage->shape();
   const std::size_t size = shape.record_bytes;
+  const TraceRange range("batch copy", waiting() * size);
   for (u32 at = position(issued_); at != position(gathered_);) {
     const u32 offset = ring_.offset(at);
     const u32 left = position(gathered_) - at;

@@ -1,5 +1,7 @@
 #include "delivery/subscribers.hpp"
 
+#include "system/trace.hpp"
+
 namespace hoststream::detail {
 
 Subscribers::Subscribers(State& state)
@@ -37,6 +39,7 @@ void Subscribers::take(const RawRecords& records, Cursor reached) {
 
 void Subscribers::call(const Subscriber& subscriber, const RawRecords& records,
                        Progress& progress) {
+  const TraceRange range("callbacks", records.count);
   for (std::size_t done = 0; done < records.count;) {
     // Lowering it before we look at `cancelled` cannot lose a cancel, which raises it afterwards.
     if (progress.interrupt.raised()) progress.interrupt.set(false);

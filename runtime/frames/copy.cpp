@@ -3,6 +3,7 @@
 
 #include "backend/cuda_calls.hpp"
 #include "frames/geometry.hpp"
+#include "system/trace.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -55,6 +56,7 @@ void copy_elements(CopySide to, CopySide from, std::size_t element_bytes, Stream
   check_allocation("destination", to, plan, plan.to);
   check_allocation("source", from, plan, plan.from);
 
+  const TraceRange range("frames copy", plan.extent.size() * element_bytes);
   const bool arrays = to.array != nullptr || from.array != nullptr;
   if (!arrays && plan.to.pitch == plan.row_bytes() && plan.from.pitch == plan.row_bytes()) {
     check(cudaMemcpyAsync(to.data, from.data, plan.to.bytes, cudaMemcpyDefault, stream),
