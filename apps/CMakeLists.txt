@@ -26,7 +26,8 @@ target_link_libraries(stream_frames PRIVATE hoststream_app_common hoststream::fr
 
 if(HOSTSTREAM_HAS_CUDA)
   target_sources(stream_frames PRIVATE stream_frames/detection.cu)
-  hoststream_program(example_first_hit examples/first_hit.cu)
 else()
   target_sources(stream_frames PRIVATE stream_frames/detection_absent.cpp)
 endif()
+
+add_subdirectory(examples)

@@ -1,0 +1,7 @@
+hoststream_program(example_unit_test unit_test.cpp)
+
+if(HOSTSTREAM_HAS_CUDA)
+  foreach(example first_hit logging primes progress thrust)
+    hoststream_program(example_${example} ${example}.cu)
+  endforeach()
+endif()
