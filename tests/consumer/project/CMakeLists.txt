@@ -1,0 +1,48 @@
+# A user's project. consumer_test.py copies it out of the checkout, and chooses ROUTE and LANGUAGES.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES ${LANGUAGES})
+
+function(describe_settings result)
+  get_directory_property(options COMPILE_OPTIONS)
+  set(text "options=${options}\n")
+  foreach(name BUILD_SHARED_LIBS CMAKE_BUILD_TYPE CMAKE_CUDA_ARCHITECTURES CMAKE_CUDA_COMPILER
+          CMAKE_CUDA_FLAGS CMAKE_CUDA_RUNTIME_LIBRARY CMAKE_CXX_FLAGS CMAKE_CXX_STANDARD
+          CMAKE_EXPORT_COMPILE_COMMANDS CMAKE_INSTALL_PREFIX CMAKE_RUNTIME_OUTPUT_DIRECTORY)
+    string(APPEND text "${name}=${${name}}\n")
+  endforeach()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+describe_settings(before)
+if(ROUTE STREQUAL "find_package")
+  find_package(hoststream ${WANTED_VERSION} REQUIRED)
+  find_package(hoststream REQUIRED)  # As a second dependency of the project would.
+elseif(ROUTE STREQUAL "add_subdirectory")
+  add_subdirectory(${CHECKOUT} hoststream)
+else()
+  include(FetchContent)
+  FetchContent_Declare(hoststream GIT_REPOSITORY ${URL} GIT_TAG ${COMMIT})
+  FetchContent_MakeAvailable(hoststream)
+endif()
+describe_settings(after)
+if(NOT before STREQUAL after)
+  message(FATAL_ERROR "hoststream changed its user's settings from\n${before}to\n${after}")
+endif()
+
+function(program name source library)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${library})
+endfunction()
+
+if("CXX" IN_LIST LANGUAGES)
+  program(use_channel channel.cpp hoststream::hoststream)
+endif()
+if("CUDA" IN_LIST LANGUAGES)
+  program(use_kernel kernel.cu hoststream::hoststream)
+endif()
+if("C" IN_LIST LANGUAGES)
+  program(use_c_api c_api.c hoststream::hoststream)
+endif()
+if(FRAMES)
+  program(use_frames frames.cpp hoststream::frames)
+endif()
