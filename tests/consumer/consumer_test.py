@@ -32,8 +32,8 @@ class Installed(ConsumerTest):
         self.find(self.prefix, ["C"])
 
     @unittest.skipUnless(HAS_CUDA, "needs the CUDA Toolkit")
-    def test_it_serves_cuda_alone_and_raises_its_standard(self):
-        self.find(self.prefix, ["CUDA"], CMAKE_CUDA_STANDARD=17)
+    def test_it_serves_cuda_alone(self):
+        self.find(self.prefix, ["CUDA"], CMAKE_CUDA_STANDARD_REQUIRED="ON")
 
     def test_another_minor_version_is_refused(self):
         _, said = self.configure(
