@@ -36,6 +36,13 @@ _KEYWORDS = frozenset(
     throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t
     while xor xor_eq NULL""".split()
 )
+# NVRTC has neither <cstddef> nor the other compilers' builtin.
+_OFFSET_MACRO = """\
+#ifdef __CUDACC_RTC__
+#define HOSTSTREAM_OFFSET(type, member) __INTADDR__(&((type*)0)->member)
+#else
+#define HOSTSTREAM_OFFSET(type, member) __builtin_offsetof(type, member)
+#endif"""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -55,7 +62,7 @@ def cuda_struct(name: str, dtype: DTypeLike) -> str:
     source = _Source()
     if (made := source.type_of(record, name).name) != name:
         source.lines.append(f"using {name} = {made};")
-    return "\n".join([*source.includes, *source.lines, ""])
+    return "\n".join([*source.includes, _OFFSET_MACRO, *source.lines, ""])
 
 
 @dataclass(frozen=True)
@@ -125,7 +132,7 @@ class _Source:
         self.lines.append(f'static_assert(sizeof({name}) == {dtype.itemsize}, "size");')
         for member, _, offset, _ in members:
             self.lines.append(
-                f'static_assert(__builtin_offsetof({name}, {member}) == {offset}, "offset");'
+                f'static_assert(HOSTSTREAM_OFFSET({name}, {member}) == {offset}, "offset");'
             )
         return _Type(name, 1 if packed else alignment)
 

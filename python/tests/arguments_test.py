@@ -1,0 +1,141 @@
+"""Bad input gets an error that names it, and the installed package is whole."""
+
+import copy
+import importlib.metadata
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import hoststream
+import numpy as np
+import pytest
+from hoststream._arguments import stream_array
+from support import HIT, channel, hits, run_python
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "kind"),
+    [
+        ("mode", "fast", ValueError),
+        ("overflow", 1, ValueError),
+        ("wait", None, ValueError),
+        ("capacity_bytes", 1, ValueError),
+        ("capacity_bytes", 2**64 + 4096, ValueError),
+        ("capacity_bytes", 1e6, TypeError),
+        ("partitions", 2**32 + 1, ValueError),
+        ("partitions", 65, ValueError),
+        ("device", -1, ValueError),
+        ("batch_bytes", 1 << 30, ValueError),
+        ("linger", float("nan"), ValueError),
+        ("stall_timeout", "2", TypeError),
+        ("consumer_cpus", [10**6], ValueError),
+        ("on_stall", 3, TypeError),
+    ],
+)
+def test_a_bad_option_is_named(option, value, kind):
+    with pytest.raises(kind, match=option):
+        channel(**{option: value})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "words"),
+    [
+        (None, "None"),
+        (object, "Python objects"),
+        ([("a", [("b", "O")])], "Python objects"),
+        (">u4", "big-endian"),
+        ([("a", ">f4", 3)], "big-endian"),
+        ("V4097", "4097 bytes"),
+        (str, "0 bytes"),
+    ],
+)
+def test_a_dtype_that_no_kernel_can_write_is_refused(dtype, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        channel(dtype)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["u1", "V4096", ("f4", 3), [("a", "u1"), ("b", "u8")], [("a", [("b", "i2", (2, 3))])]]
+)
+def test_any_plain_dtype_makes_the_trip(dtype):
+    raw = np.random.default_rng(1).bytes(np.dtype(dtype).itemsize * 100)
+    sent = np.frombuffer(raw, dtype)
+    with channel(dtype) as out:
+        out.push(sent)
+        out.close()
+        received = np.concatenate(list(out))
+    assert received.shape == sent.shape and received.tobytes() == raw
+
+
+def test_strided_records_are_gathered():
+    with channel() as out:
+        out.push(hits(6)[::2])
+        assert out.receive()["id"].tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "records", "words"),
+    [
+        (HIT, np.zeros(4), "safely"),
+        (HIT, np.zeros(4, [("a", "u8"), ("b", "f4")]), "safely"),
+        ("f4", np.zeros(4), "safely"),
+        (("f4", 3), np.zeros((3, 2), "f4"), "shape"),
+        (bytes, "text", "bytes"),
+    ],
+)
+def test_records_of_another_kind_are_refused(dtype, records, words):
+    with channel(dtype) as out, pytest.raises((TypeError, ValueError), match=words):
+        out.push(records)
+
+
+def test_bad_calls_are_refused():
+    with channel(partitions=2) as out:
+        assert len({out.writer(), out.writer(0), out.writer(1)}) == 3
+        assert type(out.writer()) is int
+        for partition in (-1, 2):
+            with pytest.raises(ValueError, match="partition"):
+                out.writer(partition)
+        with pytest.raises(hoststream.UsageError, match="too late"):
+            out.subscribe(len)
+        with pytest.raises(ValueError, match="timeout"):
+            out.receive(-1)
+        with pytest.raises(hoststream.UsageError, match="stream"):
+            out.drain(0)
+        with pytest.raises(TypeError, match="copied"):
+            copy.copy(out)
+
+
+def test_streams_of_each_library_give_their_handle():
+    torch = SimpleNamespace(cuda_stream=11)
+    cupy = SimpleNamespace(ptr=2**40, wait_event=None)
+    other = SimpleNamespace(__cuda_stream__=lambda: (0, 13))
+    array, count = stream_array([torch, [cupy, other], np.uint64(14), 0])
+    assert (list(array), count) == ([11, 2**40, 13, 14, None], 5)
+    for wrong in (None, 0.5, True, "0", SimpleNamespace(ptr=1)):
+        with pytest.raises(TypeError, match="stream"):
+            stream_array([wrong])
+
+
+def test_without_a_gpu_there_is_no_fallback():
+    script = """
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        try:
+            hoststream.Channel("u4")
+        except hoststream.Error as error:
+            print(error)
+    """
+    assert run_python(script).startswith("hoststream: ")
+
+
+def test_the_installed_package_is_whole():
+    assert hoststream.__version__ == importlib.metadata.version("hoststream")
+    for name in ("hoststream.h", "hoststream/writer.cuh", "../py.typed"):
+        assert Path(hoststream.include_dir(), name).is_file()
+    assert run_python("print({'cupy', 'torch', 'triton'} & set(sys.modules))") == "set()"
+
+
+def test_the_library_exports_the_c_api_alone():
+    command = ["nm", "-D", "--defined-only", "--format=just-symbols", hoststream.library_path()]
+    exported = subprocess.check_output(command, text=True).split()
+    header = Path(hoststream.include_dir(), "hoststream.h").read_text()
+    assert exported and all(f" {name}(" in header for name in exported)

@@ -1,0 +1,125 @@
+"""Feeds, with threads for their readers."""
+
+import queue
+
+import hoststream
+import numpy as np
+import pytest
+from support import HIT, PATIENCE, channel, hits, in_thread
+
+
+def feed(dtype=HIT, **options):
+    return hoststream.Feed(dtype, backend="cpu", **options)
+
+
+def read_all(source, partition=0):
+    batches = []
+    while (batch := source.read(100, partition)) is not None:
+        batches.append(batch)
+    return np.concatenate(batches)
+
+
+def test_records_pass_through_a_feed_and_its_channel():
+    def relay():
+        while (batch := source.read(64)) is not None:
+            out.push(batch)
+
+    seen = []
+    with channel() as out, hoststream.Feed(HIT, out, capacity_bytes=1000) as source:
+        out.subscribe(seen.append)
+        kernel = in_thread(relay)
+        assert source.write(hits(10_000)) == hoststream.WriteResult(10_000)
+        source.close()
+        kernel.result(PATIENCE)
+        assert source.finish() == hoststream.FeedStats(10_000, 10_000)
+    assert np.array_equal(np.concatenate(seen), hits(10_000))
+
+
+def test_partitions_are_apart():
+    with feed("i4", partitions=2) as source:
+        source.write([1, 2], 1)
+        source.write(3)
+        source.close()
+        assert [read_all(source, p).tolist() for p in range(source.partitions())] == [[3], [1, 2]]
+        assert len({source.reader(), source.reader(0), source.reader(1)}) == 3
+
+
+def test_a_write_of_many_slices_is_not_interleaved():
+    with feed("i4", capacity_bytes=64) as source:
+        writers = [in_thread(source.write, [value] * 100) for value in (1, 2)]
+        with pytest.raises(TimeoutError):
+            channel().receive(0.2)  # Both writers go through several slices meanwhile.
+        reader = in_thread(read_all, source)
+        assert all(each.result(PATIENCE) for each in writers)
+        source.close()
+        assert np.count_nonzero(np.diff(reader.result(PATIENCE))) == 1
+
+
+def test_writes_and_reads_time_out():
+    with feed(capacity_bytes=160) as source:
+        with pytest.raises(TimeoutError):
+            source.read(1, timeout=0)
+        result = source.write(hits(100), timeout=0)
+        assert not result and result.timed_out and result.count >= source.capacity() == 10
+
+
+def test_a_stop_ends_writes_and_reads():
+    with channel() as out, hoststream.Feed(HIT, out, capacity_bytes=160) as source:
+        writer = in_thread(source.write, hits(100))
+        out.request_stop()
+        assert writer.result(PATIENCE).stopped
+        assert source.read(1) is None
+
+
+def test_a_closed_feed_refuses_writes():
+    with feed() as source:
+        source.close()
+        with pytest.raises(hoststream.UsageError, match="closed"):
+            source.write(hits(1))
+
+
+def test_unread_records_are_a_failure():
+    with pytest.raises(hoststream.Error, match="3 records unread"), feed() as source:
+        source.write(hits(3))
+        source.watch()
+
+
+def test_an_exception_in_the_block_cancels_the_channel():
+    with channel() as out:
+        with pytest.raises(ZeroDivisionError), hoststream.Feed(HIT, out):
+            raise ZeroDivisionError
+        assert list(out) == [] and out.stop_requested()
+
+
+def test_a_callbacks_exception_reaches_the_writer():
+    with channel() as out, hoststream.Feed(HIT, out, capacity_bytes=160) as source:
+        out.subscribe(lambda _: 1 / 0)
+        out.push(hits(1))
+        with pytest.raises(ZeroDivisionError):
+            source.write(hits(100))
+
+
+def test_waiting_for_results_of_an_open_feed_is_reported():
+    stalls = queue.Queue()
+
+    def on_stall(stall):
+        stalls.put(stall.cause)
+        if stall.cause == "open_feed":
+            stall.cancel()
+
+    def kernel():  # One call without a timeout, as a kernel makes.
+        into, count = np.empty(1, HIT), native.size()
+        while native.feed_read(source._handle, 0, into.ctypes.data, 1, native.FOREVER, count) == 0:
+            pass
+
+    native = hoststream._native
+    with channel(stall_timeout=0.2, on_stall=on_stall) as out, hoststream.Feed(HIT, out) as source:
+        in_thread(kernel)
+        source.write(hits(1))
+        assert list(out) == []
+    assert "open_feed" in stalls.queue
+
+
+def test_a_feed_takes_its_channels_options():
+    with channel() as out, pytest.raises(ValueError, match="backend"):
+        hoststream.Feed(HIT, out, backend="cuda")

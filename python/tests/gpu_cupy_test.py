@@ -1,0 +1,214 @@
+"""The package with CuPy kernels. It needs no pytest, and is skipped without a GPU."""
+
+import asyncio
+import importlib.util
+import subprocess
+import sys
+import time
+import unittest
+
+import hoststream
+import numpy as np
+
+try:
+    import cupy
+
+    HAS_GPU = cupy.cuda.runtime.getDeviceCount() > 0
+except (ImportError, RuntimeError):
+    HAS_GPU = False
+
+HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
+PACKED = np.dtype([("tag", "u1"), ("id", "u8"), ("pair", "i2", 2)])
+SOURCE = (
+    "#include <hoststream/reader.cuh>\n#include <hoststream/writer.cuh>\n"
+    + hoststream.cuda_struct("Hit", HIT)
+    + hoststream.cuda_struct("Packed", PACKED)
+    + """
+using u64 = unsigned long long;
+
+extern "C" __global__ void count_up(u64 handle, u64 count) {
+  hoststream::Writer<Hit> out(handle);
+  u64 id = blockIdx.x * blockDim.x + threadIdx.x;
+  for (; id < count && !out.stop_requested(); id += gridDim.x * blockDim.x) {
+    out.push({id, (id & 1023) * 0.5f});
+  }
+}
+extern "C" __global__ void packed(u64 handle) {
+  hoststream::Writer<Packed>(handle).push({7, threadIdx.x, {-1, 2}});
+}
+extern "C" __global__ void prefixes(u64 handle) {
+  hoststream::Writer<hoststream::Message>(handle).push({"abcdefgh", threadIdx.x});
+}
+extern "C" __global__ void relay(u64 reader, u64 writer) {
+  hoststream::Reader<u64> in(reader);
+  hoststream::Writer<Hit> out(writer);
+  for (u64 id; in.read(id);) out.push({id, (id & 1023) * 0.5f});
+}
+extern "C" __global__ void fault(u64 handle) {
+  hoststream::Writer<Hit>(handle).push({1, 0});
+  __trap();
+}
+"""
+)
+ENDLESS = 2**62
+
+
+def compile_kernels():
+    module = cupy.RawModule(code=SOURCE, options=hoststream.cuda_options())
+    names = ("count_up", "packed", "prefixes", "relay", "fault")
+    return {name: module.get_function(name) for name in names}
+
+
+def child(scenario):
+    """What would spoil or end the tests' own process."""
+    kernels = compile_kernels()
+    if scenario == "exit":
+        global running
+        running = hoststream.Channel(HIT)
+        kernels["count_up"]((64,), (256,), (running.writer(), ENDLESS))
+        print(len(running.receive()) > 0)
+        return
+    received = 0
+    try:
+        with hoststream.Channel(HIT) as hits:
+            kernels["fault"]((1,), (1,), (hits.writer(),))
+            hits.close(0)
+            for batch in hits:
+                received += len(batch)
+    except hoststream.Error as error:
+        print(received, error.cuda_error != 0, hits.stats().exact)
+
+
+@unittest.skipUnless(HAS_GPU, "it needs CuPy and a GPU")
+class CupyTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.kernels = compile_kernels()
+        cls.stream = cupy.cuda.Stream(non_blocking=True)
+
+    def launch(self, name, blocks, threads, *arguments, stream=None):
+        self.kernels[name]((blocks,), (threads,), arguments, stream=stream or self.stream)
+
+    def assert_counts_up(self, batches, count):
+        records = np.concatenate(batches)
+        self.assertTrue(np.array_equal(np.sort(records["id"]), np.arange(count)))
+        self.assertTrue(np.array_equal(records["score"], (records["id"] & 1023) * 0.5))
+
+    def assert_kernel_ends(self):
+        deadline = time.monotonic() + 20
+        while not self.stream.done:
+            self.assertLess(time.monotonic(), deadline, "the kernel goes on")
+            time.sleep(0.001)
+
+    def run_child(self, scenario):
+        command = [sys.executable, __file__, "--child", scenario]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout.split()
+
+    def test_every_record_arrives_in_each_mode(self):
+        for mode in ("zerocopy", "batch"):
+            with self.subTest(mode), hoststream.Channel(HIT, mode=mode, partitions=2) as hits:
+                self.launch("count_up", 64, 256, hits.writer(), 2_000_000)
+                hits.close(self.stream)
+                self.assert_counts_up([view.copy() for view in hits.views()], 2_000_000)
+
+    def test_a_stream_may_be_a_handle_or_the_default(self):
+        null = cupy.cuda.Stream.null
+        for stream, named in ((self.stream, self.stream.ptr), (null, 0), (null, null)):
+            with self.subTest(named), hoststream.Channel(HIT) as hits:
+                self.launch("count_up", 64, 256, hits.writer(), 1_000_000, stream=stream)
+                hits.close(named)
+                self.assert_counts_up(list(hits), 1_000_000)
+
+    @unittest.skipUnless(importlib.util.find_spec("torch"), "it needs PyTorch")
+    def test_a_stream_may_be_pytorchs(self):
+        import torch
+
+        stream = torch.cuda.Stream()
+        with hoststream.Channel(HIT) as hits:
+            same = cupy.cuda.ExternalStream(stream.cuda_stream)
+            self.launch("count_up", 64, 256, hits.writer(), 1_000_000, stream=same)
+            hits.close(stream)
+            self.assert_counts_up(list(hits), 1_000_000)
+
+    def test_async_for_brings_every_record(self):
+        async def collect():
+            return [batch async for batch in hits]
+
+        with hoststream.Channel(HIT) as hits:
+            self.launch("count_up", 64, 256, hits.writer(), 1_000_000)
+            hits.close(self.stream)
+            self.assert_counts_up(asyncio.run(collect()), 1_000_000)
+
+    def test_drain_follows_each_step(self):
+        with hoststream.Channel(HIT) as hits:
+            hits.subscribe(len)
+            for step in range(1, 6):
+                self.launch("count_up", 64, 256, hits.writer(), 500_000)
+                hits.drain(self.stream)
+                self.assertEqual(hits.stats().delivered, step * 500_000)
+
+    def test_a_callback_stops_an_endless_kernel(self):
+        with hoststream.Channel(HIT) as hits:
+            hits.subscribe(lambda _: hits.request_stop())
+            self.launch("count_up", 64, 256, hits.writer(), ENDLESS)
+            stats = hits.finish(self.stream, timeout=20)
+        self.assertTrue(stats.delivered > 0 and stats.discarded == 0 and stats.exact)
+
+    def test_leaving_the_block_early_frees_an_endless_kernel(self):
+        with hoststream.Channel(HIT) as hits:
+            self.launch("count_up", 64, 256, hits.writer(), ENDLESS)
+            hits.close(self.stream)
+            self.assertGreater(len(hits.receive(20)), 0)
+            self.assertFalse(self.stream.done)
+        self.assert_kernel_ends()
+
+    def test_a_wrong_record_size_is_caught(self):
+        words = "records of 8 bytes.* records of 16 bytes"
+        with self.assertRaisesRegex(hoststream.UsageError, words), hoststream.Channel("u8") as hits:
+            self.launch("count_up", 1, 32, hits.writer(), 100)
+            hits.close(self.stream)
+            list(hits)
+
+    def test_packed_records_and_messages_arrive_whole(self):
+        with hoststream.Channel(PACKED) as out, hoststream.Channel(bytes) as log:
+            self.launch("packed", 1, 100, out.writer())
+            self.launch("prefixes", 1, 9, log.writer())
+            out.close(self.stream)
+            log.close(self.stream)
+            records = np.sort(np.concatenate(list(out)), order="id")
+            messages = sorted(message for batch in log for message in batch)
+        expected = np.array([(7, n, (-1, 2)) for n in range(100)], PACKED)
+        self.assertTrue(np.array_equal(records, expected))
+        self.assertEqual(messages, [b"abcdefgh"[:n] for n in range(9)])
+
+    def test_a_feed_reaches_a_resident_kernel(self):
+        batches = []
+        with (
+            hoststream.Channel(HIT) as hits,
+            hoststream.Feed("u8", hits, capacity_bytes=4096) as ids,
+        ):
+            hits.subscribe(batches.append)
+            self.launch("relay", 1, 1, ids.reader(), hits.writer())
+            ids.watch(self.stream)
+            self.assertTrue(ids.write(np.arange(20_000, dtype="u8"), timeout=20))
+            self.assertEqual(ids.finish(self.stream, timeout=20).read, 20_000)
+        self.assert_counts_up(batches, 20_000)
+
+    def test_the_host_cannot_play_a_kernels_part(self):
+        with hoststream.Channel(HIT) as hits, self.assertRaisesRegex(hoststream.UsageError, "CPU"):
+            hits.push((1, 0))
+
+    def test_a_fault_is_raised_after_the_records_before_it(self):
+        self.assertEqual(self.run_child("fault"), ["1", "True", "False"])
+
+    def test_the_interpreter_exits_under_an_endless_kernel(self):
+        self.assertEqual(self.run_child("exit"), ["True"])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        child(sys.argv[2])
+    else:
+        unittest.main()

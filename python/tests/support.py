@@ -1,0 +1,59 @@
+"""What the tests on the CPU backend share."""
+
+import subprocess
+import sys
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import hoststream
+import numpy as np
+
+HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
+PATIENCE = 60
+
+
+def channel(dtype=HIT, **options):
+    return hoststream.Channel(dtype, backend="cpu", **options)
+
+
+def hits(count, first=0):
+    made = np.zeros(count, HIT)
+    made["id"] = np.arange(first, first + count)
+    made["score"] = made["id"] % 1000
+    return made
+
+
+def in_thread(function, *arguments):
+    """A future for the call."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait=False)
+    return future
+
+
+def produce(into, records):
+    """Pushes on another thread, and closes."""
+
+    def run():
+        result = into.push(records)
+        into.close()
+        return result
+
+    return in_thread(run)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.001)
+
+
+def run_python(script):
+    """Runs a script that must succeed in silence on stderr, and returns its output."""
+    prelude = "import gc, os, signal, sys, threading, time, hoststream\n"
+    command = [sys.executable, "-Wignore", "-c", prelude + textwrap.dedent(script)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.strip()
