@@ -51,6 +51,7 @@ if(HOSTSTREAM_HAS_CUDA AND TARGET CUDA::nvrtc)
   add_subdirectory(nvrtc)
 endif()
 
+add_subdirectory(c_api)
 include(${PROJECT_SOURCE_DIR}/cmake/Mutants.cmake)
 if(NOT HOSTSTREAM_SANITIZE)
   add_subdirectory(model)
