@@ -1,7 +1,8 @@
 """The kernel that both benchmarks run: record i is (i, 3 i), pushed or printed."""
 
-import hoststream
 import numpy as np
+
+import hoststream
 
 RECORD = np.dtype([("id", "u8"), ("value", "u8")])
 SOURCE = f"""

@@ -6,8 +6,9 @@ import sys
 import tempfile
 import time
 
-import hoststream
 from kernel import RECORD, launcher
+
+import hoststream
 
 COUNT = 10**6
 PRINTF_FIFO_SIZE = 1  # cudaLimitPrintfFifoSize

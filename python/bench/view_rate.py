@@ -7,9 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import hoststream
 import numpy as np
 from kernel import RECORD, launcher
+
+import hoststream
 
 COUNT, ROUNDS = 2 * 10**8, 7
 Launch = ctypes.CFUNCTYPE(None, ctypes.c_uint64)

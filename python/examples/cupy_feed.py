@@ -2,8 +2,9 @@
 
 import sys
 
-import hoststream
 import numpy as np
+
+import hoststream
 
 SOURCE = """
 #include <cooperative_groups.h>

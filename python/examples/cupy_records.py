@@ -3,8 +3,9 @@
 import sys
 import time
 
-import hoststream
 import numpy as np
+
+import hoststream
 
 HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
 SOURCE = f"""

@@ -6,11 +6,12 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import hoststream
 import numpy as np
 import pytest
-from hoststream._arguments import stream_array
 from support import HIT, channel, hits, run_python
+
+import hoststream
+from hoststream._arguments import stream_array
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@
 import queue
 import threading
 
-import hoststream
 import numpy as np
 import pytest
 from support import PATIENCE, channel, hits, wait_until
+
+import hoststream
 
 
 @pytest.mark.parametrize("mode", ["zerocopy", "batch"])

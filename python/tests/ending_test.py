@@ -5,9 +5,10 @@ import os
 import threading
 import weakref
 
-import hoststream
 import pytest
 from support import PATIENCE, channel, hits, in_thread, run_python, wait_until
+
+import hoststream
 
 
 def library_threads():

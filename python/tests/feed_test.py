@@ -2,10 +2,11 @@
 
 import queue
 
-import hoststream
 import numpy as np
 import pytest
 from support import HIT, PATIENCE, channel, hits, in_thread
+
+import hoststream
 
 
 def feed(dtype=HIT, **options):

@@ -7,8 +7,9 @@ import sys
 import time
 import unittest
 
-import hoststream
 import numpy as np
+
+import hoststream
 
 try:
     import cupy

@@ -4,9 +4,10 @@ import runpy
 import shutil
 from pathlib import Path
 
-import hoststream
 import pytest
 from nvrtc import compile_to_ptx
+
+import hoststream
 
 PYTHON = Path(__file__).resolve().parents[1]
 FILES = [

@@ -4,10 +4,11 @@ import asyncio
 import gc
 import select
 
-import hoststream
 import numpy as np
 import pytest
 from support import HIT, PATIENCE, channel, hits, in_thread, produce, wait_until
+
+import hoststream
 
 
 @pytest.mark.parametrize("mode", ["zerocopy", "batch"])

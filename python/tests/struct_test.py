@@ -3,10 +3,11 @@
 import shutil
 import subprocess
 
-import hoststream
 import numpy as np
 import pytest
 from support import HIT
+
+import hoststream
 
 POINT = np.dtype([("x", "f4"), ("flag", "?")], align=True)
 GAPS = np.dtype({"names": ["a", "b"], "formats": ["u1", "i4"], "offsets": [2, 12], "itemsize": 24})

@@ -6,8 +6,9 @@ import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import hoststream
 import numpy as np
+
+import hoststream
 
 HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
 PATIENCE = 60
