@@ -49,7 +49,8 @@ T& cleared(T* pointer, const char* name) {
 }
 
 /// An array may be null only if it is empty.
-inline void require_array(const void* array, std::size_t count, const char* name) {
+template <class T>
+void require_array(const T* array, std::size_t count, const char* name) {
   if (array == nullptr && count != 0) refuse_null(name);
 }
 
