@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 {
   demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev
     libcsv-dev)
-  test_packages=(doctest-dev relacy-dev python3 python3-matplotlib)
+  test_packages=(git doctest-dev relacy-dev python3 python3-matplotlib)
 }
 
 # install_packages NAME...: installs those that are missing, or says how to.

@@ -10,7 +10,7 @@ from kernel import RECORD, launcher
 
 import hoststream
 
-COUNT = 10**6
+COUNT = 10**5
 PRINTF_FIFO_SIZE = 1  # cudaLimitPrintfFifoSize
 
 
@@ -53,7 +53,7 @@ def with_channel():
 
 def main():
     print(f"{COUNT:,} records, from the launch until the last has arrived")
-    for name, arrived, seconds in (with_printf(0), with_printf(1 << 30), with_channel()):
+    for name, arrived, seconds in (with_printf(0), with_printf(64 << 20), with_channel()):
         lost = 1 - arrived / COUNT
         print(f"{name:28} {arrived:9,} arrived, {lost:7.2%} lost, {seconds * 1e3:8.1f} ms")
 

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from hoststream import _native
 from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
 from hoststream._callbacks import Callbacks, to_stats
-from hoststream._lifetime import Handle
+from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import batch_of, contiguous_records, message_array, record_dtype
 from hoststream._results import Stall, Stats, WriteResult
 from hoststream._waiting import SLICE, slices, wait_until_done
@@ -109,6 +109,7 @@ class Channel:
         The handle does not keep the channel alive.
         """
         handle = ctypes.c_uint64()
+        end_first_at_exit()
         _native.channel_writer(self._handle, partition_or_all(partition), handle)
         return handle.value
 

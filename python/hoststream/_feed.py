@@ -13,7 +13,7 @@ from hoststream import _native
 from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
 from hoststream._callbacks import Callbacks
 from hoststream._channel import Channel
-from hoststream._lifetime import Handle
+from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import contiguous_records, record_dtype
 from hoststream._results import FeedStats, Stall, WriteResult
 from hoststream._waiting import slices, wait_until_done
@@ -91,6 +91,7 @@ class Feed:
     def reader(self, partition: int | None = None) -> int:
         """The 64-bit handle for a kernel. Without a partition, block b reads `b % partitions()`."""
         handle = ctypes.c_uint64()
+        end_first_at_exit()
         _native.feed_reader(self._handle, partition_or_all(partition), handle)
         return handle.value
 

@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import ctypes
 import os
+import sys
 import threading
 import time
 import weakref
@@ -39,6 +40,7 @@ class Handle:
         create(self._as_parameter_)
         weakref.finalize(owner, self._collect).atexit = False
         _live[id(self)] = weakref.ref(self)
+        end_first_at_exit()
 
     @property
     def inherited(self) -> bool:
@@ -73,7 +75,19 @@ class Handle:
 _live: dict[int, weakref.ref[Handle]] = {}
 
 
-@atexit.register
+_modules_seen = 0
+
+
+def end_first_at_exit() -> None:
+    """Puts our exit handler before those of the libraries imported so far. CuPy's unloads modules,
+    which waits for the very kernels that ours frees."""
+    global _modules_seen
+    if _modules_seen != len(sys.modules):
+        _modules_seen = len(sys.modules)
+        atexit.unregister(_end_all)
+        atexit.register(_end_all)
+
+
 def _end_all() -> None:
     """Frees the kernels, for which CUDA's own exit would wait. Daemon threads may still use the
     handles, so none is destroyed."""

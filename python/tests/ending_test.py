@@ -155,6 +155,16 @@ def test_the_interpreter_exits_whatever_a_callback_does(body):
     assert run_python(script) == "leaving"
 
 
+def test_kernels_are_freed_before_a_later_librarys_exit_handler_waits_for_them():
+    script = """
+        out = hoststream.Channel("i8", backend="cpu")
+        import atexit, colorsys
+        atexit.register(lambda: print(out.stop_requested()))
+        out.writer()
+    """
+    assert run_python(script) == "True"
+
+
 def test_a_forked_child_is_refused_and_harms_nothing():
     script = """
         with hoststream.Channel("i8", backend="cpu") as out:
