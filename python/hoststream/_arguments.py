@@ -1,6 +1,7 @@
 """Checks arguments on their way to C, where ctypes would cut a large integer short in silence."""
 
 import ctypes
+import inspect
 import numbers
 import operator
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,8 @@ def choice(name: str, value: object, *allowed: str) -> int:
 def require_callable(name: str, value: object) -> None:
     if not callable(value):
         raise TypeError(f"hoststream: {name} is {value!r}; allowed: a function")
+    if inspect.iscoroutinefunction(value):
+        raise TypeError(f"hoststream: {name} is async, and would never run; use `async for`")
 
 
 def partition_or_all(partition: int | None) -> int:

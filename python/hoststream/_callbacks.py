@@ -7,6 +7,7 @@ that comes late finds nothing instead of freed memory.
 import ctypes
 import itertools
 import threading
+import traceback
 import typing
 import weakref
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import Any
 
 from hoststream import _native
 from hoststream._arguments import require_callable
+from hoststream._errors import Error
 from hoststream._lifetime import Handle
 from hoststream._records import batch_of
 from hoststream._results import Stall, StallCause, Stats
@@ -33,20 +35,45 @@ class Callbacks:
         self.handle: Handle | None = None  # Set before anything can stall or be delivered.
         self.failure: BaseException | None = None
         self.failure_raised = False
+        self.errors_raised: set[str] = set()  # By their messages.
         self._targets: list[_Target] = []
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if error is not None:
+            self.note(error)
+
+    def note(self, error: BaseException) -> None:
+        """For what a C call has raised. It raises a callback's exception in its place."""
         if isinstance(error, _native.CallbackError):
             self.raise_failure()
+        elif isinstance(error, Error):
+            self.errors_raised.add(str(error))
+
+    def raise_unreported(self, finish: Callable[..., object]) -> None:
+        """After the shut-down, raises a failure that no call has raised yet."""
+        if self.failure is not None:
+            if not self.failure_raised:
+                self.raise_failure()
+            return
+        known = self.errors_raised.copy()
+        try:
+            finish(timeout=0)
+        except TimeoutError:
+            pass  # A library thread is stuck in a CUDA call.
+        except Error as error:
+            if str(error) not in known:
+                raise
 
     def raise_failure(self) -> None:
         if self.failure is not None:
             self.failure_raised = True
+            if self.handle is not None:
+                self.handle.unreported = ""
             raise self.failure from self.failure.__cause__
 
     def set_on_stall(
@@ -125,6 +152,7 @@ def _dispatcher(name: str) -> Callable[[int, Any], int]:
             answer = _GO_ON if handle.abandoned else target.functions[name](argument.contents)
         except BaseException as error:
             if callbacks.failure is None:
+                handle.unreported = "".join(traceback.format_exception(error))
                 callbacks.failure = error
             answer = _FAIL
         if answer != _GO_ON:

@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import os
-import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from hoststream._callbacks import Callbacks, to_stats
 from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import batch_of, contiguous_records, message_array, record_dtype
 from hoststream._results import Stall, Stats, WriteResult
-from hoststream._waiting import SLICE, slices, wait_until_done
+from hoststream._waiting import SLICE, slices, slices_for_a_kernels_part, wait_until_done
 
 _WAITING = _native.RECEIVE_JOIN | _native.RECEIVE_WILL_RETRY
 
@@ -152,8 +151,10 @@ class Channel:
             await self._readable()
             try:
                 batch = self.receive(timeout=0)
-            except TimeoutError:  # Another receiver was quicker.
-                continue
+            except TimeoutError as error:
+                if error is self._callbacks.failure:
+                    raise
+                continue  # Another receiver was quicker.
             if batch is None:
                 return
             yield batch
@@ -202,8 +203,13 @@ class Channel:
     def finish(self, *streams: object, timeout: float | None = None) -> Stats:
         """Closes, waits for the end, and returns the final counts or raises the failure."""
         stats = _native.Stats()
+
+        def begin(*arguments: object) -> None:
+            _native.channel_begin_finish(*arguments)
+            self._closed = True
+
         with self._callbacks:
-            wait_until_done("finish", _native.channel_begin_finish, self._handle, streams, timeout)
+            wait_until_done("finish", begin, self._handle, streams, timeout)
             _native.channel_finish(self._handle, None, 0, _native.FOREVER, stats)
         return to_stats(stats)
 
@@ -228,11 +234,7 @@ class Channel:
 
         The result counts those that were dropped too, and is `stopped` after a cancel or the end.
         """
-        index, patience = partition_or_all(partition), slices(timeout)
-        if timeout is None and threading.current_thread() is not threading.main_thread():
-            patience = iter(
-                [_native.FOREVER]
-            )  # No signal comes here, so it waits as a kernel does.
+        index, patience = partition_or_all(partition), slices_for_a_kernels_part(timeout)
         if self._dtype is None:
             array, _kept = message_array(records)
             start, size, count = ctypes.addressof(array), ctypes.sizeof(_native.Message), len(array)
@@ -271,8 +273,8 @@ class Channel:
         finally:
             self._handle.cancel()
             self._handle.shut_down()
-        if error is None and not self._callbacks.failure_raised:
-            self._callbacks.raise_failure()
+        if error is None:
+            self._callbacks.raise_unreported(self.finish)
 
     def __reduce__(self) -> Any:
         raise TypeError("hoststream: a channel cannot be copied or pickled")
@@ -294,8 +296,8 @@ class Channel:
                         break
                 else:
                     raise TimeoutError(f"hoststream: no records came within {timeout} s")
-        except _native.CallbackError:
-            self._callbacks.raise_failure()
+        except Exception as error:
+            self._callbacks.note(error)
             raise
         if status == _native.ENDED:
             self._read_to_end = True

@@ -16,7 +16,7 @@ from hoststream._channel import Channel
 from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import contiguous_records, record_dtype
 from hoststream._results import FeedStats, Stall, WriteResult
-from hoststream._waiting import slices, wait_until_done
+from hoststream._waiting import slices, slices_for_a_kernels_part, wait_until_done
 
 
 class Feed:
@@ -134,14 +134,22 @@ class Feed:
     def watch(self, *streams: object) -> None:
         """Declares that no reader follows the work now queued there, and closes the channel."""
         _native.feed_watch(self._handle, *stream_array(streams))
+        self._note_watched()
+
+    def _note_watched(self) -> None:
         self._watched = True
         if self._channel is not None:
             self._channel._closed = True
 
     def finish(self, *streams: object, timeout: float | None = None) -> FeedStats:
         """Closes, watches, and waits for the end, which is also that of the feed's channel."""
+
+        def begin(*arguments: object) -> None:
+            _native.feed_begin_finish(*arguments)
+            self._note_watched()
+
         with self._callbacks:
-            wait_until_done("finish", _native.feed_begin_finish, self._handle, streams, timeout)
+            wait_until_done("finish", begin, self._handle, streams, timeout)
         return self.stats()
 
     def request_stop(self) -> None:
@@ -167,7 +175,7 @@ class Feed:
         most = min(integer("most", most, bits=64), self.capacity())
         index, count = integer("partition", partition), ctypes.c_size_t()
         into = np.empty(most, self._dtype)
-        for part in slices(timeout):
+        for part in slices_for_a_kernels_part(timeout):
             status = _native.feed_read(self._handle, index, into.ctypes.data, most, part, count)
             if status != _native.TIMED_OUT:
                 return into[: count.value] if status == _native.OK else None
@@ -189,8 +197,8 @@ class Feed:
             if error is not None or alone:
                 self.cancel()  # Readers must not take this for the end of the stream.
             self._handle.shut_down()
-        if error is None and alone and not self._callbacks.failure_raised:
-            self._callbacks.raise_failure()
+        if error is None and alone:
+            self._callbacks.raise_unreported(self.finish)
 
     def __reduce__(self) -> Any:
         raise TypeError("hoststream: a feed cannot be copied or pickled")

@@ -35,6 +35,7 @@ class Handle:
         self.calling: set[int] = set()  # The threads that are in a user's callback.
         self.abandoned = False  # No more callbacks may start.
         self.cancelled = False
+        self.unreported = ""  # The traceback of a callback's exception, until a call raises that.
 
         weakref.finalize(self, destroy, self._as_parameter_).atexit = False
         create(self._as_parameter_)
@@ -58,10 +59,18 @@ class Handle:
         while self.calling - {threading.get_ident()}:
             time.sleep(_NAP)
         self._shut_down(self)
+        if self.abandoned:
+            _live.pop(id(self), None)
+            self.report()
+
+    def report(self) -> None:
+        """Nobody is left to raise it to."""
+        text, self.unreported = self.unreported, ""
+        if text and sys.stderr is not None:
+            sys.stderr.write(f"hoststream: a callback's exception was never raised:\n{text}")
 
     def _collect(self) -> None:
         # This thread may hold a lock that a running callback wants, or be that callback.
-        _live.pop(id(self), None)
         self.abandoned = True  # Either a callback sees this, or we see it in `calling`.
         if not self.calling or self.inherited:
             self.shut_down()
@@ -102,3 +111,4 @@ def _end_all() -> None:
             time.sleep(_NAP)
         if not handle.calling:
             handle.shut_down()
+        handle.report()

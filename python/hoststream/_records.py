@@ -65,18 +65,40 @@ def batch_of(
     return np.frombuffer(raw.copy() if copy else raw, dtype)
 
 
-def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """One record or many, side by side in memory. An array is converted only without loss."""
-    base = dtype.base
-    if isinstance(records, np.ndarray | np.void) and records.dtype != base:
+def _require_faithful(given: Any, dtype: np.dtype[Any]) -> None:
+    """NumPy would truncate, wrap or spread what does not fit, without a word."""
+    if isinstance(given, np.number | np.bool_):
+        given = given.item()
+    if dtype.names and isinstance(given, tuple):
+        if fits := len(given) == len(dtype.names):
+            for name, value in zip(dtype.names, given, strict=True):
+                _require_faithful(value, dtype[name].base)
+    elif isinstance(given, list | tuple | range):
+        for item in given:
+            _require_faithful(item, dtype)
+        return
+    elif isinstance(given, int | float | complex) and dtype.kind in "biufc":
+        fits = dtype.kind in "fc" or np.array(given, dtype).item() == given
+    elif isinstance(given, str | bytes) and dtype.kind in "SU":
+        fits = len(given) <= dtype.itemsize // (4 if dtype.kind == "U" else 1)
+    else:
+        found = np.asarray(given).dtype
         # NumPy matches fields by position, whatever their names.
-        same_fields = records.dtype.names == base.names
-        if not (same_fields and np.can_cast(records.dtype, base, "safe")):
-            raise TypeError(
-                f"hoststream: the records are of {records.dtype}, which does not safely convert "
-                f"to {base}; use astype"
-            )
-    array = np.ascontiguousarray(records, base)
+        if found.names == dtype.names and np.can_cast(found, dtype, "safe"):
+            return
+        hint = "use astype, or a tuple for each record" if dtype.names else "use astype"
+        raise TypeError(
+            f"hoststream: the records are of {found}, which does not safely convert "
+            f"to {dtype}; {hint}"
+        )
+    if not fits:
+        raise ValueError(f"hoststream: {given!r} does not fit into {dtype}")
+
+
+def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """One record or many, side by side in memory. Nothing is lost but by rounding to a float."""
+    _require_faithful(records, dtype.base)
+    array = np.ascontiguousarray(records, dtype.base)
     if dtype.shape and array.size and array.shape[-len(dtype.shape) :] != dtype.shape:
         raise ValueError(
             f"hoststream: the records have shape {array.shape}, and each must have {dtype.shape}"

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
@@ -17,6 +18,13 @@ def slices(timeout: float | None) -> Iterator[float]:
     return _slices_until(time.monotonic() + left, left)
 
 
+def slices_for_a_kernels_part(timeout: float | None) -> Iterator[float]:
+    """Only the main thread gets signals. Another waits as a kernel does, so that stalls show."""
+    if timeout is None and threading.current_thread() is not threading.main_thread():
+        return iter([_native.FOREVER])
+    return slices(timeout)
+
+
 def _slices_until(deadline: float, left: float) -> Iterator[float]:
     yield min(left, SLICE)
     while (left := deadline - time.monotonic()) > 0:
@@ -25,7 +33,7 @@ def _slices_until(deadline: float, left: float) -> Iterator[float]:
 
 def wait_until_done(
     name: str,
-    begin: Callable[..., int],
+    begin: Callable[..., object],
     handle: object,
     streams: Iterable[object],
     timeout: float | None,

@@ -140,3 +140,32 @@ def test_the_library_exports_the_c_api_alone():
     exported = subprocess.check_output(command, text=True).split()
     header = Path(hoststream.include_dir(), "hoststream.h").read_text()
     assert exported and all(f" {name}(" in header for name in exported)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "records"),
+    [
+        ("i4", [1.9, 2.5]),
+        ("u1", np.int64(300)),
+        ("u1", [np.array([300, -1])]),
+        ("S2", [b"abcdef"]),
+        ("f4", None),
+        ("u8,f4", [[7, 0.5]]),
+        ("u8,f4", [(7.5, 0.5)]),
+        ("u8,f4", (7,)),
+    ],
+)
+def test_records_that_do_not_fit_are_refused(dtype, records):
+    with channel(dtype) as out:
+        with pytest.raises((TypeError, ValueError, OverflowError)):
+            out.push(records)
+        out.close()
+        assert list(out) == []
+
+
+def test_a_coroutine_function_is_no_callback():
+    async def never_run(batch):
+        pass
+
+    with channel() as out, pytest.raises(TypeError, match="async"):
+        out.subscribe(never_run)

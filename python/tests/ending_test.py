@@ -1,5 +1,7 @@
 """The with block, Ctrl-C, the collector, the exit and fork."""
 
+import asyncio
+import contextlib
 import gc
 import os
 import threading
@@ -181,3 +183,52 @@ def test_a_forked_child_is_refused_and_harms_nothing():
             print(os.wait()[1], out.receive())
     """
     assert run_python(script).split() == ["True", "[2]", "0", "[1]"]
+
+
+def test_the_block_finishes_a_channel_whose_finish_timed_out():
+    go_on = threading.Event()
+    with channel() as out:
+        out.subscribe(lambda batch: go_on.wait())
+        out.push(hits(50_000))
+        with pytest.raises(TimeoutError):
+            out.finish(timeout=0.01)
+        go_on.set()
+    assert out.stats().delivered == 50_000
+
+
+def test_the_block_raises_a_failure_once_though_it_cancels():
+    with pytest.raises(hoststream.UsageError, match="9999 bytes"):  # noqa: SIM117
+        with channel(bytes, capacity_bytes=4096) as out:
+            out.push(b"x" * 9999)
+            with contextlib.suppress(TimeoutError):
+                out.receive(0.5)  # The library looks for such failures every 20 ms.
+    with channel(bytes, capacity_bytes=4096) as out:
+        out.push(b"x" * 9999)
+        with pytest.raises(hoststream.UsageError):
+            out.drain()
+
+
+def test_an_exception_that_nobody_asked_for_is_printed(capsys):
+    out = channel()
+    out.subscribe(lambda batch: 1 / 0)
+    out.push(hits(1))
+    wait_until(out.stop_requested)
+    del out
+    said = []
+    wait_until(lambda: (gc.collect(), said.append(capsys.readouterr().err), any(said))[-1])
+    assert "ZeroDivisionError" in "".join(said)
+
+
+def test_async_for_raises_a_failure_that_is_a_timeout():
+    def give_up(stall):
+        raise TimeoutError("stuck")
+
+    async def read(out):
+        async for _ in out:
+            pass
+
+    out = channel(stall_timeout=0.01, on_stall=give_up)
+    out.push(hits(1))
+    wait_until(out.stop_requested)
+    with pytest.raises(TimeoutError, match="stuck"):
+        asyncio.run(read(out))

@@ -128,7 +128,7 @@ class CudaDevice final : public Device {
         cudaHostRegister(host, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
     if (status != cudaSuccess) {
       fail(status, "cannot pin " + size_text(bytes) + " of host memory",
-           "Ask for less (capacity_bytes, partitions or slots), call trim_cache(), or raise "
+           "Lower capacity_bytes, partitions or slots, call trim_cache(), or raise "
            "`ulimit -l`.");
     }
     void* mapped = nullptr;

@@ -20,7 +20,7 @@ constexpr std::size_t huge_page = std::size_t{2} << 20;
 void* map_pages(std::size_t bytes, std::size_t wanted) {
   const auto refuse = [&](const std::string& why) {
     return Error(message("cannot pin ", size_text(wanted), " of host memory: ", why,
-                         ". Ask for less (capacity_bytes, partitions or slots)."));
+                         ". Lower capacity_bytes, partitions or slots."));
   };
   // The kernel would grant more, and kill the process when the pages are touched.
   const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
