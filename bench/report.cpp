@@ -5,6 +5,7 @@
 #include <hoststream/version.hpp>
 #include <iomanip>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <sstream>
 #include <thread>
 
@@ -65,10 +66,12 @@ void write_sweep(std::ostream& out, const std::vector<Case>& cases, const std::s
     if (one.sweep == sweep) rows.push_back(&one);
   }
   const std::string main = main_figure(*rows.front());
-  std::vector<std::string> columns;
-  for (const auto& [figure, values] : rows.back()->samples) {
-    const bool matters = figure != "memory_growth_mib" || sweep == "length";
-    if (figure != main && matters) columns.push_back(figure);
+  std::set<std::string> columns;
+  for (const Case* row : rows) {
+    for (const auto& [figure, values] : row->samples) {
+      const bool matters = figure != "memory_growth_mib" || sweep == "length";
+      if (figure != main && matters) columns.insert(figure);
+    }
   }
 
   out << '\n'
