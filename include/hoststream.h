@@ -181,7 +181,8 @@ hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
 hoststream_status hoststream_channel_create(size_t record_bytes, const hoststream_options* options,
                                             hoststream_channel** channel);
 /** Cancels, waits for running callbacks and ends the threads, but never waits for the GPU. The
- * handle stays valid, so other threads may be in its calls. Only the first call counts, and waits. */
+ * handle stays valid, so other threads may be in its calls. Only the first call counts, and waits.
+ */
 hoststream_status hoststream_channel_shut_down(hoststream_channel* channel);
 /** Shuts the channel down and frees it. Like free, it ignores null. */
 void hoststream_channel_destroy(hoststream_channel* channel);

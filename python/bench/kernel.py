@@ -1,9 +1,12 @@
 """The kernel that both benchmarks run: record i is (i, 3 i), pushed or printed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 import hoststream
 
+Launcher = Callable[[int, int], None]
 RECORD = np.dtype([("id", "u8"), ("value", "u8")])
 SOURCE = f"""
 #include <hoststream/writer.cuh>
@@ -24,14 +27,14 @@ produce(unsigned long long handle, unsigned long long count) {{
 """
 
 
-def launcher(*options):
+def launcher(*options: str) -> Launcher:
     """Gives `launch(writer, count)`, for the default stream, with the kernel already loaded."""
     import cupy
 
     kernel = cupy.RawKernel(SOURCE, "produce", options=hoststream.cuda_options() + options)
     blocks = cupy.cuda.Device().attributes["MultiProcessorCount"] * 8
 
-    def launch(writer, count):
+    def launch(writer: int, count: int) -> None:
         kernel((blocks,), (256,), (writer, count))
 
     launch(0, 0)

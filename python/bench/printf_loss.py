@@ -14,7 +14,7 @@ COUNT = 10**5
 PRINTF_FIFO_SIZE = 1  # cudaLimitPrintfFifoSize
 
 
-def print_records(fifo_bytes):
+def print_records(fifo_bytes: int) -> None:
     """Runs in a child, whose stdout is a file. The time includes writing the lines to it."""
     import cupy
 
@@ -29,7 +29,7 @@ def print_records(fifo_bytes):
     print(seconds, cupy.cuda.runtime.deviceGetLimit(PRINTF_FIFO_SIZE), file=sys.stderr)
 
 
-def with_printf(fifo_bytes):
+def with_printf(fifo_bytes: int) -> tuple[str, int, float]:
     with tempfile.TemporaryFile() as lines:
         command = [sys.executable, __file__, str(fifo_bytes)]
         child = subprocess.run(command, stdout=lines, stderr=subprocess.PIPE, text=True)
@@ -41,7 +41,7 @@ def with_printf(fifo_bytes):
     return f"printf, {int(size) / 2**20:.1f} MiB buffer", arrived, float(seconds)
 
 
-def with_channel():
+def with_channel() -> tuple[str, int, float]:
     launch = launcher()
     with hoststream.Channel(RECORD) as channel:
         writer, started = channel.writer(), time.perf_counter()
@@ -51,7 +51,7 @@ def with_channel():
         return "channel, 4 MiB ring, copies", arrived, time.perf_counter() - started
 
 
-def main():
+def main() -> None:
     print(f"{COUNT:,} records, from the launch until the last has arrived")
     for name, arrived, seconds in (with_printf(0), with_printf(64 << 20), with_channel()):
         lost = 1 - arrived / COUNT

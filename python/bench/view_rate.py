@@ -5,10 +5,12 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from kernel import RECORD, launcher
+from kernel import RECORD, Launcher, launcher
 
 import hoststream
 
@@ -16,7 +18,7 @@ COUNT, ROUNDS = 2 * 10**8, 7
 Launch = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 
 
-def load_cpp_loop():
+def load_cpp_loop() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         source, built = Path(__file__).with_name("loop.cpp"), f"{folder}/loop.so"
         flags = ["-O3", "-march=native", "-shared", "-fPIC", f"-I{hoststream.include_dir()}"]
@@ -27,7 +29,7 @@ def load_cpp_loop():
     return library
 
 
-def in_cpp(library, launch, join):
+def in_cpp(library: ctypes.CDLL, launch: Launcher, join: bool) -> tuple[float, int]:
     total = ctypes.c_uint64()
     start = Launch(lambda writer: launch(writer, COUNT))
     seconds = library.sum_views(start, int(join), ctypes.byref(total))
@@ -36,7 +38,11 @@ def in_cpp(library, launch, join):
     return seconds, total.value
 
 
-def in_python(launch, batches, add_up):
+def in_python(
+    launch: Launcher,
+    batches: Callable[[hoststream.Channel], Iterator[Any]],
+    add_up: Callable[[Any], Any],
+) -> tuple[float, int]:
     with hoststream.Channel(RECORD) as channel:
         writer, total, started = channel.writer(), 0, time.perf_counter()
         launch(writer, COUNT)
@@ -46,24 +52,24 @@ def in_python(launch, batches, add_up):
         return time.perf_counter() - started, total
 
 
-def all_words(batch):
+def all_words(batch: Any) -> Any:
     return batch.view(np.uint64).sum()
 
 
-def field_by_field(batch):
+def field_by_field(batch: Any) -> Any:
     return batch["id"].sum() + batch["value"].sum()
 
 
-def main():
+def main() -> None:
     library, launch, views = load_cpp_loop(), launcher(), hoststream.Channel.views
-    loops = {
+    loops: dict[str, Callable[[], tuple[float, int]]] = {
         "C++": lambda: in_cpp(library, launch, join=False),
         "C++, joined leases": lambda: in_cpp(library, launch, join=True),
         "Python, views": lambda: in_python(launch, views, all_words),
         "Python, views, field by field": lambda: in_python(launch, views, field_by_field),
         "Python, copies": lambda: in_python(launch, iter, all_words),
     }
-    rates = {name: [] for name in loops}
+    rates: dict[str, list[float]] = {name: [] for name in loops}
     for _ in range(ROUNDS):  # In turns, so that a change in the machine's load meets all alike.
         for name, loop in loops.items():
             seconds, total = loop()

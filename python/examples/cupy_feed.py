@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hoststream
 
@@ -27,14 +28,14 @@ extern "C" __global__ void square(unsigned long long reader, unsigned long long 
 BLOCKS, STEP = 4, 100_000
 
 
-def main(count=10**8):
+def main(count: int = 10**8) -> int:
     import cupy
 
     kernel = cupy.RawKernel(SOURCE, "square", options=hoststream.cuda_options())
     stream = cupy.cuda.Stream(non_blocking=True)
     seen = np.zeros(count, bool)
 
-    def check(pairs):
+    def check(pairs: NDArray[Any]) -> None:
         roots = pairs[:, 0]
         seen[roots.astype(np.intp)] = pairs[:, 1] == roots * roots
 

@@ -22,7 +22,7 @@ extern "C" __global__ void score(unsigned long long handle, unsigned long long c
 """
 
 
-def main(count=10**8):
+def main(count: int = 10**8) -> int:
     import cupy
 
     kernel = cupy.RawKernel(SOURCE, "score", options=hoststream.cuda_options())
