@@ -1,6 +1,7 @@
 """Feeds 10^8 numbers to a resident CuPy kernel, and checks their squares as they come back."""
 
 import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
