@@ -6,6 +6,7 @@ project(hoststream VERSION ${version} LANGUAGES CXX
         DESCRIPTION "Results from a CUDA kernel while it runs")
 
 set(HOSTSTREAM_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF or AUTO")
+set(HOSTSTREAM_NATS AUTO CACHE STRING "Build the NATS sink: ON, OFF or AUTO")
 set(HOSTSTREAM_SANITIZE "" CACHE STRING "Sanitizers for a CPU-only build, as for -fsanitize=")
 option(HOSTSTREAM_PROGRAMS "Build the programs and examples" ${PROJECT_IS_TOP_LEVEL})
 option(HOSTSTREAM_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -2,11 +2,12 @@ set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)
 find_package(nlohmann_json 3 CONFIG REQUIRED)
 
-add_library(hoststream_app_common STATIC common/command_line.cpp common/process.cpp)
+add_library(hoststream_app_common STATIC
+  common/command_line.cpp common/output.cpp common/process.cpp)
 hoststream_own_target(hoststream_app_common)
 target_include_directories(hoststream_app_common PUBLIC .)
 target_link_libraries(hoststream_app_common
-  PUBLIC hoststream::hoststream Boost::program_options nlohmann_json::nlohmann_json)
+  PUBLIC hoststream::nats hoststream::npy Boost::program_options nlohmann_json::nlohmann_json)
 
 hoststream_program(stream_demo
   stream_demo/doctor.cpp

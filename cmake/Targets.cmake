@@ -37,6 +37,20 @@ function(hoststream_library target)
   endif()
 endfunction()
 
+# hoststream::NAME, a library on top of the core.
+function(hoststream_optional_library name)
+  set(target hoststream_${name})
+  add_library(${target} ${ARGN})
+  add_library(hoststream::${name} ALIAS ${target})
+  hoststream_library(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  if(NOT HOSTSTREAM_INSTALL)  # Then it is built only for those who link it.
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+  target_link_libraries(${target} PUBLIC hoststream::hoststream)
+endfunction()
+
 # A program of ours. Without CUDA, its .cu files are compiled as C++, for the CPU backend.
 function(hoststream_program target)
   add_executable(${target} ${ARGN})

@@ -53,3 +53,4 @@ else()
 endif()
 
 add_subdirectory(frames)
+add_subdirectory(sinks)

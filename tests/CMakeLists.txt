@@ -9,7 +9,8 @@ function(hoststream_bundle variable name)
   set(${variable} ${${variable}} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu PARENT_SCOPE)
 endfunction()
 
-set(sources support/main.cpp frames/geometry_test.cpp runtime/options_test.cpp)
+set(sources support/main.cpp frames/geometry_test.cpp runtime/options_test.cpp
+  sinks/nats_test.cpp sinks/npy_test.cpp)
 hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
 hoststream_bundle(sources channel
   channel/buffered_test.cu channel/delivery_test.cu channel/drop_test.cu channel/ending_test.cu
@@ -27,14 +28,15 @@ endif()
 
 hoststream_program(hoststream_tests ${sources})
 target_include_directories(hoststream_tests PRIVATE . ${PROJECT_SOURCE_DIR}/runtime)
-target_link_libraries(hoststream_tests PRIVATE doctest::doctest hoststream::frames)
+target_link_libraries(hoststream_tests PRIVATE
+  doctest::doctest hoststream::frames hoststream::nats hoststream::npy)
 # Optimizing doctest's expansions takes long and tests nothing.
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
 set(shared_suites buffered delivery drop ending feed-ending feed-misuse feed-reading geometry messages
   misuse options process properties pull sizes stalls)
-set(cpu_suites ${shared_suites} cpu-only)
+set(cpu_suites ${shared_suites} cpu-only npy)
 set(cuda_suites ${shared_suites} gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-streams gpu-traps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)

@@ -67,8 +67,13 @@ bool stdout_closed() {
 
 std::string reason(const std::exception& error) {
   constexpr std::string_view prefix = "hoststream: ";
-  const std::string_view text = error.what();
-  return std::string(text.substr(text.starts_with(prefix) ? prefix.size() : 0));
+  std::string text = error.what();
+  if (text.starts_with(prefix)) text.erase(0, prefix.size());
+  // A misplaced address is quoted like any other word.
+  const std::size_t scheme = text.find("://");
+  const std::size_t at = text.rfind('@');
+  if (at != text.npos && scheme < at) text.replace(scheme + 3, at - scheme - 3, "***");
+  return text;
 }
 
 }  // namespace app

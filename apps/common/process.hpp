@@ -27,7 +27,7 @@ void write_stdout(std::string_view text);
 /// Finds out without writing.
 bool stdout_closed();
 
-/// An exception's message without the library's prefix.
+/// An exception's message without the library's prefix, and without an address's credentials.
 std::string reason(const std::exception& error);
 
 }  // namespace app

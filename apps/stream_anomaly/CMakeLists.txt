@@ -23,5 +23,6 @@ hoststream_program(stream_anomaly
   roster.cpp
   scorer.cu
   settings.cpp
-  source.cpp)
+  source.cpp
+  stored_row.cpp)
 target_link_libraries(stream_anomaly PRIVATE hoststream_anomaly_text hoststream_app_common)

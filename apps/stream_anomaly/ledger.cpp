@@ -12,26 +12,48 @@ constexpr std::size_t batch_bytes = std::size_t{256} << 10;
 
 }  // namespace
 
-std::uint16_t Ledger::add(std::string_view series, const Reading& reading) {
+void Ledger::start(const std::optional<hoststream::Sink<StoredRow>>& sink) {
+  sink_ = sink;
+  if (!sink_) app::write_stdout("series,timestamp,value,score\n");
+}
+
+void Ledger::check_output() const {
+  if (sink_) {
+    sink_->write({});
+  } else if (app::stdout_closed()) {
+    throw app::OutputClosed();
+  }
+}
+
+void Ledger::flush_output() const {
+  if (sink_) sink_->flush();
+}
+
+std::uint16_t Ledger::add(std::string_view series, std::string_view printed,
+                          const Reading& reading) {
   Batch& batch = batches_[sealed_ % batches];
-  batch.text += series;
-  batch.text += ',';
-  append_field(batch.text, reading.timestamp);
-  batch.text += ',';
-  batch.text += reading.value_text;
-  batch.text += ',';
-  batch.ends.push_back(batch.text.size());
-  return sealed_ % batches * batch_rows + batch.ends.size() - 1;
+  if (sink_) {
+    batch.rows.push_back(to_store(series, reading));
+  } else {
+    batch.text += printed;
+    batch.text += ',';
+    append_field(batch.text, reading.timestamp);
+    batch.text += ',';
+    batch.text += reading.value_text;
+    batch.text += ',';
+    batch.ends.push_back(batch.text.size());
+  }
+  return sealed_ % batches * batch_rows + batch.size() - 1;
 }
 
 bool Ledger::full() const {
   const Batch& batch = batches_[sealed_ % batches];
-  return batch.ends.size() == batch_rows || batch.text.size() >= batch_bytes;
+  return batch.size() == batch_rows || batch.text.size() >= batch_bytes;
 }
 
 bool Ledger::seal(int partitions) {
   Batch& batch = batches_[sealed_ % batches];
-  batch.scores.assign(batch.ends.size(), -1);
+  batch.scores.assign(batch.size(), -1);
   batch.open_partitions = partitions;
   std::unique_lock lock(mutex_);
   ++sealed_;
@@ -50,7 +72,8 @@ void Ledger::take(std::span<const Score> scores) {
     if (score.closes_batch) --batch.open_partitions;
   }
   while (printed_ != sealed && batches_[printed_ % batches].open_partitions == 0) {
-    print(batches_[printed_ % batches]);
+    Batch& batch = batches_[printed_ % batches];
+    sink_ ? store(batch, *sink_) : print(batch);
     lock.lock();
     ++printed_;
     lock.unlock();
@@ -71,6 +94,15 @@ void Ledger::print(Batch& batch) {
   batch.text.clear();
   batch.ends.clear();
   app::write_stdout(lines_);
+}
+
+void Ledger::store(Batch& batch, const hoststream::Sink<StoredRow>& sink) {
+  for (std::size_t row = 0; row < batch.rows.size(); ++row) {
+    batch.rows[row].score = batch.scores[row];
+  }
+  std::erase_if(batch.rows, [](const StoredRow& row) { return row.score < 0; });
+  sink.write(batch.rows);
+  batch.rows.clear();
 }
 
 void Ledger::abandon() {

@@ -3,17 +3,21 @@
 #include <array>
 #include <condition_variable>
 #include <cstdint>
+#include <hoststream/sink.hpp>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "stream_anomaly/input/reading.hpp"
 #include "stream_anomaly/records.hpp"
+#include "stream_anomaly/stored_row.hpp"
 
 namespace anomaly {
 
-/// Keeps the text of rows while the kernel has them, and prints them in the order of the input.
+/// Keeps the text of rows while the kernel has them, and prints or stores them in the order of the
+/// input.
 ///
 /// One thread fills a batch and seals it; another brings the scores. A batch is printed, and free
 /// again, once every partition with rows in it has closed it. There is a fixed number of batches,
@@ -24,14 +28,21 @@ class Ledger {
   static constexpr std::size_t batch_rows = 4096;
   static_assert(batches * batch_rows - 1 <= UINT16_MAX, "a ticket has 16 bits");
 
-  /// Adds a row to the open batch, which must not be full, and returns its ticket.
-  std::uint16_t add(std::string_view series, const Reading& reading);
+  /// Before the first row. Without a sink, rows go to standard output, after a header.
+  void start(const std::optional<hoststream::Sink<StoredRow>>& sink);
+  /// Throws if the output has failed or nobody reads it, even while there is nothing to write.
+  void check_output() const;
+  void flush_output() const;
+
+  /// Adds a row to the open batch, which must not be full, and returns its ticket. `printed` is the
+  /// series as a field of CSV. Throws Malformed for text that the sink's rows cannot hold.
+  std::uint16_t add(std::string_view series, std::string_view printed, const Reading& reading);
   [[nodiscard]] bool full() const;
   /// Call before the batch's rows go to that many partitions. Waits until the next batch is free,
   /// and returns false if `abandon` came instead.
   bool seal(int partitions);
 
-  /// Notes scores, and prints the batches that they complete. Throws what app::write_stdout does.
+  /// Notes scores, and prints the batches that they complete. Throws the failure of the output.
   void take(std::span<const Score> scores);
   /// No more scores will come.
   void abandon();
@@ -41,12 +52,17 @@ class Ledger {
   struct alignas(64) Batch {
     std::string text;  ///< Each row's line as far as the score.
     std::vector<std::size_t> ends;
-    std::vector<double> scores;  ///< Negative for a row that is not to be printed.
+    std::vector<StoredRow> rows;  ///< For a sink, instead of those two.
+    std::vector<double> scores;   ///< Negative for a row that is not to be printed.
     int open_partitions = 0;
+
+    [[nodiscard]] std::size_t size() const { return ends.size() + rows.size(); }
   };
 
   void print(Batch& batch);
+  static void store(Batch& batch, const hoststream::Sink<StoredRow>& sink);
 
+  std::optional<hoststream::Sink<StoredRow>> sink_;
   std::array<Batch, batches> batches_;
   alignas(64) std::string lines_;
 

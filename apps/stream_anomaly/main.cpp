@@ -30,7 +30,6 @@ void pump(Source& source, Table& table, Scorer& scorer) {
         if (!app::interrupted()) return table.finish();
     }
     scorer.flush();
-    if (app::stdout_closed()) throw app::OutputClosed();
   }
   table.pause();
 }
@@ -55,7 +54,6 @@ void score_file(const std::string& path, const Dialect& dialect, Scorer& scorer)
 
 void run(const Settings& settings) {
   Scorer scorer(settings);
-  app::write_stdout("series,timestamp,value,score\n");
   try {
     for (const std::string& path : settings.files) {
       if (!app::interrupted()) score_file(path, settings.dialect, scorer);

@@ -59,17 +59,18 @@ class Scorer::Parts {
     launcher_.launch(grid_, ScoreRows{rows_.reader(), scores_.writer(), detectors_.get(),
                                       rings_.get(), settings.window, settings.threshold});
     if (settings.channel.backend == hoststream::Backend::cuda) rows_.watch(launcher_.streams());
+    ledger_.start(settings.output.open<StoredRow>());
   }
 
   void add(std::string_view name, const Reading& reading) {
     Series& series = roster_.find(name, reading.line);
+    const std::uint16_t ticket = ledger_.add(name, series.field, reading);
     Partition& partition = partitions_[series.id % grid_.blocks];
     ++partition.rows;
     const std::uint16_t back =
         series.last == 0 ? 0 : std::min<std::uint64_t>(partition.rows - series.last, far_back);
     series.last = partition.rows;
-    partition.gathered.push_back(
-        {reading.value, series.id, 0, ledger_.add(series.field, reading), back});
+    partition.gathered.push_back({reading.value, series.id, 0, ticket, back});
     if (ledger_.full()) flush();
   }
 
@@ -84,11 +85,13 @@ class Scorer::Parts {
       if (!rows_.write(std::span<const Row>(gathered), static_cast<int>(index))) fail();
       gathered.clear();
     }
+    ledger_.check_output();
   }
 
   void finish() {
     rows_.close();  // First, because `streams` waits for host threads.
     rows_.finish(launcher_.streams());
+    ledger_.flush_output();
   }
 
  private:

@@ -8,18 +8,18 @@
 
 namespace anomaly {
 
-/// Owns the resident kernel, feeds it rows, and has their scores printed. Every member throws the
-/// failure of the GPU or of standard output, if there has been one.
+/// Owns the resident kernel, feeds it rows, and has their scores put out. Every member throws the
+/// failure of the GPU or of the output, if there has been one.
 class Scorer {
  public:
   explicit Scorer(const Settings& settings);
   ~Scorer();
 
-  /// Gathers a row. Throws Malformed for one series too many.
+  /// Gathers a row. Throws Malformed for one series too many, or text too long to store.
   void add(std::string_view series, const Reading& reading);
   /// Sends what has gathered. Call it before waiting for input.
   void flush();
-  /// Returns once every row has been printed and the kernel has ended.
+  /// Returns once every row has been put out and the kernel has ended.
   void finish();
 
  private:

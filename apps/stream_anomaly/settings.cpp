@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <filesystem>
 #include <iostream>
 #include <system_error>
@@ -115,6 +114,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
               "cuda, cpu (host threads), or auto: cuda if there is a GPU")
       .option("partitions", "N", nullptr,
               "the blocks (8) or host threads (1) that share the series: 1 to 64");
+  app::Output::add_flags(
+      line, "store the rows in NAME.npy, or at nats://host:port/subject, instead of printing them");
   if (!line.parse(argc, argv)) return std::nullopt;
 
   Settings settings;
@@ -122,16 +123,16 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   read_sizes(line, settings);
   if (line.given("threshold")) settings.threshold = line.real("threshold");
   if (line.given("partitions")) settings.partitions = line.number("partitions", 1, 64);
+  settings.output = app::Output::from(line);
   settings.files = line.arguments();
   if (settings.files.empty()) settings.files.emplace_back("-");
-  for (const std::string& path : settings.files) check_readable(path);
+  for (const std::string& path : settings.files) {
+    check_readable(path);
+    settings.output.spare(path);
+  }
 
   settings.channel.mode = line.choice<hoststream::Mode>("mode");
-  // A slow reader of our output holds up the callback, which is no fault.
-  settings.channel.on_stall = [](const hoststream::Stall& stall) {
-    if (stall.cause == hoststream::StallCause::callback) return;
-    std::fputs((stall.message + "\n").c_str(), stderr);
-  };
+  settings.channel.on_stall = app::report_stall;
   settings.channel.backend = line.backend();
   if (!line.given("partitions") && settings.channel.backend == hoststream::Backend::cuda) {
     settings.partitions = 8;

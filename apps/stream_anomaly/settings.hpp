@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/output.hpp"
 #include "stream_anomaly/detector.hpp"
 #include "stream_anomaly/input/dialect.hpp"
 
@@ -19,6 +20,7 @@ struct Settings {
   std::uint32_t max_series = 0;
   int partitions = 1;
   hoststream::Options channel{};
+  app::Output output{};
 };
 
 /// Nothing if the command line asked for help or the version. Throws app::UsageError.

@@ -142,8 +142,11 @@ Summary run_search(const Settings& settings) {
   u64 taken = 0;
 
   hoststream::Channel<u64> channel(settings.channel);
-  channel.subscribe_batches([&](hoststream::Records<u64> offsets) {
+  const auto sink = settings.output.open<u64>();
+  const auto take = [&](hoststream::Records<u64> offsets) {
     monitor.note_value();
+    const u64 due = std::min<u64>(offsets.size(), wanted - std::min(taken, wanted));
+    if (sink) sink->write({offsets.data(), due}, offsets.partition());
     std::string lines;
     for (const u64 offset : offsets) {
       verifier.check(offset);
@@ -151,7 +154,10 @@ Summary run_search(const Settings& settings) {
     }
     if (taken >= wanted) monitor.stop();
     app::write_stdout(lines);
-  });
+  };
+  channel.subscribe_batches(take, {.on_end = [&](const hoststream::Stats&) {
+                              if (sink) sink->flush();
+                            }});
 
   app::Launcher launcher(settings.channel.backend);
   const app::Grid grid = launcher.grid_for<Find>(8, settings.channel.partitions);
@@ -175,6 +181,7 @@ Summary run_search(const Settings& settings) {
 
   // Matches beyond --count were found before the kernel saw the stop; they are not output.
   const u64 surplus = summary.stats.delivered - std::min<u64>(summary.stats.delivered, wanted);
+  if (sink) summary.output = {sink->name(), sink->stored()};
   summary.problem = verifier.problem(summary);
   summary.stats.delivered -= surplus;
   summary.stats.discarded += surplus;

@@ -18,6 +18,7 @@ struct Value {
   u32 producer;
   u32 checksum;
 };
+HOSTSTREAM_FIELDS(Value, number, producer, checksum);
 
 HOSTSTREAM_HOST_DEVICE u32 checksum(u32 producer, u64 number) {
   return app::mix(producer + 1, static_cast<u32>(number ^ number >> 32));
@@ -92,6 +93,8 @@ Summary run_sequence(const Settings& settings) {
       },
       {.concurrent = true});
   if (settings.print) channel.subscribe_batches(print);
+  const auto sink = settings.output.open<Value>();
+  if (sink) sink->attach(channel);
 
   const Produce body{channel.writer(), settings.count.value_or(UINT64_MAX)};
   Summary summary = monitor.run(channel, [&] {
@@ -99,6 +102,7 @@ Summary run_sequence(const Settings& settings) {
     launcher.wait();
   });
 
+  if (sink) summary.output = {sink->name(), sink->stored()};
   summary.problem = verifier.problem(summary.stats);
   const u64 counted = summary.stats.delivered + summary.stats.dropped;
   if (summary.problem.empty() && !summary.stopped && counted != body.total) {

@@ -18,6 +18,7 @@ Streams values from a running kernel to a host callback, which verifies each one
 constexpr const char* epilogue = R"(Examples:
   stream_demo --mode=zerocopy
   stream_demo --mode=batch --partitions 4 --count 1000000000 --json
+  stream_demo --count 1000000 --output values.npy
   stream_demo --workload=search --input big.log --pattern ERROR --print | sort -n
 
 Ctrl-C stops the kernel, delivers what it has pushed, and prints the summary.
@@ -30,6 +31,7 @@ void read_search(const app::CommandLine& line, Settings& settings) {
   settings.input = line.text("input");
   settings.pattern = line.text("pattern");
   if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
+  settings.output.spare(settings.input);
   if (settings.input == "-") return;
   const int problem = access(settings.input.c_str(), R_OK) != 0       ? errno
                       : std::filesystem::is_directory(settings.input) ? EISDIR
@@ -66,6 +68,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
             "the summary then goes to stderr")
       .flag("json", "write the summary as one JSON object")
       .flag("doctor", "check this machine and its settings, and give advice");
+  app::Output::add_flags(line, "store the values in NAME.npy, or at nats://host:port/subject");
   if (!line.parse(argc, argv)) return std::nullopt;
 
   Settings settings;
@@ -82,8 +85,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   settings.json = line.given("json");
   settings.print = line.given("print");
   settings.doctor = line.given("doctor");
-  if (settings.doctor && (settings.json || settings.print)) {
-    throw app::UsageError("--doctor takes neither --json nor --print");
+  settings.output = app::Output::from(line);
+  if (settings.doctor && (settings.json || settings.print || settings.output.wanted())) {
+    throw app::UsageError("--doctor takes none of --json, --print and --output");
   }
   settings.live_line =
       isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
@@ -99,13 +103,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     settings.duration = std::chrono::seconds(2);
   }
 
-  // A slow reader of our output holds up the callback, which is no fault.
-  if (settings.print) {
-    settings.channel.on_stall = [](const hoststream::Stall& stall) {
-      if (stall.cause == hoststream::StallCause::callback) return;
-      std::fputs((stall.message + "\n").c_str(), stderr);
-    };
-  }
+  if (settings.print || settings.output.wanted()) settings.channel.on_stall = app::report_stall;
   settings.channel.backend = line.backend();
   return settings;
 }

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "common/output.hpp"
+
 namespace demo {
 
 enum class Workload : std::uint8_t { sequence, search };
@@ -16,6 +18,7 @@ struct Settings {
   hoststream::Seconds duration = hoststream::forever;
   std::string input{};
   std::string pattern{};
+  app::Output output{};
   bool json = false;
   bool print = false;
   bool doctor = false;

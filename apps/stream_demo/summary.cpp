@@ -35,8 +35,10 @@ std::string as_json(const Settings& settings, const Summary& summary) {
       {"bytes_per_second", rate(summary) * static_cast<double>(summary.record_bytes)},
       {"first_value_seconds", summary.first_value ? Json(*summary.first_value) : Json()},
       {"kernel_end_seconds", summary.kernel_end},
+      {"output", summary.output ? Json(summary.output->where) : Json()},
+      {"stored", summary.output ? Json(summary.output->records) : Json()},
   };
-  return object.dump() + "\n";
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 std::string as_text(const Settings& settings, const Summary& summary) {
@@ -51,6 +53,9 @@ std::string as_text(const Settings& settings, const Summary& summary) {
   row("delivered") << summary.stats.delivered << '\n';
   row("dropped") << summary.stats.dropped << '\n';
   if (summary.stats.discarded != 0) row("discarded") << summary.stats.discarded << '\n';
+  if (const auto& output = summary.output) {
+    row("stored") << output->records << " in " << output->where << '\n';
+  }
   row("rate") << with_prefix(rate(summary)) << "records/s, "
               << with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)) << "B/s\n";
   if (summary.first_value) {

@@ -10,6 +10,11 @@
 
 namespace demo {
 
+struct Stored {
+  std::string where;
+  std::uint64_t records;
+};
+
 /// What a run came to. Times are in seconds from just before the first launch.
 struct Summary {
   hoststream::Stats stats;
@@ -17,6 +22,7 @@ struct Summary {
   double seconds = 0;
   std::optional<double> first_value;
   double kernel_end = 0;
+  std::optional<Stored> output;
   bool stopped = false;        ///< Asked to stop, so it may have produced less than all.
   std::string problem;         ///< What the verification found; empty if all was right.
   std::exception_ptr failure;  ///< What ended the run, if it did not end by itself.

@@ -16,9 +16,6 @@
 
 namespace hoststream {
 
-template <class T>
-class Feed;
-
 /// Carries records of type T from running kernels to the host, and owns the memory and threads.
 /// With Message for T, it carries messages of any length.
 ///
@@ -33,10 +30,6 @@ class Channel {
  public:
   /// Throws std::invalid_argument for a bad option, and Error if the GPU or the memory is missing.
   explicit Channel(const Options& options = {}) : Channel(options, detail::Origin{}) {}
-  /// For the library's own tests.
-  Channel(const Options& options, detail::Origin origin)
-      : raw_({detail::is_message<T> ? detail::Cargo::messages : detail::Cargo::records, sizeof(T)},
-             options, origin) {}
 
   /// A writer that spreads blocks (or CPU threads) over the partitions.
   [[nodiscard]] Writer<T> writer() { return typed(raw_.writer(std::nullopt)); }
@@ -126,8 +119,11 @@ class Channel {
   [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }
 
  private:
-  template <class>
-  friend class Feed;
+  friend struct detail::Access;
+
+  Channel(const Options& options, detail::Origin origin)
+      : raw_({detail::is_message<T> ? detail::Cargo::messages : detail::Cargo::records, sizeof(T)},
+             options, origin) {}
 
   template <class F>
   static void call_each(F& callback, Records<Message> messages, const detail::Interrupt& interrupt,

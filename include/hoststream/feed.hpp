@@ -35,7 +35,7 @@ class Feed {
   /// be destroyed first.
   template <class U>
   explicit Feed(Channel<U>& channel, const FeedOptions& options = {})
-      : raw_(sizeof(T), options, &channel.raw_) {}
+      : raw_(sizeof(T), options, &detail::Access::raw(channel)) {}
 
   /// A reader with which block b reads partition `b % partitions()`. Where launches block, as with
   /// CUDA_LAUNCH_BLOCKING=1, it throws Error unless the feed has been filled and closed.

@@ -45,6 +45,18 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(outcome_, other.outcome_);
 }
 
+bool Tether::cancelled() const noexcept {
+  const auto core = core_.lock();
+  return core && core->state.cancelled;
+}
+
+void Tether::fail(std::exception_ptr failure) const noexcept {
+  const auto core = core_.lock();
+  if (!core || core->state.ended) return;
+  core->state.fail(std::move(failure));
+  core->state.cancel();
+}
+
 RawChannel::RawChannel(Cargo cargo, const Options& options, Origin origin)
     : core_(std::make_shared<Core>(cargo, options, origin)) {
   try {

@@ -81,7 +81,8 @@ const char* explanation(StallCause cause) {
     case StallCause::callback:
       return "a callback has not returned. A CUDA call there that waits for the kernel "
              "(cudaDeviceSynchronize, cudaFree, cudaMemcpy, a first launch) never will, because "
-             "the kernel waits for the callback. Move such work to another thread, or cancel.";
+             "the kernel waits for the callback. Move such work to another thread, or cancel. "
+             "A sink's callback may just be waiting for its disk or its server.";
     case StallCause::lease:
       return "a lease has not been released, and the ring is reused only up to the oldest one. "
              "Release it; copy the records that you need to keep.";

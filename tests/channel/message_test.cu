@@ -100,8 +100,8 @@ TEST_CASE("messages of any length arrive in one piece, across the ring's end too
     Producers producers;
     Inbox inbox(grid);
     const Letters letters(grid, longest_own);
-    Channel<Message> channel(under_test({.capacity_bytes = capacity, .partitions = 2}),
-                             {.cursor = ~0ULL - 777});
+    auto channel = hoststream::detail::Access::starting_at<Channel<Message>>(
+        {.cursor = ~0ULL - 777}, under_test({.capacity_bytes = capacity, .partitions = 2}));
     std::array<u64, 2> sequences{};
     channel.subscribe([&](Message message) { inbox.see(message); });
     channel.subscribe_batches([&](Records<Message> messages) {

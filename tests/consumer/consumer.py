@@ -55,8 +55,9 @@ class ConsumerTest(unittest.TestCase):
             self.assertIn("sum 5050", run(tree / "use_c_api"))
         if "CUDA" in languages:
             self.assertRegex(run(tree / "use_kernel"), "no GPU|sum 5050, and then .*launch")
-        if variables.get("FRAMES"):
+        if variables.get("EXTRAS"):
             self.assertRegex(run(tree / "use_frames"), "hoststream: .*(destination|CUDA Toolkit)")
+            self.assertRegex(run(tree / "use_sinks"), "stored 1\n.*(no subject|has no NATS)")
         return tree
 
     def find(self, prefix, languages, **variables):

@@ -23,7 +23,7 @@ class Installed(ConsumerTest):
         self.prefix = self.install(self.built)
 
     def test_a_moved_prefix_serves_cxx_alone(self):
-        self.find(self.prefix, ["CXX"], FRAMES=True, WANTED_VERSION=f"{MAJOR}.{MINOR}")
+        self.find(self.prefix, ["CXX"], EXTRAS=True, WANTED_VERSION=f"{MAJOR}.{MINOR}")
         for file in self.prefix.rglob("*.cmake"):
             for folder in CHECKOUT, self.built:
                 self.assertNotIn(f"{folder}/", file.read_text())
@@ -61,7 +61,7 @@ class Subdirectory(ConsumerTest):
             "add_subdirectory",
             LANGUAGES,
             CHECKOUT=CHECKOUT,
-            FRAMES=True,
+            EXTRAS=True,
             BUILD_SHARED_LIBS="ON",
             CMAKE_CXX_VISIBILITY_PRESET="hidden",
             CMAKE_CUDA_ARCHITECTURES="80",
@@ -77,7 +77,7 @@ class Subdirectory(ConsumerTest):
 
         prefix = self.install(tree)
         shutil.rmtree(tree)
-        self.find(prefix, ["CXX", "C"], FRAMES=True)
+        self.find(prefix, ["CXX", "C"], EXTRAS=True)
 
     def assert_shares_the_cuda_runtime(self, file):
         self.assertIn("[libcudart.so.", run("readelf", "--dynamic", file))

@@ -1,11 +1,17 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-# A third argument is the suffix of a further test file of that program.
+# scripts/test puts NumPy, a NATS client and a NATS server there.
+set(tools ${PROJECT_SOURCE_DIR}/build-tools)
+if(EXISTS ${tools}/bin/python)
+  set(Python3_EXECUTABLE ${tools}/bin/python)
+endif()
+
+# The test is in NAME_test.py, where NAME is `program` and a third argument, if any.
 function(hoststream_program_test program backend)
   set(test ${program}${ARGN})
   add_test(NAME ${backend}.${test}
-           COMMAND ${CMAKE_COMMAND} -E env HOSTSTREAM_BIN=$<TARGET_FILE_DIR:${program}>
-                   HOSTSTREAM_BACKEND=${backend}
+           COMMAND ${CMAKE_COMMAND} -E env HOSTSTREAM_BIN=$<TARGET_FILE_DIR:stream_demo>
+                   HOSTSTREAM_BACKEND=${backend} CXX=${CMAKE_CXX_COMPILER}
                    ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${test}_test.py)
   set_tests_properties(${backend}.${test} PROPERTIES
     SKIP_REGULAR_EXPRESSION "^skipped:" LABELS ${backend} TIMEOUT 600)
@@ -17,8 +23,15 @@ foreach(backend cpu cuda)
   hoststream_program_test(stream_anomaly ${backend})
   hoststream_program_test(stream_anomaly ${backend} _nab)
   hoststream_program_test(stream_frames ${backend})
+  hoststream_program_test(sinks_npy ${backend})
+  if(HOSTSTREAM_HAS_NATS)
+    hoststream_program_test(sinks_nats ${backend})
+  endif()
 endforeach()
 hoststream_program_test(stream_anomaly cpu _input)
+if(HOSTSTREAM_HAS_NATS)
+  hoststream_program_test(sinks_nats_access cpu)
+endif()
 if(TARGET stream_bench)
   hoststream_program_test(stream_bench cpu)
 endif()

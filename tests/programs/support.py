@@ -1,5 +1,6 @@
 """Runs the programs in HOSTSTREAM_BIN on HOSTSTREAM_BACKEND, as a user would."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -36,6 +37,19 @@ class ProgramTest(unittest.TestCase):
 def skip(reason):
     print("skipped:", reason)
     sys.exit(SKIPPED)
+
+
+def lacking(what):
+    """CI installs everything, so there nothing may be skipped for want of it."""
+    assert not os.environ.get("CI"), f"{what} is missing"
+    skip(f"{what} is missing; scripts/test installs it")
+
+
+def require(module):
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return lacking(module)
 
 
 def main():

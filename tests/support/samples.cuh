@@ -142,7 +142,11 @@ template <class T = Item>
 struct Rig {
   explicit Rig(const hoststream::Options& options = {}, Grid shape = crowd(),
                hoststream::detail::Origin origin = {})
-      : grid(shape), answers(shape), ledger(shape), channel(under_test(options), origin) {}
+      : grid(shape),
+        answers(shape),
+        ledger(shape),
+        channel(hoststream::detail::Access::starting_at<hoststream::Channel<T>>(
+            origin, under_test(options))) {}
 
   void flood(u32 each = until_stopped, Path path = Path::plain, u32 first = 0) {
     producers.launch(grid, Flood<T>{channel.writer(), answers, each, path, first});

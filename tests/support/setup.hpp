@@ -53,4 +53,5 @@ std::string thrown(Call call) {
   return "nothing was thrown";
 }
 
-#define CHECK_SAYS(text, part) CHECK(std::string(text).c_str() == doctest::Contains(part))
+#define CHECK_SAYS(text, part) \
+  CHECK(doctest::String(std::string(text).c_str()) == doctest::Contains(part))

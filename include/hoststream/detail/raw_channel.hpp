@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <hoststream/detail/layout.hpp>
 #include <hoststream/detail/streams.hpp>
@@ -103,6 +104,20 @@ struct RawWriter {
   u64 handle;
 };
 
+/// Refers to a channel without keeping it alive, wherever it is moved; by default, to none.
+class Tether {
+ public:
+  Tether() = default;
+  explicit Tether(std::weak_ptr<Core> core) noexcept : core_(std::move(core)) {}
+
+  [[nodiscard]] bool cancelled() const noexcept;
+  /// As if a callback had thrown. It does nothing once the channel has ended.
+  void fail(std::exception_ptr failure) const noexcept;
+
+ private:
+  std::weak_ptr<Core> core_;
+};
+
 /// Channel<T> documents these members.
 class RawChannel {
  public:
@@ -124,6 +139,7 @@ class RawChannel {
   void cancel() noexcept;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
+  [[nodiscard]] Tether tether() const noexcept { return Tether(core_); }
   /// All that the destructor does, except that the memory and the members stay usable.
   void shut_down() noexcept;
 
@@ -134,6 +150,18 @@ class RawChannel {
   [[nodiscard]] Core* core_if_usable() const noexcept;
 
   std::shared_ptr<Core> core_;
+};
+
+/// The way into a Channel for feeds, sinks and the library's tests.
+struct Access {
+  template <class Typed>
+  static RawChannel& raw(Typed& channel) {
+    return channel.raw_;
+  }
+  template <class Typed>
+  static Typed starting_at(Origin origin, const Options& options) {
+    return Typed(options, origin);
+  }
 };
 
 }  // namespace hoststream::detail

@@ -1,0 +1,91 @@
+#include "nats_baseline.hpp"
+
+#include <stdexcept>
+
+#if BENCH_HAS_NATS
+#include <nats/nats.h>
+
+#include <atomic>
+#include <hoststream/nats.hpp>
+#include <memory>
+
+namespace bench {
+namespace {
+
+void check(natsStatus status) {
+  if (status == NATS_OK) return;
+  throw std::runtime_error(std::string("the NATS client failed: ") + natsStatus_GetText(status));
+}
+
+class Session {
+ public:
+  Session(const std::string& url, jsOptions& options)
+      : subject(url.substr(url.rfind('/') + 1) + ".0") {
+    natsConnection* connection = nullptr;
+    check(natsConnection_ConnectTo(&connection, url.substr(0, url.rfind('/')).c_str()));
+    connection_.reset(connection);
+    check(natsConnection_JetStream(&context, connection, &options));
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { jsCtx_Destroy(context); }
+
+  const std::string subject;
+  jsCtx* context = nullptr;
+
+ private:
+  std::unique_ptr<natsConnection, void (*)(natsConnection*)> connection_{nullptr,
+                                                                         natsConnection_Destroy};
+};
+
+jsOptions default_options() {
+  jsOptions options;
+  check(jsOptions_Init(&options));
+  return options;
+}
+
+}  // namespace
+
+hoststream::Seconds through_client(const std::string& url, std::span<const char> piece,
+                                   std::uint64_t pieces) {
+  static std::atomic<bool> refused{false};
+  jsOptions options = default_options();
+  options.PublishAsync.MaxPending = hoststream::NatsOptions{}.window_bytes / piece.size();
+  options.PublishAsync.StallWait = 30000;
+  options.PublishAsync.ErrHandler = [](jsCtx*, jsPubAckErr*, void*) { refused = true; };
+  const Session session(url, options);
+  jsPubOptions waiting;
+  check(jsPubOptions_Init(&waiting));
+  waiting.MaxWait = 30000;
+
+  const auto start = std::chrono::steady_clock::now();
+  for (std::uint64_t i = 0; i < pieces; ++i) {
+    check(js_PublishAsync(session.context, session.subject.c_str(), piece.data(), piece.size(),
+                          nullptr));
+  }
+  check(js_PublishAsyncComplete(session.context, &waiting));
+  if (refused) throw std::runtime_error("the server refused a message");
+  return std::chrono::steady_clock::now() - start;
+}
+
+void purge(const std::string& url) {
+  jsOptions options = default_options();
+  const Session session(url, options);
+  jsPubAck* answer = nullptr;  // It names the stream.
+  check(js_Publish(&answer, session.context, session.subject.c_str(), "", 0, nullptr, nullptr));
+  const std::string stream = answer->Stream;
+  jsPubAck_Destroy(answer);
+  options.Wait = 30000;
+  options.Stream.Purge.Subject = session.subject.c_str();
+  check(js_PurgeStream(session.context, stream.c_str(), &options, nullptr));
+}
+
+}  // namespace bench
+#else
+// The sink runs first, and says what is missing.
+hoststream::Seconds bench::through_client(const std::string&, std::span<const char>,
+                                          std::uint64_t) {
+  throw std::logic_error("sink_bench was built without the NATS client");
+}
+void bench::purge(const std::string&) {}
+#endif

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <hoststream/detail/raw_sink.hpp>
+#include <memory>
+#include <stdexcept>
+#include <utility>
+
+#include "system/process.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+
+/// Refuses what no sink takes: a partition out of range, and use in the child of a fork.
+class GuardedSink final : public RawSink {
+ public:
+  explicit GuardedSink(std::shared_ptr<RawSink> sink) : sink_(std::move(sink)) {}
+  ~GuardedSink() override {
+    if (forks_ != fork_depth()) forget(sink_);
+  }
+
+  void write(const void* records, std::size_t count, int partition, const Tether& caller) override {
+    if (partition < 0 || std::cmp_greater_equal(partition, max_partitions)) {
+      throw std::invalid_argument(
+          message("partition is ", partition, "; allowed: 0 to ", max_partitions - 1));
+    }
+    usable().write(records, count, partition, caller);
+  }
+  void flush(const Tether& caller) override { usable().flush(caller); }
+  void report_to(const Tether& channel) override { usable().report_to(channel); }
+  [[nodiscard]] std::uint64_t stored() const noexcept override { return sink_->stored(); }
+  [[nodiscard]] std::string name() const override { return sink_->name(); }
+
+ private:
+  RawSink& usable() {
+    if (forks_ == fork_depth()) return *sink_;
+    throw std::logic_error(message("a sink cannot be used in the child of a fork"));
+  }
+
+  unsigned forks_ = fork_depth();
+  std::shared_ptr<RawSink> sink_;
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,53 @@
+// The NATS C client. It is loaded at its first use, so that a program which merely offers NATS
+// still starts on a machine without it.
+#pragma once
+
+#include <nats/nats.h>
+
+#include <memory>
+#include <string>
+
+// clang-format off
+#define HOSTSTREAM_NATS_CALLS(X) \
+  X(nats_GetLastError) X(natsStatus_GetText) \
+  X(natsOptions_Create) X(natsOptions_Destroy) \
+  X(natsOptions_LoadCATrustedCertificates) X(natsOptions_LoadCertificatesChain) \
+  X(natsOptions_SetAllowReconnect) X(natsOptions_SetErrorHandler) \
+  X(natsOptions_SetName) X(natsOptions_SetSecure) \
+  X(natsOptions_SetSendAsap) X(natsOptions_SetServers) \
+  X(natsOptions_SetTimeout) X(natsOptions_SetToken) \
+  X(natsOptions_SetUserCredentialsFromFiles) X(natsOptions_SetUserInfo) \
+  X(natsOptions_SetWriteDeadline) X(natsConnection_Connect) \
+  X(natsConnection_Destroy) X(natsConnection_GetLastError) \
+  X(natsConnection_GetMaxPayload) X(natsConnection_PublishMsg) \
+  X(natsConnection_SubscribeSync) X(natsSubscription_Destroy) \
+  X(natsSubscription_NextMsg) X(natsMsg_Create) \
+  X(natsMsg_Destroy) X(natsMsg_GetData) \
+  X(natsMsg_GetDataLength) X(natsMsg_GetSubject) \
+  X(natsMsg_IsNoResponders) X(natsMsgHeader_Set)
+// clang-format on
+
+namespace hoststream::detail::nats {
+
+struct Client {
+#define HOSTSTREAM_POINTER(name) decltype(&::name) name;
+  HOSTSTREAM_NATS_CALLS(HOSTSTREAM_POINTER)
+#undef HOSTSTREAM_POINTER
+};
+
+/// Throws Error if the library is not installed.
+const Client& client();
+
+/// Why this thread's last call of the client gave `status`.
+std::string explain(natsStatus status);
+
+struct Destroy {
+  void operator()(natsOptions* options) const { client().natsOptions_Destroy(options); }
+  void operator()(natsConnection* connection) const { client().natsConnection_Destroy(connection); }
+  void operator()(natsSubscription* replies) const { client().natsSubscription_Destroy(replies); }
+  void operator()(natsMsg* mail) const { client().natsMsg_Destroy(mail); }
+};
+template <class T>
+using Owned = std::unique_ptr<T, Destroy>;
+
+}  // namespace hoststream::detail::nats

@@ -1,0 +1,153 @@
+#include "sinks/nats/sender.hpp"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+#include "sinks/descr.hpp"
+#include "sinks/nats/settings.hpp"
+#include "sinks/nats/stream.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail::nats {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// With fewer messages in flight, records leave at once. With more, they gather into full ones.
+constexpr std::size_t eager_flights = 16;
+constexpr Seconds reply_slice = milliseconds(1);
+constexpr const char* no_stream = "no stream takes the subject";
+
+std::size_t wire_bytes(const Headers& headers) {
+  std::size_t bytes = sizeof "NATS/1.0\r\n\r\n";
+  for (const auto& [key, value] : headers) bytes += (key + (": " + value) + "\r\n").size();
+  return bytes;
+}
+
+/// It grows, and is random so that a fleet does not come back all at once.
+Seconds pause_after(int setbacks) {
+  std::random_device random;
+  const Seconds longest = milliseconds(20 << std::min(setbacks, 5));
+  return longest * std::uniform_real_distribution(0.5, 1.0)(random);
+}
+
+}  // namespace
+
+Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& options,
+               std::string producer, const Field& record)
+    : outbox_(outbox),
+      subject_(address.subject),
+      producer_(std::move(producer)),
+      fields_(descr(record, json_notation)),
+      timeout_(options.timeout),
+      patience_(std::clamp<Seconds>(timeout_ / 4, milliseconds(1000), milliseconds(5000))),
+      settings_(client_settings(address, options, producer_, patience_)) {
+  Connection& connection = connection_.emplace(settings_.get());
+  StreamLimits limits;
+  if (options.prepare_stream) limits = prepare_stream(connection, subject_, patience_);
+  // A retry must arrive while the stream still remembers the first try.
+  timeout_shortened_ = limits.duplicate_window / 2 < timeout_;
+  if (timeout_shortened_) timeout_ = limits.duplicate_window / 2;
+
+  const std::size_t limit = std::min(limits.message_bytes, connection.max_payload());
+  const std::size_t header_bytes = wire_bytes(headers(max_partitions - 1, UINT64_MAX));
+  if (limit < header_bytes + record.bytes) {
+    throw Refusal("a message may have " + size_text(limit) + " there, but one record with its " +
+                  "headers takes " + size_text(header_bytes + record.bytes));
+  }
+  outbox.limit_parcels(limit - header_bytes);
+}
+
+Headers Sender::headers(int partition, u64 sequence) const {
+  const std::string first = std::to_string(sequence);
+  return {{"Nats-Msg-Id", producer_ + '.' + std::to_string(partition) + '.' + first},
+          {"Hoststream-Format", "1"},
+          {"Hoststream-Fields", fields_},
+          {"Hoststream-Producer", producer_},
+          {"Hoststream-Sequence", first}};
+}
+
+void Sender::run() {
+  while (!outbox_.dismissed()) {
+    try {
+      use(connection_ ? *connection_ : connection_.emplace(settings_.get()));
+    } catch (const Setback& setback) {
+      connection_.reset();
+      sent_ = 0;
+      last_setback_ = setback.what();
+      give_up_if_late();
+      outbox_.nap(pause_after(setbacks_));
+      setbacks_ = std::min(setbacks_ + 1, 100);
+    }
+  }
+}
+
+void Sender::use(Connection& connection) {
+  // It is counted in slices, so that time for which the process was suspended is left out.
+  Seconds silence{0};
+  while (!outbox_.dismissed()) {
+    const bool sent = send_next(connection);
+    if (flights_.empty()) {
+      outbox_.await_parcel();
+      continue;
+    }
+    const Seconds slice = sent ? Seconds(0) : reply_slice;
+    silence += slice;
+    for (auto reply = connection.receive(slice, no_stream); reply;
+         reply = connection.receive(Seconds(0), no_stream)) {
+      note(*reply);
+      silence = {};
+    }
+    if (silence > patience_) throw Setback(explain(NATS_TIMEOUT));
+  }
+}
+
+bool Sender::send_next(Connection& connection) {
+  if (setbacks_ != 0 && sent_ != 0) return false;
+  if (sent_ == flights_.size()) {
+    auto parcel = outbox_.take(flights_.size() < eager_flights);
+    if (!parcel) return false;
+    flights_.push_back({std::move(*parcel)});
+  } else if (flights_[sent_].age.elapsed() > timeout_) {
+    throw Setback(last_setback_);  // Too late to be safe from doubling.
+  }
+  Flight& flight = flights_[sent_++];
+  if (flight.acknowledged) return true;
+  const Parcel& parcel = flight.parcel;
+  flight.after = last_place_[parcel.partition];
+  connection.send(parcel.number, subject_ + '.' + std::to_string(parcel.partition),
+                  headers(parcel.partition, parcel.sequence), parcel.bytes);
+  return true;
+}
+
+void Sender::note(const Reply& reply) {
+  const auto place = reply.body.value<u64>("seq", 0);
+  if (place == 0) throw Refusal("the subject is answered by something other than JetStream");
+  if (flights_.empty()) return;
+  const u64 index = reply.number - flights_.front().parcel.number;
+  if (index >= sent_) return;
+
+  Flight& flight = flights_[index];
+  if (place <= flight.after && !reply.body.value("duplicate", false)) {
+    throw Refusal("the stream has lost messages that it had acknowledged: it went back from " +
+                  std::to_string(flight.after) + " messages to " + std::to_string(place - 1));
+  }
+  u64& last_place = last_place_[flight.parcel.partition];
+  last_place = std::max(last_place, place);
+  flight.acknowledged = true;
+  setbacks_ = 0;
+  for (; !flights_.empty() && flights_.front().acknowledged; flights_.pop_front()) {
+    outbox_.settle(std::move(flights_.front().parcel));
+    if (sent_ != 0) --sent_;
+  }
+}
+
+void Sender::give_up_if_late() const {
+  if (flights_.empty() || flights_.front().age.elapsed() <= timeout_) return;
+  throw Refusal("no acknowledgement came for " + time_text(timeout_) +
+                (timeout_shortened_ ? ", half the stream's duplicate window" : "") + "; " +
+                last_setback_);
+}
+
+}  // namespace hoststream::detail::nats

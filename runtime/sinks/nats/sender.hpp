@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <hoststream/nats.hpp>
+#include <optional>
+#include <string>
+
+#include "sinks/nats/address.hpp"
+#include "sinks/nats/connection.hpp"
+#include "sinks/nats/outbox.hpp"
+#include "system/waiting.hpp"
+
+namespace hoststream::detail::nats {
+
+/// Publishes an outbox's parcels, on one thread. After any setback it connects anew and sends all
+/// that is unacknowledged again, in order and with the same ids, by which the server drops doubles.
+class Sender {
+ public:
+  /// Connects, prepares the stream, and limits the outbox's parcels.
+  Sender(Outbox& outbox, const Address& address, const NatsOptions& options, std::string producer,
+         const Field& record);
+
+  /// Returns when the outbox dismisses it. Throws Refusal when it gives up.
+  void run();
+
+ private:
+  struct Flight {
+    Parcel parcel;
+    Stopwatch age{};
+    bool acknowledged = false;
+    u64 after = 0;  ///< Its partition's last place in the stream, when it was last sent.
+  };
+
+  [[nodiscard]] Headers headers(int partition, u64 sequence) const;
+  void use(Connection& connection);
+  bool send_next(Connection& connection);
+  void note(const Reply& reply);
+  void give_up_if_late() const;
+
+  Outbox& outbox_;
+  const std::string subject_;
+  const std::string producer_;
+  const std::string fields_;
+  Seconds timeout_;
+  bool timeout_shortened_ = false;
+  const Seconds patience_;  // For one step of one try.
+  const Owned<natsOptions> settings_;
+  std::optional<Connection> connection_;
+
+  std::deque<Flight> flights_;
+  std::size_t sent_ = 0;  // Those at the front that this connection has carried.
+  /// Setbacks since the last acknowledgement. Until the next one, a single message is in flight, so
+  /// that a server which is still starting cannot refuse one and then store its successor.
+  int setbacks_ = 0;
+  std::string last_setback_;
+  std::array<u64, max_partitions> last_place_{};
+};
+
+}  // namespace hoststream::detail::nats

@@ -1,0 +1,130 @@
+"""Addresses, credentials and TLS. No output may show a secret."""
+
+import base64
+import json
+import os
+import subprocess
+import time
+
+from sinks_nats_support import NatsTest
+from support import main, require, run
+
+nkeys = require("nkeys")
+SECRET = "s3cr3t"
+
+
+def key_pair(prefix):
+    return nkeys.from_seed(bytearray(nkeys.encode_seed(os.urandom(32), prefix)))
+
+
+def token(issuer, subject, claims):
+    def encoded(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    head = {"typ": "JWT", "alg": "ed25519-nkey"}
+    body = {"iat": int(time.time()), "nats": {"version": 2, **claims}}
+    body |= {"iss": issuer.public_key.decode(), "sub": subject.public_key.decode()}
+    signed = b".".join(encoded(json.dumps(part).encode()) for part in [head, body])
+    return (signed + b"." + encoded(issuer.sign(signed))).decode()
+
+
+class Access(NatsTest):
+    def check(self, url, status=0, said="", **variables):
+        result = run("stream_demo", "--count=3", f"--output={url}", env=os.environ | variables)
+        self.expect(result, status, said)
+        self.assertNotIn(SECRET, result.stdout + result.stderr)
+        if status == 0:
+            self.assertRegex(result.stdout, "stored +3 in ")
+
+    def test_a_bad_address_is_explained_and_not_shown(self):
+        for url, said in [
+            (f"http://u:{SECRET}@localhost/x", "starts with neither"),
+            (f"nats:/u:{SECRET}@localhost/x", "must be NAME.npy or nats://"),
+            (f"nats://u:{SECRET}@localhost", "has no subject"),
+            (f"nats://u:{SECRET}/x", "has a port that is not"),
+            ("nats://localhost:65536/x", "has a port that is not"),
+            (f"nats://u:{SECRET}@/x", "has no valid host"),
+            (f"nats://u:{SECRET}%@localhost/x", "is no escape"),
+            *[(f"nats://localhost/{x}", "needs a subject") for x in ["a.*", "a..b", "a b", "a/b"]],
+        ]:
+            self.check(url, 2, said)
+        url = f"nats://u:{SECRET}@localhost/x"
+        for misplaced in [
+            ["stream_demo", url],
+            ["stream_demo", f"--outptu={url}"],
+            ["stream_anomaly", url],
+        ]:
+            result = run(*misplaced)
+            self.expect(result, 2, "nats://***@localhost")
+            self.assertNotIn(SECRET, result.stderr)
+
+    def test_a_password(self):
+        password = f"{SECRET}/@:%"
+        host = self.server(f'authorization {{user: ada, password: "{password}"}}').host
+        self.check(f"nats://ada:{password}25@{host}/x")
+        self.check(f"nats://{host}/x", NATS_USER="ada", NATS_PASSWORD=password)
+        self.check(f"nats://ada:{SECRET}@{host}/x", 1, "Authorization Violation")
+        self.check(f"nats://{host}/x", 1, "Authorization Violation")
+
+    def test_a_token(self):
+        host = self.server(f"authorization {{token: {SECRET}}}").host
+        self.check(f"nats://{SECRET}@{host}/x")
+        self.check(f"nats://{host}/x", NATS_TOKEN=SECRET)
+        self.check(f"nats://{host}/x", 1, "Authorization Violation", NATS_TOKEN=SECRET + "x")
+
+    def test_a_credentials_file(self):
+        operator, user = key_pair(nkeys.PREFIX_BYTE_OPERATOR), key_pair(nkeys.PREFIX_BYTE_USER)
+        account, system = (key_pair(nkeys.PREFIX_BYTE_ACCOUNT) for _ in range(2))
+        free = dict.fromkeys(["subs", "data", "payload"], -1)
+        limits = free | dict.fromkeys(["conn", "disk_storage", "streams"], -1)
+        accounts = {
+            account.public_key.decode(): token(
+                operator, account, {"type": "account", "limits": limits}
+            ),
+            system.public_key.decode(): token(operator, system, {"type": "account"}),
+        }
+        server = self.server(
+            f'operator: "{token(operator, operator, {"type": "operator"})}"\n'
+            f"system_account: {system.public_key.decode()}\n"
+            f"resolver: MEMORY\nresolver_preload: {json.dumps(accounts, indent=1)}\n"
+        )
+        parts = [
+            ("NATS USER JWT", token(account, user, {"type": "user", **free})),
+            ("USER NKEY SEED", user.seed.decode()),
+        ]
+        file = self.folder / "user.creds"
+        file.write_text(
+            "".join(f"-----BEGIN {a}-----\n{b}\n------END {a}------\n\n" for a, b in parts)
+        )
+        self.check(f"{server.url}/x", NATS_CREDS=str(file))
+        self.check(f"{server.url}/x", 1, "Authorization Violation")
+        self.check(f"{server.url}/x", 1, "the file that NATS_CREDS names", NATS_CREDS=SECRET)
+
+    def certificate(self, name, host):
+        """It is its own authority."""
+        certificate, key = (str(self.folder / f"{name}.{end}") for end in ["pem", "key"])
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={host}"]
+        files = ["-out", certificate, "-keyout", key]
+        subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
+        return certificate, key
+
+    def test_tls_checks_both_sides(self):
+        ours, our_key = self.certificate("server", "DNS:localhost")
+        theirs, their_key = self.certificate("client", "DNS:client.invalid")
+        tls = f'cert_file: "{ours}", key_file: "{our_key}", ca_file: "{theirs}", verify: true'
+        server = self.server(f"tls {{{tls}}}")
+        url = f"tls://localhost:{server.port}/x"
+        client = {"NATS_CERT": theirs, "NATS_KEY": their_key}
+        self.check(url, NATS_CA=ours, **client)
+        self.check(url, 1, "cannot publish", NATS_CA=ours)
+        self.check(url, 1, "self-signed certificate", **client)
+        self.check(f"tls://{server.host}/x", 1, "mismatch", NATS_CA=ours, **client)
+        self.check(url, 2, "set both NATS_CERT and NATS_KEY", NATS_CERT=theirs)
+
+    def test_tls_never_falls_back_to_plain_text(self):
+        self.check(f"tls://{self.server().host}/x", 1, "Secure Connection not available")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+// tests/programs/sinks_nats_test.py starts a server, runs these cases, and reads what they sent.
+#include <atomic>
+#include <csignal>
+#include <fstream>
+#include <hoststream/nats.hpp>
+
+#include "sinks/records.hpp"
+#include "support/setup.hpp"
+
+namespace sinks {
+namespace {
+
+using hoststream::Channel;
+using hoststream::Error;
+using hoststream::nats_sink;
+
+std::string address_of(const std::string& subject) {
+  return given("HOSTSTREAM_TEST_SERVER") + '/' + subject;
+}
+
+/// The server keeps its connections, and answers nothing.
+struct Frozen {
+  Frozen() {
+    REQUIRE(kill(server, SIGSTOP) == 0);
+    CHECK(eventually([&] {
+      std::string status;
+      std::getline(std::ifstream("/proc/" + std::to_string(server) + "/stat"), status);
+      return status.find(") T ") != std::string::npos;
+    }));
+  }
+  ~Frozen() { kill(server, SIGCONT); }
+  const pid_t server = std::stoi(given("HOSTSTREAM_TEST_SERVER_PID"));
+};
+
+std::atomic<int> stalls{0};
+
+Channel<int> small_channel() {
+  stalls = 0;
+  return Channel<int>({.backend = hoststream::Backend::cpu,
+                       .capacity_bytes = 4096,
+                       .stall_timeout = 200ms,
+                       .on_stall = [](const hoststream::Stall&) { ++stalls; }});
+}
+
+}  // namespace
+
+TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
+  TEST_CASE("records of every type are published, and a name does not make doubles") {
+    int configured = 0;
+    for (int run = 0; run < 2; ++run) {
+      const auto sink = nats_sink<Everything>(
+          address_of("everything"),
+          {.producer = "rack4", .configure = [&](auto* options) { configured += !!options; }});
+      sink.write(std::array{everything(0), everything(1), everything(2)}, 63);
+      sink.flush();
+      CHECK(sink.stored() == 3);
+      CHECK_SAYS(sink.name(), "/everything as rack4-");
+    }
+    CHECK(configured == 2);
+  }
+
+  TEST_CASE("a full window holds up the producer, and finish waits for the last answer") {
+    constexpr int count = 100000;
+    Channel<int> channel = small_channel();
+    const auto sink = nats_sink<int>(address_of("window"), {.window_bytes = 40000});
+    sink.attach(channel);
+    std::optional<Frozen> frozen(std::in_place);
+    std::jthread producer(count_up, channel.writer(), count);
+    CHECK(eventually([&] { return stalls != 0; }));
+    CHECK(channel.stats().delivered <= 10000);
+    CHECK(sink.stored() == 0);
+    frozen.reset();
+    producer.join();
+    sink.flush();
+
+    frozen.emplace();
+    channel.writer().push(count);
+    CHECK_FALSE(channel.finish_for(200ms));
+    frozen.reset();
+    CHECK(channel.finish().delivered == count + 1);
+    CHECK(sink.stored() == count + 1);
+  }
+
+  TEST_CASE("a silent server fails even a channel that has nothing more to deliver") {
+    Channel<int> channel = small_channel();
+    nats_sink<int>(address_of("silent"), {.timeout = 500ms}).attach(channel);
+    const Frozen frozen;
+    const auto out = channel.writer();
+    out.push(0);
+    CHECK(eventually([&] { return out.stop_requested(); }));
+    const std::string said = thrown<Error>([&] { channel.finish(); });
+    CHECK_SAYS(said, "no acknowledgement came for 0.5 s");
+    CHECK_SAYS(said, "0 records were acknowledged, and 1 more were not");
+  }
+
+  TEST_CASE("a cancel and the destructor do not wait out a silent server") {
+    for (const bool destroy : {false, true}) {
+      std::optional<Channel<int>> channel = small_channel();
+      const auto sink =
+          nats_sink<int>(address_of("cancel"), {.window_bytes = 400, .timeout = 1000s});
+      sink.attach(*channel);
+      const Frozen frozen;
+      std::jthread producer(count_up, channel->writer(), INT32_MAX);
+      CHECK(eventually([&] { return stalls != 0; }));
+      if (destroy) {
+        channel.reset();
+      } else {
+        channel->cancel();
+        producer.join();
+        CHECK_SAYS(thrown<Error>([&] { channel->finish(); }), "cancelled while the server");
+      }
+      CHECK_SAYS(thrown<Error>([&] { sink.flush(); }), "and 100 more were not");
+    }
+  }
+
+  TEST_CASE("a cancel beside a healthy server stores all that was delivered") {
+    Channel<int> channel = small_channel();
+    const auto sink = nats_sink<int>(address_of("healthy"));
+    sink.attach(channel);
+    std::jthread producer(count_up, channel.writer(), INT32_MAX);
+    CHECK(eventually([&] { return sink.stored() > 10000; }));
+    channel.cancel();
+    producer.join();
+    const auto delivered = channel.finish().delivered;
+    CHECK(sink.stored() == delivered);
+  }
+
+  TEST_CASE("without prepare_stream, the right to publish is enough") {
+    const std::string limited = "nats://limited:word@" + address_of("everything").substr(7);
+    CHECK_SAYS(thrown<Error>([&] { (void)nats_sink<int>(limited); }), "Permissions Violation");
+    const auto allowed = nats_sink<int>(limited + "-else", {.prepare_stream = false});
+    allowed.write(std::array{0, 1, 2});
+    allowed.flush();
+    CHECK(allowed.stored() == 3);
+    const auto forbidden = nats_sink<int>(limited, {.prepare_stream = false});
+    forbidden.write(std::array{0});
+    CHECK_SAYS(thrown<Error>([&] { forbidden.flush(); }), "Permissions Violation");
+  }
+
+  TEST_CASE("a bad option is named") {
+    const auto refusal = [](const hoststream::NatsOptions& options) {
+      return thrown<std::invalid_argument>([&] { (void)nats_sink<int>(address_of("x"), options); });
+    };
+    CHECK_SAYS(refusal({.producer = "a b"}), "producer is 'a b'");
+    CHECK_SAYS(refusal({.window_bytes = 3}), "window_bytes is 3");
+    CHECK_SAYS(refusal({.timeout = 0s}), "timeout is 0 s");
+  }
+}
+
+}  // namespace sinks
