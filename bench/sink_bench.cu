@@ -115,7 +115,7 @@ void run(const app::CommandLine& line) {
   const u64 repeats = line.number("repeats", 1, 1000);
   const hoststream::Options options{.mode = line.choice<hoststream::Mode>("mode"),
                                     .backend = line.backend(),
-                                    .on_stall = app::report_stall};
+                                    .on_stall = output.on_stall()};
 
   const std::vector<char> data(longest_piece, 'x');
   std::vector<Contender> contenders{{"sink", [&] {

@@ -43,9 +43,14 @@ void Output::spare(const std::string& input) const {
   }
 }
 
-void report_stall(const hoststream::Stall& stall) {
-  if (stall.cause == hoststream::StallCause::callback) return;
-  std::fputs((stall.message + "\n").c_str(), stderr);
+std::function<void(const hoststream::Stall&)> Output::on_stall() const {
+  return [to_server = to_nats](const hoststream::Stall& stall) {
+    if (stall.cause != hoststream::StallCause::callback) {
+      std::fputs((stall.message + "\n").c_str(), stderr);
+    } else if (to_server) {
+      std::fputs("Waiting for the NATS server, for up to --output-timeout.\n", stderr);
+    }
+  };
 }
 
 }  // namespace app

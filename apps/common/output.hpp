@@ -1,6 +1,7 @@
 // --output: where a program stores its records.
 #pragma once
 
+#include <functional>
 #include <hoststream/nats.hpp>
 #include <hoststream/npy.hpp>
 #include <optional>
@@ -19,6 +20,9 @@ struct Output {
   /// Throws UsageError if --overwrite would replace this input file.
   void spare(const std::string& input) const;
 
+  /// For a program whose callback waits for this output or for standard output, which is no fault.
+  [[nodiscard]] std::function<void(const hoststream::Stall&)> on_stall() const;
+
   /// Nothing without --output.
   template <class T>
   [[nodiscard]] std::optional<hoststream::Sink<T>> open() const {
@@ -32,8 +36,5 @@ struct Output {
   hoststream::NpyOptions npy;
   hoststream::NatsOptions nats;
 };
-
-/// An `on_stall` for a program whose callback waits for its output, which is no fault.
-void report_stall(const hoststream::Stall& stall);
 
 }  // namespace app

@@ -46,7 +46,10 @@ class Scorer::Parts {
         detectors_(reserve<Detector>(launcher_, settings, 1)),
         rings_(reserve<Moments>(launcher_, settings, settings.window.pieces())) {
     scores_.subscribe_batches([this](hoststream::Records<Score> scores) { take(scores); },
-                              {.on_end = [this](const hoststream::Stats&) { ledger_.abandon(); }});
+                              {.on_end = [this](const hoststream::Stats&) {
+                                ledger_.abandon();
+                                ledger_.flush_output();
+                              }});
   }
 
   // Joining the threads and freeing the memory both wait for the kernel.
@@ -91,7 +94,6 @@ class Scorer::Parts {
   void finish() {
     rows_.close();  // First, because `streams` waits for host threads.
     rows_.finish(launcher_.streams());
-    ledger_.flush_output();
   }
 
  private:

@@ -132,7 +132,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   }
 
   settings.channel.mode = line.choice<hoststream::Mode>("mode");
-  settings.channel.on_stall = app::report_stall;
+  settings.channel.on_stall = settings.output.on_stall();
   settings.channel.backend = line.backend();
   if (!line.given("partitions") && settings.channel.backend == hoststream::Backend::cuda) {
     settings.partitions = 8;

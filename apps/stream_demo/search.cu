@@ -62,7 +62,7 @@ class Pieces {
   [[nodiscard]] u64 base() const { return base_; }
 
   /// Returns false at the end of the input, or once the monitor is stopping.
-  bool advance(const Monitor& monitor) {
+  bool advance(const Monitor& monitor, const std::function<void()>& while_idle) {
     const std::size_t kept = std::min(size_, overlap_);
     std::memmove(buffer_.get(), buffer_.get() + size_ - kept, kept);
     base_ += size_ - kept;
@@ -71,6 +71,7 @@ class Pieces {
       pollfd input{file_, POLLIN, 0};
       if (poll(&input, 1, 20) <= 0) {
         if (size_ > kept) break;  // A slow pipe: search what there is.
+        while_idle();
         continue;
       }
       const ssize_t got = read(file_, buffer_.get() + size_, capacity() - size_);
@@ -165,8 +166,11 @@ Summary run_search(const Settings& settings) {
   const auto needle = launcher.allocate<char>(pattern.size());
   launcher.copy(needle.get(), pattern.data(), pattern.size());
 
+  const auto check_output = [&] {
+    if (sink) sink->write({});
+  };
   Summary summary = monitor.run(channel, [&] {
-    while (pieces.advance(monitor)) {
+    while (pieces.advance(monitor, check_output)) {
       const std::size_t size = pieces.text().size();
       if (size < pattern.size()) continue;
       verifier.start_piece();

@@ -103,7 +103,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     settings.duration = std::chrono::seconds(2);
   }
 
-  if (settings.print || settings.output.wanted()) settings.channel.on_stall = app::report_stall;
+  if (settings.print || settings.output.wanted())
+    settings.channel.on_stall = settings.output.on_stall();
   settings.channel.backend = line.backend();
   return settings;
 }

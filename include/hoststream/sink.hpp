@@ -44,7 +44,8 @@ class Sink {
     raw_->report_to(tether);
   }
 
-  /// Takes records from the host, as if from that partition (0 to 63), and waits for room.
+  /// Takes records from the host, as if from that partition (0 to 63), and waits for room. Call
+  /// `flush` after the last, to learn whether they were stored.
   void write(std::span<const T> records, int partition = 0) const {
     raw_->write(records.data(), records.size(), partition, {});
   }

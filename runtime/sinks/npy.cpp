@@ -54,15 +54,41 @@ std::string header_for(const Field& record) {
 
 std::string cause_text(int error) { return std::generic_category().message(error); }
 
-/// An empty file that no other sink writes.
+/// Says why a sink may not have this file, or else locks it.
+std::string claim(int descriptor) {
+  if (descriptor < 0) {
+    return errno == EEXIST ? "it exists; remove it, or ask to overwrite it" : cause_text(errno);
+  }
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) return cause_text(errno);
+  if (!S_ISREG(status.st_mode)) return "it is not a regular file";
+  const bool taken = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  return taken ? "another recording is writing it" : "";
+}
+
+/// Cutting the file short instead would crash a reader that has it mapped.
+std::string remove_old(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for its reader.
+  const int old = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+  if (old < 0 && errno == ENOENT) return "";
+  std::string problem = claim(old);
+  if (problem.empty() && unlink(path.c_str()) != 0) problem = cause_text(errno);
+  if (old >= 0) close(old);
+  return problem;
+}
+
+/// A new file, which no other sink replaces.
 class File {
  public:
-  File(const std::filesystem::path& path, bool overwrite)
-      // Without O_NONBLOCK, opening a named pipe would wait for its reader.
-      : descriptor_(open(path.c_str(),
-                         O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK | (overwrite ? 0 : O_EXCL),
-                         0666)) {
-    const std::string problem = claim();
+  File(const std::filesystem::path& path, bool overwrite) {
+    std::error_code unresolved;
+    std::filesystem::path target = std::filesystem::canonical(path, unresolved);  // Keeps a link.
+    if (unresolved) target = path;
+    std::string problem = overwrite ? remove_old(target) : "";
+    if (problem.empty()) {
+      descriptor_ = open(target.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      problem = claim(descriptor_);
+    }
     if (problem.empty()) return;
     if (descriptor_ >= 0) close(descriptor_);
     throw Error(message("cannot create '", path.string(), "': ", problem));
@@ -89,20 +115,7 @@ class File {
   [[nodiscard]] bool sync() const { return fdatasync(descriptor_) == 0 || errno == EINVAL; }
 
  private:
-  [[nodiscard]] std::string claim() const {
-    if (descriptor_ < 0) {
-      return errno == EEXIST ? "it exists; remove it, or ask to overwrite it" : cause_text(errno);
-    }
-    struct stat status{};
-    if (fstat(descriptor_, &status) != 0) return cause_text(errno);
-    if (!S_ISREG(status.st_mode)) return "it is not a regular file";
-    if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      return "another recording is writing it";
-    }
-    return truncate(0) ? "" : cause_text(errno);
-  }
-
-  int descriptor_;
+  int descriptor_ = -1;
 };
 
 class NpySink final : public RawSink {

@@ -43,6 +43,7 @@ class Access(NatsTest):
             (f"nats://u:{SECRET}@localhost", "has no subject"),
             (f"nats://u:{SECRET}/x", "has a port that is not"),
             ("nats://localhost:65536/x", "has a port that is not"),
+            (f"nats://u:{SECRET}@a,nats://u:{SECRET}@b/x", "repeats its scheme"),
             (f"nats://u:{SECRET}@/x", "has no valid host"),
             (f"nats://u:{SECRET}%@localhost/x", "is no escape"),
             *[(f"nats://localhost/{x}", "needs a subject") for x in ["a.*", "a..b", "a b", "a/b"]],

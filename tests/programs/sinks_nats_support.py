@@ -25,7 +25,6 @@ class Server:
         self.flags = ["-js", "-sd", folder / "store"] if jetstream else []
         folder.mkdir()
         (folder / "config").write_text(config)
-        self.login = {}
 
     def start(self):
         """On a free port the first time, and on the same one after that."""
@@ -47,7 +46,7 @@ class Server:
         """Runs `await action(jetstream)` on a new connection."""
 
         async def connected():
-            client = await nats.connect(self.url, allow_reconnect=False, **self.login)
+            client = self.client = await nats.connect(self.url, allow_reconnect=False)
             try:
                 return await action(client.jetstream(timeout=30))
             finally:

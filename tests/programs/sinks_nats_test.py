@@ -1,5 +1,6 @@
 """Publishing to JetStream: layout, restarts and failures."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -56,11 +57,34 @@ class Publishing(NatsTest):
         users = f"[{limited}, {{user: anyone, password: word}}]"
         server = self.server(f"authorization {{users: {users}}}\nno_auth_user: anyone")
         server.add_stream("everything-else")
-        self.run_cases(
-            "--test-suite=nats",
-            HOSTSTREAM_TEST_SERVER=server.url,
-            HOSTSTREAM_TEST_SERVER_PID=str(server.process.pid),
-        )
+        tries = []
+
+        async def answer_moodily(js):
+            """As a cluster may: the first message meets silence, and then three kinds of 'wait'."""
+            replies = [None, {"error": {"code": 409, "err_code": 10158}}, {"error": {"code": 429}}]
+            replies += [{"seq": 0, "duplicate": True}]
+            replies += [{"error": {"code": 400, "description": "content"}}]
+
+            async def answer(message):
+                first = int(message.headers["Hoststream-Sequence"])
+                reply = {"seq": first + 1}
+                if first == 0:
+                    reply = replies[len(tries)]
+                    tries.append(message.headers["Nats-Msg-Id"])
+                if reply:
+                    await server.client.publish(message.reply, json.dumps(reply).encode())
+
+            await server.client.subscribe("moody.0", cb=answer)
+            await server.client.flush()
+            await asyncio.to_thread(
+                self.run_cases,
+                "--test-suite=nats",
+                HOSTSTREAM_TEST_SERVER=server.url,
+                HOSTSTREAM_TEST_SERVER_PID=str(server.process.pid),
+            )
+
+        server.call(answer_moodily)
+        self.assertEqual(tries, [tries[0]] * 5)
         first, second = self.read(server, "everything").values()
         self.check_everything(first)
         self.check_everything(second)
@@ -128,7 +152,7 @@ class Outages(NatsTest):
             self.send(process, "3,3\n")
             eventually(lambda: sockets_of(process) - first)
             server.process.send_signal(signal.SIGCONT)
-            self.assertEqual(process.communicate(timeout=60), ("", ""))
+            process.communicate(timeout=60)
             self.assertEqual(process.returncode, 0)
         [rows] = self.read(server, "scores").values()
         self.assertEqual(rows["value"].tolist(), [1, 2, 3])
@@ -146,6 +170,18 @@ class Outages(NatsTest):
                 f"cannot publish to {server.url}/scores as .*: no acknowledgement came for 2 s; "
                 "no server answers there. [0-2] records were acknowledged, and [1-3] more were not",
             )
+
+    def test_a_search_on_a_quiet_pipe_hears_of_it_too(self):
+        server = self.server()
+        server.add_stream("found")
+        flags = ["--workload=search", "--input=-", "--pattern=x", "--output-timeout=1"]
+        with started("stream_demo", *flags, f"--output={server.url}/found") as process:
+            self.send(process, "x")
+            eventually(lambda: server.state("found").messages == 1)
+            server.kill()
+            self.send(process, "x")
+            self.assertEqual(process.wait(timeout=60), 1)
+            self.assertIn("no acknowledgement came for 1 s", process.stderr.read())
 
     def test_retries_end_within_the_duplicate_window(self):
         server = self.server()

@@ -88,6 +88,16 @@ class Recording(SinkTest):
             self.expect(result, 2, said)
         self.assertEqual(self.path.read_text(), "precious")
 
+    def test_overwriting_spares_a_reader_and_a_link(self):
+        self.expect(run("stream_demo", "--count=50000", self.output), 0)
+        mapped = np.load(self.path, mmap_mode="r")
+        link = self.folder / "link.npy"
+        link.symlink_to(self.path)
+        self.expect(run("stream_demo", "--count=1", f"--output={link}", "--overwrite"), 0)
+        self.check_values(mapped)
+        self.assertTrue(link.is_symlink())
+        self.assertEqual(len(np.load(self.path)), 1)
+
     def test_search_stores_offsets(self):
         search = ["--workload=search", "--pattern=ab", "--input=-", self.output, "--overwrite"]
         self.expect(run("stream_demo", *search, input="abc" * 1000), 0)

@@ -99,7 +99,7 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
       const auto sink =
           nats_sink<int>(address_of("cancel"), {.window_bytes = 400, .timeout = 1000s});
       sink.attach(*channel);
-      const Frozen frozen;
+      std::optional<Frozen> frozen(std::in_place);
       std::jthread producer(count_up, channel->writer(), INT32_MAX);
       CHECK(eventually([&] { return stalls != 0; }));
       if (destroy) {
@@ -109,7 +109,9 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
         producer.join();
         CHECK_SAYS(thrown<Error>([&] { channel->finish(); }), "cancelled while the server");
       }
-      CHECK_SAYS(thrown<Error>([&] { sink.flush(); }), "and 100 more were not");
+      frozen.reset();
+      sink.flush();  // It has not failed, and could serve another channel.
+      CHECK(sink.stored() == 100);
     }
   }
 
@@ -135,6 +137,17 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
     const auto forbidden = nats_sink<int>(limited, {.prepare_stream = false});
     forbidden.write(std::array{0});
     CHECK_SAYS(thrown<Error>([&] { forbidden.flush(); }), "Permissions Violation");
+  }
+
+  TEST_CASE("an unanswered or deferred message is tried again while later ones get through") {
+    // The Python test answers on this subject, and ends our input with an error once it is content.
+    const auto sink =
+        nats_sink<int>(address_of("moody"), {.timeout = 20s, .prepare_stream = false});
+    const std::vector<int> numbers(1 << 16);
+    const std::string said = thrown<Error>([&] {
+      for (;; std::this_thread::sleep_for(200ms)) sink.write(numbers);
+    });
+    CHECK_SAYS(said, "the server says: content");
   }
 
   TEST_CASE("a bad option is named") {

@@ -110,6 +110,7 @@ class Tether {
   Tether() = default;
   explicit Tether(std::weak_ptr<Core> core) noexcept : core_(std::move(core)) {}
 
+  [[nodiscard]] bool gone() const noexcept { return core_.expired(); }
   [[nodiscard]] bool cancelled() const noexcept;
   /// As if a callback had thrown. It does nothing once the channel has ended.
   void fail(std::exception_ptr failure) const noexcept;

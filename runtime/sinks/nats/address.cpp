@@ -71,6 +71,9 @@ Address::Address(std::string_view url) : tls(url.starts_with("tls://")) {
   const std::string scheme = tls ? "tls://" : "nats://";
   if (!url.starts_with(scheme)) refuse("starts with neither nats:// nor tls://");
   url.remove_prefix(scheme.size());
+  if (url.find("://") != none) {
+    refuse("repeats its scheme (list servers as nats://user:password@one:port,two:port/subject)");
+  }
 
   // The last @, since a password may hold an @ or a /, and what follows may not hold an @.
   if (const std::size_t at = url.rfind('@'); at != none) {

@@ -9,6 +9,8 @@
 namespace hoststream::detail::nats {
 namespace {
 
+constexpr int id_in_process = 10158;
+
 void check(natsStatus status) {
   if (status == NATS_OK) return;
   if (status == NATS_MAX_PAYLOAD) throw Refusal(explain(status));
@@ -16,12 +18,16 @@ void check(natsStatus status) {
 }
 
 /// JetStream's errors have HTTP's codes. From 500 on, as for a full stream or a cluster without a
-/// leader, the request itself is not at fault.
+/// leader, the request itself is not at fault. Nor is it with "too many requests", or while a
+/// cluster is still storing an earlier try.
 void throw_if_error(const nlohmann::json& body) {
   if (!body.is_object()) throw Refusal("the subject is answered by something other than JetStream");
   if (!body.contains("error")) return;
   const std::string cause = "the server says: " + body["error"].value("description", "");
-  if (body["error"].value("code", 0) >= 500) throw Setback(cause);
+  const int code = body["error"].value("code", 0);
+  if (code >= 500 || code == 429 || body["error"].value("err_code", 0) == id_in_process) {
+    throw Setback(cause);
+  }
   throw Refusal(cause);
 }
 
@@ -60,7 +66,7 @@ void Connection::send(std::uint64_t number, const std::string& subject, const He
   check(client().natsConnection_PublishMsg(connection_.get(), mail));
 }
 
-std::optional<Reply> Connection::receive(Seconds timeout, const char* unheard) {
+std::optional<Reply> Connection::receive(Seconds timeout, const std::string& unheard) {
   natsMsg* mail = nullptr;
   const natsStatus status = client().natsSubscription_NextMsg(
       &mail, replies_.get(), static_cast<std::int64_t>(timeout.count() * 1000));

@@ -49,7 +49,7 @@ class Connection {
   void send(std::uint64_t number, const std::string& subject, const Headers& headers,
             std::span<const char> data);
   /// The next reply, if one comes in time. `unheard` is the cause to give if nobody was listening.
-  std::optional<Reply> receive(Seconds timeout, const char* unheard);
+  std::optional<Reply> receive(Seconds timeout, const std::string& unheard);
 
  private:
   std::string inbox_;

@@ -1,6 +1,7 @@
 #include "sinks/nats/outbox.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <hoststream/error.hpp>
 #include <utility>
 
@@ -25,18 +26,31 @@ void Outbox::limit_parcels(std::size_t bytes) {
   parcel_bytes_ = std::max<std::size_t>(1, wanted / record_bytes_) * record_bytes_;
 }
 
+std::string Outbox::account(const std::string& cause) const {
+  return message("cannot publish to ", name_, ": ", cause, ". ", stored(),
+                 " records were acknowledged, and ", held_bytes_ / record_bytes_,
+                 " more were not.");
+}
+
 template <class Condition>
 void Outbox::await(Lock& lock, const Tether& caller, Condition condition) {
   Stopwatch since_cancel;
   while (!failure_ && !condition()) {
-    for_writers_.wait_for(lock, std::chrono::milliseconds(10));
     if (!caller.cancelled()) since_cancel.restart();
-    if (since_cancel.elapsed() < grace || condition()) continue;
-    lock.unlock();
-    fail("the channel was cancelled while the server did not answer");
-    lock.lock();
+    if (since_cancel.elapsed() > grace) {  // The sink goes on, for other channels.
+      throw Error(account("the channel was cancelled while the server did not answer"));
+    }
+    for_writers_.wait_for(lock, std::chrono::milliseconds(10));
   }
-  if (failure_) std::rethrow_exception(failure_);
+  if (!failure_) return;
+  failure_heard_ = true;
+  std::rethrow_exception(failure_);
+}
+
+void Outbox::recycle(std::vector<char> bytes) {
+  if (bytes.capacity() < parcel_bytes_ || spare_.size() * parcel_bytes_ >= window_bytes_) return;
+  bytes.clear();
+  spare_.push_back(std::move(bytes));
 }
 
 Parcel& Outbox::open_parcel(int partition) {
@@ -82,12 +96,17 @@ void Outbox::flush(const Tether& caller) {
 
 void Outbox::report_to(const Tether& channel) {
   const std::scoped_lock lock(mutex_);
+  std::erase_if(channels_, [](const Tether& old) { return old.gone(); });
   channels_.push_back(channel);
 }
 
 void Outbox::close() noexcept {
   Lock lock(mutex_);
   for_writers_.wait_for(lock, grace, [&] { return failure_ || settled_ == begun_; });
+  if (settled_ != begun_ && !failure_heard_) {
+    const std::string text = account("the sink was closed before the server had answered") + '\n';
+    std::fputs(text.c_str(), stderr);
+  }
   dismissed_ = true;
   for_sender_.notify_one();
 }
@@ -103,6 +122,10 @@ std::optional<Parcel> Outbox::take(bool eager) {
   }
   std::optional<Parcel> parcel = std::move(waiting_.front());
   waiting_.pop_front();
+  // The window counts only records, so a few of them must not hold on to a whole buffer.
+  if (std::vector<char>& bytes = parcel->bytes; bytes.size() < parcel_bytes_ / 2) {
+    recycle(std::exchange(bytes, std::vector(bytes)));
+  }
   return parcel;
 }
 
@@ -122,17 +145,14 @@ void Outbox::settle(Parcel parcel) {
   held_bytes_ -= parcel.bytes.size();
   stored_ += parcel.bytes.size() / record_bytes_;
   ++settled_;
-  parcel.bytes.clear();
-  spare_.push_back(std::move(parcel.bytes));
+  recycle(std::move(parcel.bytes));
   for_writers_.notify_all();
 }
 
 void Outbox::fail(const std::string& cause) {
   Lock lock(mutex_);
   if (failure_) return;
-  failure_ = std::make_exception_ptr(Error(
-      message("cannot publish to ", name_, ": ", cause, ". ", stored(),
-              " records were acknowledged, and ", held_bytes_ / record_bytes_, " more were not.")));
+  failure_ = std::make_exception_ptr(Error(account(cause)));
   dismissed_ = true;
   for_writers_.notify_all();
   for_sender_.notify_one();

@@ -29,11 +29,12 @@ class Outbox {
   Outbox(std::string name, std::size_t record_bytes, std::size_t window_bytes);
 
   // For writers. The first two throw the failure. Once `caller` is cancelled, they wait for only a
-  // moment more, and then that is the failure.
+  // moment more, and then throw too.
   void put(const char* records, std::size_t count, int partition, const Tether& caller);
   void flush(const Tether& caller);
   void report_to(const Tether& channel);
-  /// Waits that moment for what is left, and then dismisses the sender.
+  /// Waits that moment for what is left, and then dismisses the sender. If records are lost and
+  /// nobody has been told, it says so on stderr.
   void close() noexcept;
   [[nodiscard]] u64 stored() const noexcept { return stored_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
@@ -63,6 +64,8 @@ class Outbox {
   template <class Condition>
   void await(Lock& lock, const Tether& caller, Condition condition);
   Parcel& open_parcel(int partition);
+  void recycle(std::vector<char> bytes);
+  [[nodiscard]] std::string account(const std::string& cause) const;
 
   const std::string name_;
   const std::size_t record_bytes_;
@@ -82,6 +85,7 @@ class Outbox {
   u64 begun_ = 0;
   u64 settled_ = 0;
   std::exception_ptr failure_;
+  bool failure_heard_ = false;
   std::vector<Tether> channels_;
 };
 

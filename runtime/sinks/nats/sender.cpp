@@ -17,7 +17,6 @@ using std::chrono::milliseconds;
 /// With fewer messages in flight, records leave at once. With more, they gather into full ones.
 constexpr std::size_t eager_flights = 16;
 constexpr Seconds reply_slice = milliseconds(1);
-constexpr const char* no_stream = "no stream takes the subject";
 
 std::size_t wire_bytes(const Headers& headers) {
   std::size_t bytes = sizeof "NATS/1.0\r\n\r\n";
@@ -38,14 +37,14 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
                std::string producer, const Field& record)
     : outbox_(outbox),
       subject_(address.subject),
+      no_stream_("JetStream is not ready, or no stream takes all of " + subject_ + ".*"),
       producer_(std::move(producer)),
       fields_(descr(record, json_notation)),
       timeout_(options.timeout),
-      patience_(std::clamp<Seconds>(timeout_ / 4, milliseconds(1000), milliseconds(5000))),
-      settings_(client_settings(address, options, producer_, patience_)) {
+      settings_(client_settings(address, options, producer_, patience())) {
   Connection& connection = connection_.emplace(settings_.get());
   StreamLimits limits;
-  if (options.prepare_stream) limits = prepare_stream(connection, subject_, patience_);
+  if (options.prepare_stream) limits = prepare_stream(connection, subject_, patience());
   // A retry must arrive while the stream still remembers the first try.
   timeout_shortened_ = limits.duplicate_window / 2 < timeout_;
   if (timeout_shortened_) timeout_ = limits.duplicate_window / 2;
@@ -57,6 +56,10 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
                   "headers takes " + size_text(header_bytes + record.bytes));
   }
   outbox.limit_parcels(limit - header_bytes);
+}
+
+Seconds Sender::patience() const {
+  return std::clamp<Seconds>(timeout_ / 4, milliseconds(1000), milliseconds(5000));
 }
 
 Headers Sender::headers(int partition, u64 sequence) const {
@@ -84,22 +87,24 @@ void Sender::run() {
 }
 
 void Sender::use(Connection& connection) {
-  // It is counted in slices, so that time for which the process was suspended is left out.
-  Seconds silence{0};
+  Seconds unanswered{0};  // The oldest message, whatever becomes of the later ones.
+  Stopwatch lap;
   while (!outbox_.dismissed()) {
     const bool sent = send_next(connection);
     if (flights_.empty()) {
       outbox_.await_parcel();
       continue;
     }
-    const Seconds slice = sent ? Seconds(0) : reply_slice;
-    silence += slice;
-    for (auto reply = connection.receive(slice, no_stream); reply;
-         reply = connection.receive(Seconds(0), no_stream)) {
+    const u64 oldest = flights_.front().parcel.number;
+    for (auto reply = connection.receive(sent ? Seconds(0) : reply_slice, no_stream_); reply;
+         reply = connection.receive(Seconds(0), no_stream_)) {
       note(*reply);
-      silence = {};
     }
-    if (silence > patience_) throw Setback(explain(NATS_TIMEOUT));
+    // Time for which the process was suspended does not count.
+    unanswered += std::min<Seconds>(lap.elapsed(), milliseconds(100));
+    lap.restart();
+    if (flights_.empty() || flights_.front().parcel.number != oldest) unanswered = {};
+    if (unanswered > patience()) throw Setback(explain(NATS_TIMEOUT));
   }
 }
 
@@ -123,13 +128,16 @@ bool Sender::send_next(Connection& connection) {
 
 void Sender::note(const Reply& reply) {
   const auto place = reply.body.value<u64>("seq", 0);
+  const bool duplicate = reply.body.value("duplicate", false);
+  // Some clusters answer so while the first try is on its way, and that may yet fail.
+  if (place == 0 && duplicate) throw Setback("the server is still busy with an earlier try");
   if (place == 0) throw Refusal("the subject is answered by something other than JetStream");
   if (flights_.empty()) return;
   const u64 index = reply.number - flights_.front().parcel.number;
   if (index >= sent_) return;
 
   Flight& flight = flights_[index];
-  if (place <= flight.after && !reply.body.value("duplicate", false)) {
+  if (place <= flight.after && !duplicate) {
     throw Refusal("the stream has lost messages that it had acknowledged: it went back from " +
                   std::to_string(flight.after) + " messages to " + std::to_string(place - 1));
   }

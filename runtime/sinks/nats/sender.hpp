@@ -32,6 +32,8 @@ class Sender {
     u64 after = 0;  ///< Its partition's last place in the stream, when it was last sent.
   };
 
+  /// For one step of one try.
+  [[nodiscard]] Seconds patience() const;
   [[nodiscard]] Headers headers(int partition, u64 sequence) const;
   void use(Connection& connection);
   bool send_next(Connection& connection);
@@ -40,11 +42,11 @@ class Sender {
 
   Outbox& outbox_;
   const std::string subject_;
+  const std::string no_stream_;
   const std::string producer_;
   const std::string fields_;
   Seconds timeout_;
   bool timeout_shortened_ = false;
-  const Seconds patience_;  // For one step of one try.
   const Owned<natsOptions> settings_;
   std::optional<Connection> connection_;
 
