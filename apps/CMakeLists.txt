@@ -3,7 +3,7 @@ find_package(Boost 1.71 CONFIG REQUIRED COMPONENTS program_options)
 find_package(nlohmann_json 3 CONFIG REQUIRED)
 
 add_library(hoststream_app_common STATIC
-  common/command_line.cpp common/output.cpp common/process.cpp)
+  common/command_line.cpp common/input.cpp common/output.cpp common/process.cpp)
 hoststream_own_target(hoststream_app_common)
 target_include_directories(hoststream_app_common PUBLIC .)
 target_link_libraries(hoststream_app_common

@@ -27,7 +27,7 @@ list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 # Not at the top of the build tree, where find_package would take them for a whole package.
 set(config ${PROJECT_BINARY_DIR}/package/hoststream-config)
 configure_file(cmake/hoststream-config.cmake.in ${config}.cmake @ONLY)
-write_basic_package_version_file(${config}-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${config}-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${config}.cmake ${config}-version.cmake cmake/CudaStandard.cmake
         DESTINATION ${package_folder})
 

@@ -38,7 +38,7 @@ enum {
 const char* hoststream_last_error(void);
 /** The cudaError_t behind that error, or 0. */
 int32_t hoststream_last_cuda_error(void);
-/** The library's version, such as "0.1.0". */
+/** The library's version, such as "1.0.0". */
 const char* hoststream_version(void);
 /** The version of the memory layout that a writer's or a reader's handle leads to. */
 uint32_t hoststream_layout_version(void);
@@ -104,6 +104,8 @@ typedef struct hoststream_stats {
   uint64_t discarded;
   double fill;
   int32_t exact;
+  int32_t cancelled;
+  int32_t failed;
 } hoststream_stats;
 
 typedef struct hoststream_feed_totals {

@@ -51,7 +51,7 @@ extern "C" __global__ void claim_records() {
   if (const Ring* all = open_handle<Ring>(handle, record_bytes)) {
     ring = ring_of(*all, handle);
     count = smaller(count, smaller(ring.capacity, max_claim));
-    if (threadIdx.x == 0) mine = claim(ring, count, 0, record_bytes);
+    if (threadIdx.x == 0) mine = claim(ring, count, count, record_bytes);
   }
   __syncwarp();
   // Its barriers put the first thread's acquire of the gate before each thread's stores.

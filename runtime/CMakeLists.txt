@@ -9,8 +9,9 @@ add_library(hoststream
   c_api/feed.cpp
   c_api/host_kernel.cpp
   c_api/options.cpp
-  channel/core_calls.cpp
+  channel/core_consumers.cpp
   channel/core_threads.cpp
+  channel/core_waits.cpp
   channel/options.cpp
   channel/raw_channel.cpp
   channel/state.cpp

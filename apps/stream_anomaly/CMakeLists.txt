@@ -23,6 +23,5 @@ hoststream_program(stream_anomaly
   roster.cpp
   scorer.cu
   settings.cpp
-  source.cpp
   stored_row.cpp)
 target_link_libraries(stream_anomaly PRIVATE hoststream_anomaly_text hoststream_app_common)

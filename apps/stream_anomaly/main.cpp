@@ -1,33 +1,31 @@
+#include <filesystem>
 #include <iostream>
 #include <stdexcept>
+#include <vector>
 
+#include "common/input.hpp"
 #include "common/process.hpp"
 #include "stream_anomaly/input/table.hpp"
 #include "stream_anomaly/scorer.hpp"
 #include "stream_anomaly/settings.hpp"
-#include "stream_anomaly/source.hpp"
 
 namespace anomaly {
 namespace {
 
-std::string place(const Source& source, std::uint64_t line) {
+std::string place(const app::Input& source, std::uint64_t line) {
   return source.name() + ':' + std::to_string(line) + ": ";
 }
 
 /// Moves input to the kernel until its end or a signal, after which half a line is left unread.
-void pump(Source& source, Table& table, Scorer& scorer) {
+void pump(app::Input& source, Table& table, Scorer& scorer) {
+  std::vector<char> buffer(std::size_t{128} << 10);
   while (!app::interrupted()) {
-    const Source::Piece piece = source.read();
-    switch (piece.state) {
-      case Source::State::data:
-        table.feed(piece.bytes);
-        break;
-      case Source::State::idle:
-        table.pause();
-        break;
-      case Source::State::ended:
-        // Ctrl-C also ends the writer of a pipe, perhaps in the middle of a line.
-        if (!app::interrupted()) return table.finish();
+    if (const std::size_t got = source.read(buffer); got != 0) {
+      table.feed({buffer.data(), got});
+    } else if (!source.ended()) {
+      table.pause();
+    } else if (!app::interrupted()) {  // Ctrl-C also ends a pipe's writer, perhaps within a line.
+      return table.finish();
     }
     scorer.flush();
   }
@@ -35,8 +33,8 @@ void pump(Source& source, Table& table, Scorer& scorer) {
 }
 
 void score_file(const std::string& path, const Dialect& dialect, Scorer& scorer) {
-  Source source(path);
-  const std::string stem = source.stem();
+  app::Input source(path);
+  const std::string stem = std::filesystem::path(source.name()).stem();
   const Listener listener{
       [&](const Reading& row) { scorer.add(row.series.empty() ? stem : row.series, row); },
       [&](std::uint64_t line, const std::string& text) {

@@ -1,15 +1,10 @@
 #include "stream_anomaly/settings.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
 #include <iostream>
-#include <system_error>
 
 #include "common/command_line.hpp"
+#include "common/input.hpp"
 #include "stream_anomaly/input/padding.hpp"
 #include "stream_anomaly/input/table.hpp"
 
@@ -31,17 +26,6 @@ Exit status: 0 success, 1 malformed input or a failed run, 2 bad usage, 128 + N 
 constexpr std::uint64_t default_series = 100000;
 constexpr std::uint64_t default_state_bytes = std::uint64_t{1} << 30;
 constexpr std::uint64_t max_state_bytes = std::uint64_t{16} << 30;
-
-void check_readable(const std::string& path) {
-  int problem = 0;
-  if (path == "-" ? fcntl(STDIN_FILENO, F_GETFD) < 0 : access(path.c_str(), R_OK) != 0) {
-    problem = errno;
-  } else if (path != "-" && std::filesystem::is_directory(path)) {
-    problem = EISDIR;
-  }
-  if (problem == 0) return;
-  throw app::UsageError("cannot read '" + path + "': " + std::generic_category().message(problem));
-}
 
 void read_columns(const app::CommandLine& line, Dialect& dialect) {
   std::vector<std::string> taken;
@@ -127,7 +111,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   settings.files = line.arguments();
   if (settings.files.empty()) settings.files.emplace_back("-");
   for (const std::string& path : settings.files) {
-    check_readable(path);
+    app::Input::check(path);
     settings.output.spare(path);
   }
 

@@ -48,6 +48,13 @@ void examine_device(Advice& advice) {
   row("host atomics", gpu.host_atomics ? "yes; not needed" : "no; not needed");
   row("watchdog", gpu.watchdog ? "on" : "off");
   row("loading mode", gpu.lazy_loading ? "lazy" : "eager");
+  row("launches", gpu.launches_block.empty() ? "asynchronous" : "block " + gpu.launches_block);
+  if (!gpu.launches_block.empty()) {
+    advice.push_back(
+        "Launches block " + gpu.launches_block +
+        ". Batch mode is refused, receive must run on another thread than the launch, and a feed "
+        "must be closed before it. Run ncu with --replay-mode application.");
+  }
   if (gpu.watchdog) {
     advice.emplace_back(
         "This GPU drives a display, so its driver kills kernels after a few seconds. Keep launches "
@@ -74,22 +81,11 @@ std::string variable(const char* name) {
 void examine_environment(Advice& advice) {
   variable("CUDA_VISIBLE_DEVICES");
   variable("CUDA_MODULE_LOADING");
-  if (const std::string blocking = variable("CUDA_LAUNCH_BLOCKING");
-      !blocking.empty() && blocking != "0") {
-    advice.emplace_back(
-        "With CUDA_LAUNCH_BLOCKING, batch mode is refused, and receive must run on another thread "
-        "than the launch. Unset it.");
-  }
+  variable("CUDA_LAUNCH_BLOCKING");
   if (variable("CUDA_DEVICE_MAX_CONNECTIONS") == "1") {
     advice.emplace_back(
         "With CUDA_DEVICE_MAX_CONNECTIONS=1, one copy queued behind the kernel stalls batch mode. "
         "Unset it, or use zero-copy mode.");
-  }
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets any
-  const bool profiled = std::getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") != nullptr;
-  row("profiler", profiled ? "Nsight Compute" : "none seen");
-  if (profiled) {
-    advice.emplace_back("Under Nsight Compute, use zero-copy mode and --replay-mode application.");
   }
 }
 

@@ -1,15 +1,10 @@
 // The search workload: a kernel streams the offset of each match, a piece of the file at a time.
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstring>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
+#include "common/input.hpp"
 #include "common/launcher.cuh"
 #include "common/process.hpp"
 #include "stream_demo/monitor.hpp"
@@ -47,15 +42,7 @@ struct Find {
 class Pieces {
  public:
   Pieces(const std::string& path, std::size_t overlap)
-      : path_(path),
-        file_(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_NONBLOCK)),
-        overlap_(overlap),
-        buffer_(new char[capacity()]) {
-    if (file_ < 0) fail();
-  }
-  Pieces(const Pieces&) = delete;
-  Pieces& operator=(const Pieces&) = delete;
-  ~Pieces() { close(file_); }
+      : input_(path), overlap_(overlap), buffer_(new char[capacity()]) {}
 
   [[nodiscard]] std::size_t capacity() const { return piece_bytes + overlap_; }
   [[nodiscard]] std::string_view text() const { return {buffer_.get(), size_}; }
@@ -67,33 +54,22 @@ class Pieces {
     std::memmove(buffer_.get(), buffer_.get() + size_ - kept, kept);
     base_ += size_ - kept;
     size_ = kept;
-    while (size_ < capacity() && !ended_ && !monitor.stopping()) {
-      pollfd input{file_, POLLIN, 0};
-      if (poll(&input, 1, 20) <= 0) {
-        if (size_ > kept) break;  // A slow pipe: search what there is.
-        while_idle();
-        continue;
-      }
-      const ssize_t got = read(file_, buffer_.get() + size_, capacity() - size_);
-      if (got < 0 && errno != EINTR && errno != EAGAIN) fail();
-      ended_ = got == 0;
-      if (got > 0) size_ += got;
+    while (size_ < capacity() && !input_.ended() && !monitor.stopping()) {
+      const std::size_t got = input_.read({buffer_.get() + size_, capacity() - size_});
+      size_ += got;
+      if (got != 0) continue;
+      if (size_ > kept) break;  // A slow pipe: search what there is.
+      while_idle();
     }
     return size_ > kept && !monitor.stopping();
   }
 
  private:
-  [[noreturn]] void fail() const {
-    throw std::system_error(errno, std::generic_category(), "cannot read '" + path_ + "'");
-  }
-
-  std::string path_;
-  int file_;
+  app::Input input_;
   std::size_t overlap_;
   std::unique_ptr<char[]> buffer_;
   std::size_t size_ = 0;
   u64 base_ = 0;
-  bool ended_ = false;
 };
 
 /// Checks that each offset is a match and comes once, and counts the matches on the host.

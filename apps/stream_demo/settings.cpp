@@ -2,11 +2,8 @@
 
 #include <unistd.h>
 
-#include <cerrno>
-#include <filesystem>
-#include <system_error>
-
 #include "common/command_line.hpp"
+#include "common/input.hpp"
 
 namespace demo {
 namespace {
@@ -32,14 +29,7 @@ void read_search(const app::CommandLine& line, Settings& settings) {
   settings.pattern = line.text("pattern");
   if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
   settings.output.spare(settings.input);
-  if (settings.input == "-") return;
-  const int problem = access(settings.input.c_str(), R_OK) != 0       ? errno
-                      : std::filesystem::is_directory(settings.input) ? EISDIR
-                                                                      : 0;
-  if (problem != 0) {
-    throw app::UsageError("cannot read --input '" + settings.input +
-                          "': " + std::generic_category().message(problem));
-  }
+  app::Input::check(settings.input);
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <array>
-#include <atomic>
 #include <cstdio>
 #include <hoststream/device.hpp>
 #include <iostream>
@@ -42,21 +41,16 @@ void run(const Settings& settings) {
   // The queue comes first: its destructor waits for kernels, which the channel's must have freed.
   hoststream::frames::FrameQueue<std::uint8_t> queue(
       settings.size, {.texture = {.storage = settings.storage}, .slots = 3, .history = 1});
-  std::atomic<bool> cannot_print{false};
   hoststream::Channel<Detection> detections({.mode = settings.mode});
-  detections.subscribe_batches([&](hoststream::Records<Detection> found) {
-    try {
-      print(found);
-    } catch (...) {
-      cannot_print = true;
-      throw;
-    }
-  });
+  detections.subscribe_batches(print);
   app::write_stdout("frame,x,y,width,height,change,dx,dy\n");
 
+  std::optional<app::Input> input;
+  if (!settings.generated) input.emplace("-");
   const auto next_frame = [&](std::uint64_t number) {
-    if (cannot_print || app::interrupted() || number == settings.generated) return false;
-    if (!settings.generated) return read_frame(queue.staging(), number);
+    if (detections.stats().failed || app::interrupted() || number == settings.generated)
+      return false;
+    if (input) return read_frame(*input, queue.staging(), number);
     draw_frame(queue.staging(), number);
     return true;
   };

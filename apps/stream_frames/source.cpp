@@ -1,48 +1,34 @@
 #include "stream_frames/source.hpp"
 
-#include <poll.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "common/process.hpp"
 
 namespace motion {
 namespace {
 
-/// Returns fewer than `size` bytes only at the end of the input, or after a signal.
-std::size_t read_fully(std::uint8_t* into, std::size_t size) {
+/// Returns fewer bytes than fit only at the end of the input, or after a signal.
+std::size_t read_fully(app::Input& input, std::span<char> into) {
   std::size_t done = 0;
-  while (done < size && !app::interrupted()) {
-    pollfd input{STDIN_FILENO, POLLIN, 0};
-    if (poll(&input, 1, 50) <= 0) {
-      if (app::stdout_closed()) throw app::OutputClosed();
-      continue;
-    }
-    const ssize_t got = read(STDIN_FILENO, into + done, size - done);
-    if (got == 0) break;
-    if (got > 0) {
-      done += got;
-    } else if (errno != EINTR && errno != EAGAIN) {
-      throw std::system_error(errno, std::generic_category(), "cannot read standard input");
-    }
+  while (done < into.size() && !input.ended() && !app::interrupted()) {
+    const std::size_t got = input.read(into.subspan(done));
+    if (got == 0 && app::stdout_closed()) throw app::OutputClosed();
+    done += got;
   }
   return done;
 }
 
 }  // namespace
 
-bool read_frame(Image image, std::uint64_t number) {
+bool read_frame(app::Input& input, Image image, std::uint64_t number) {
   const std::size_t size = image.extent.size();
-  const std::size_t got = read_fully(image.data, size);
-  if (number == 0 &&
-      std::string_view(reinterpret_cast<char*>(image.data), got).starts_with("YUV4MPEG2 ")) {
+  char* const bytes = reinterpret_cast<char*>(image.data);
+  const std::size_t got = read_fully(input, {bytes, size});
+  if (number == 0 && std::string_view(bytes, got).starts_with("YUV4MPEG2 ")) {
     throw std::runtime_error(
         "the input is YUV4MPEG, not raw frames; give ffmpeg -f rawvideo -pix_fmt gray");
   }

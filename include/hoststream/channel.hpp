@@ -79,7 +79,13 @@ class Channel {
   /// The channel stays open. Rethrows the channel's failure, if it has one.
   template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   void drain(const Streams&... streams) {
-    raw_.drain(detail::list_streams<PerThread>(streams...));
+    raw_.drain_for(forever, detail::list_streams<PerThread>(streams...));
+  }
+
+  /// The same, but returns false if that has not happened within `timeout`.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  [[nodiscard]] bool drain_for(Seconds timeout, const Streams&... streams) {
+    return raw_.drain_for(timeout, detail::list_streams<PerThread>(streams...));
   }
 
   /// Declares that no producer follows the work now queued on `streams`; with none, that all

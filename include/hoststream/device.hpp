@@ -5,7 +5,7 @@
 
 namespace hoststream {
 
-/// What matters about a GPU for streaming from it.
+/// What matters about a GPU for streaming from it. Fields are only ever appended.
 struct DeviceInfo {
   int index = 0;
   std::string name;
@@ -19,6 +19,8 @@ struct DeviceInfo {
   bool host_atomics = false;     ///< Whether the link carries atomics; hoststream needs none.
   bool watchdog = false;         ///< Whether the driver kills long kernels, as on a display GPU.
   bool lazy_loading = false;     ///< Whether kernels are loaded at their first launch.
+  /// Why a launch returns only at its kernel's end, such as "under Nsight Compute"; else empty.
+  std::string launches_block;
 };
 
 /// Describes a CUDA device; by default the calling thread's current one. If there is none that the

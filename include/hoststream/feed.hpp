@@ -83,11 +83,12 @@ class Feed {
   /// Ends the stream: readers take what is left, and are then answered `ended`. Does not block.
   void close() noexcept { raw_.close(); }
 
-  /// Declares that no reader follows the work now queued on `streams`; with none, that all readers
-  /// are done. Call it after the launch, so that a kernel's early exit wakes blocked writers with
-  /// an error. On a feed made from a channel, it is that channel's `close`.
+  /// Declares that no reader follows the work now queued on `streams`. Call it after the
+  /// launch, so that a kernel's early exit wakes blocked writers with an error. On a feed made from
+  /// a channel, it is that channel's `close`.
   template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   void watch(const Streams&... streams) {
+    static_assert(sizeof...(Streams) != 0, "name the stream to watch; 0 is the default stream");
     raw_.watch(detail::list_streams<PerThread>(streams...));
   }
 

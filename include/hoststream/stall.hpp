@@ -25,7 +25,7 @@ struct Stall {
   Seconds duration{};
   /// What is wrong and what to do about it, in a few sentences.
   std::string message;
-  /// Cancels the stalled channel. Valid until `on_stall` returns.
+  /// Cancels the stalled channel. It may be kept, and does nothing once the channel is gone.
   std::function<void()> cancel;
 };
 

@@ -5,7 +5,7 @@
 namespace hoststream {
 
 /// Once a channel has ended, `delivered + dropped + discarded` is the number of pushes that were
-/// not answered `cancelled`.
+/// not answered `cancelled`. Fields are only ever appended.
 struct Stats {
   /// Records that every subscriber has returned from, or that `receive` has handed out.
   std::uint64_t delivered = 0;
@@ -17,6 +17,10 @@ struct Stats {
   bool exact = true;
   /// The share of the fullest partition's ring that is in use, from 0 to 1.
   double fill = 0;
+  /// Delivery was cut short, by `cancel` or by a callback or sink that failed.
+  bool cancelled = false;
+  /// There has been a failure, which `finish` will throw.
+  bool failed = false;
 
   friend bool operator==(const Stats&, const Stats&) = default;
 };

@@ -11,13 +11,12 @@ from hoststream._channel import Channel, Lease, trim_cache
 from hoststream._compiling import cuda_options, include_dir, library_path
 from hoststream._errors import Error, UsageError
 from hoststream._feed import Feed
-from hoststream._native import LAYOUT_VERSION, VERSION
+from hoststream._native import VERSION as _VERSION
 from hoststream._results import FeedStats, Stall, Stats, WriteResult
 from hoststream._struct import cuda_struct
 
-__version__ = VERSION
+__version__ = _VERSION
 __all__ = [
-    "LAYOUT_VERSION",
     "Channel",
     "Error",
     "Feed",

@@ -25,7 +25,8 @@ _GO_ON, _CANCEL, _FAIL = 0, 1, -1
 
 
 def to_stats(raw: _native.Stats) -> Stats:
-    return Stats(raw.delivered, raw.dropped, raw.discarded, bool(raw.exact), raw.fill)
+    counts = raw.delivered, raw.dropped, raw.discarded
+    return Stats(*counts, bool(raw.exact), raw.fill, bool(raw.cancelled), bool(raw.failed))
 
 
 class Callbacks:

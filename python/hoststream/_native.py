@@ -38,6 +38,8 @@ class Stats(Structure):
         ("discarded", uint64),
         ("fill", double),
         ("exact", int32),
+        ("cancelled", int32),
+        ("failed", int32),
     ]
 
 

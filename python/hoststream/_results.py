@@ -18,6 +18,8 @@ class Stats:
     discarded: int
     exact: bool
     fill: float
+    cancelled: bool = False
+    failed: bool = False
 
 
 @dataclass(frozen=True)

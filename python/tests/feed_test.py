@@ -82,7 +82,7 @@ def test_a_closed_feed_refuses_writes():
 def test_unread_records_are_a_failure():
     with pytest.raises(hoststream.Error, match="3 records unread"), feed() as source:
         source.write(hits(3))
-        source.watch()
+        source.watch([])
 
 
 def test_an_exception_in_the_block_cancels_the_channel():

@@ -1,4 +1,4 @@
-// How the library makes a CUDA call without disturbing the calling thread.
+// How the library makes a CUDA call, and leaves the calling thread's settings as they were.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -83,7 +83,7 @@ Function driver_function(const char* name) {
   return reinterpret_cast<Function>(function);
 }
 
-/// Selects a device, and keeps our calls from breaking a graph capture on any thread.
+/// Selects a device, and lets our calls through while any thread captures a graph.
 class CallScope {
  public:
   explicit CallScope(int device) noexcept : device_(device), before_(device) {

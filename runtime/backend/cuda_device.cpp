@@ -30,7 +30,12 @@ class CudaQueue final : public CopyQueue {
     static const auto write_value = driver_function<WriteValue>("cuStreamWriteValue64");
     const CallScope scope(device_);
     // By default the write follows a system-wide fence. Both APIs number their errors alike.
-    finished(static_cast<cudaError_t>(write_value(stream_.get(), mapped_word_, ++marks_, 0)));
+    const auto status =
+        static_cast<cudaError_t>(write_value(stream_.get(), mapped_word_, ++marks_, 0));
+    if (status == cudaErrorNotSupported) {
+      fail(status, "this GPU or driver has no 64-bit stream memory operations");
+    }
+    finished(status);
     since_progress_.restart();
     return marks_;
   }

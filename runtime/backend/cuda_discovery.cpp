@@ -105,6 +105,7 @@ DeviceInfo describe_device(std::optional<int> device) {
   info.host_atomics = attribute(cudaDevAttrHostNativeAtomicSupported, info.index) != 0;
   info.watchdog = attribute(cudaDevAttrKernelExecTimeout, info.index) != 0;
   info.lazy_loading = loads_lazily();
+  info.launches_block = why_launches_block();
 
   std::array<char, 32> address{};
   check(cudaDeviceGetPCIBusId(address.data(), address.size(), info.index), "cannot query the GPU");

@@ -12,7 +12,8 @@ inline hoststream_records to_c(const detail::RawRecords& records) {
 }
 
 inline hoststream_stats to_c(const Stats& stats) {
-  return {stats.delivered, stats.dropped, stats.discarded, stats.fill, stats.exact ? 1 : 0};
+  return {stats.delivered,     stats.dropped,           stats.discarded,     stats.fill,
+          stats.exact ? 1 : 0, stats.cancelled ? 1 : 0, stats.failed ? 1 : 0};
 }
 
 detail::RawCallback adapted(hoststream_on_records on_records, void* context);

@@ -124,9 +124,9 @@ hoststream_status hoststream_channel_drain(hoststream_channel* channel,
                                            const hoststream_stream* streams, size_t stream_count,
                                            double timeout) {
   return guarded([&] {
-    const Seconds patience = to_timeout(timeout);
-    const detail::RawWait wait = raw(channel).begin_drain(to_streams(streams, stream_count));
-    return wait(patience) ? HOSTSTREAM_OK : HOSTSTREAM_TIMED_OUT;
+    const bool done =
+        raw(channel).drain_for(to_timeout(timeout), to_streams(streams, stream_count));
+    return done ? HOSTSTREAM_OK : HOSTSTREAM_TIMED_OUT;
   });
 }
 

@@ -62,7 +62,7 @@ bool await_room(const Ring& ring, u32 length, Deadline& deadline) {
 
 /// As `publish` does for a type.
 PushResult publish_records(const Ring& ring, const Byte* from, u32 count, std::size_t size) {
-  const Claim mine = claim(ring, count, 0, size);
+  const Claim mine = claim(ring, count, count, size);
   if (mine.result != PushResult::ok) return mine.result;
   const u32 offset = ring.offset(position(mine.start));
   const u32 before_end = std::min(count, ring.capacity - offset);
@@ -123,7 +123,7 @@ hoststream_status hoststream_channel_stop_requested(hoststream_channel* channel,
                                                     int32_t* requested) {
   return guarded([&] {
     cleared(requested, "requested");
-    *requested = look_for_stop(ring_of_this_thread(channel, 0, "stop_requested")) ? 1 : 0;
+    *requested = required(channel, "channel").raw.stop_requested() ? 1 : 0;
   });
 }
 

@@ -31,7 +31,7 @@ class Core : public std::enable_shared_from_this<Core> {
   void give_back(int partition, u32 first, u32 runs) noexcept {
     leases_->give_back(partition, first, runs);
   }
-  void drain(const Streams& streams);
+  bool drain_for(Seconds timeout, const Streams& streams);
   void close(const Streams& streams);
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
   RawWait begin_drain(const Streams& streams);
@@ -40,6 +40,9 @@ class Core : public std::enable_shared_from_this<Core> {
   State state;
 
  private:
+  /// The audit's copies take some 20 us, unless they are queued behind another channel's kernel.
+  static constexpr Seconds audit_patience = std::chrono::milliseconds(250);
+
   /// Notices a caller that waits for records to be received, when only it could receive them.
   class SelfWait;
   /// A drain and a finish under way.

@@ -28,7 +28,8 @@ void Core::start_threads() {
                  [this, p] { poll(p); });
   }
   start_thread("hoststream-sup", {}, false, [this] { supervise(); });
-  start_thread("hoststream-dog", {}, false, [this] { watch_for_stalls(state); });
+  start_thread("hoststream-dog", {}, false,
+               [this] { watch_for_stalls(state, Tether(weak_from_this())); });
 }
 
 void Core::start_thread(const std::string& name, const std::vector<int>& cpus, bool cpus_required,
@@ -86,6 +87,25 @@ void Core::supervise() {
   state.announce();
   audit();
   state.changes.ring();
+}
+
+/// Makes later pushes fail at once, and catches a producer that `close` was not told about.
+void Core::audit() {
+  Audit found = Audit::unknown;
+  try {
+    state.settle_storage();
+    if (state.exact && !state.abandoned) found = state.storage->seal(audit_patience);
+  } catch (const Error&) {
+    found = Audit::unknown;  // Some later work has faulted; this channel's had ended.
+  }
+  const std::scoped_lock lock(outcome_mutex_);
+  if (outcome_fixed_.exchange(true)) return;
+  if (found == Audit::busy) state.exact = false;
+  if (found == Audit::busy || (found == Audit::quiet && !state.cancelled)) {
+    state.fail(std::make_exception_ptr(std::logic_error(message(
+        "a producer was still pushing when the channel ended. Pass every stream that runs "
+        "one to close or finish (0 is the default stream), or join CPU producers first."))));
+  }
 }
 
 void Core::refuse_own_thread(const char* call) const {

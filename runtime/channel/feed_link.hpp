@@ -3,7 +3,6 @@
 #include <atomic>
 #include <hoststream/feed_options.hpp>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "ring/feed_head.hpp"
@@ -38,7 +37,7 @@ struct FeedLink {
   std::vector<std::atomic<int>> queued;  ///< Writers that wait for their turn at a partition.
   /// Set once a reader has been made, or a writer has found no room. Records may wait until then.
   std::atomic<bool> reading_due{false};
-  std::atomic<std::thread::id> first_writer{};
+  std::atomic<u64> first_writer{0};  ///< A thread's number.
   std::atomic<bool> several_writers{false};
 };
 

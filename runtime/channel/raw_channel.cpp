@@ -50,6 +50,11 @@ bool Tether::cancelled() const noexcept {
   return core && core->state.cancelled;
 }
 
+void Tether::cancel() const noexcept {
+  const auto core = core_.lock();
+  if (core && !core->in_forked_child()) core->state.cancel();
+}
+
 void Tether::fail(std::exception_ptr failure) const noexcept {
   const auto core = core_.lock();
   if (!core || core->state.ended) return;
@@ -107,7 +112,9 @@ RawLease RawChannel::receive(Seconds timeout, Receiving how) {
   return core().receive(timeout, how);
 }
 int RawChannel::fd() { return core().fd(); }
-void RawChannel::drain(const Streams& streams) { core().drain(streams); }
+bool RawChannel::drain_for(Seconds timeout, const Streams& streams) {
+  return core().drain_for(timeout, streams);
+}
 void RawChannel::close(const Streams& streams) { core().close(streams); }
 
 std::optional<Stats> RawChannel::finish_for(Seconds timeout, const Streams& streams) {
@@ -123,6 +130,10 @@ void RawChannel::request_stop() noexcept {
 
 void RawChannel::cancel() noexcept {
   if (Core* core = core_if_usable()) core->state.cancel();
+}
+
+bool RawChannel::stop_requested() const {
+  return core().state.stop_requested || core().state.producers_done;
 }
 
 Stats RawChannel::stats() const noexcept {

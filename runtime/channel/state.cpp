@@ -59,6 +59,7 @@ void State::request_stop() noexcept {
 }
 
 void State::cancel() noexcept {
+  if (!ended) cut_short = true;
   stop_requested = true;
   cancelled = true;
   for (Progress& partition : progress) partition.interrupt.set(true);
@@ -81,6 +82,7 @@ void State::end_production() noexcept {
 void State::fail(std::exception_ptr failure) noexcept {
   const std::scoped_lock lock(failure_mutex_);
   if (!failure_) failure_ = std::move(failure);
+  failed = true;
 }
 
 void State::fault(std::exception_ptr failure) noexcept {
@@ -139,6 +141,8 @@ Stats State::stats() const noexcept {
     }
   }
   stats.exact = exact;
+  stats.cancelled = cut_short;
+  stats.failed = failed;
   return stats;
 }
 

@@ -10,6 +10,7 @@
 #include "channel/feed_link.hpp"
 #include "memory/pool.hpp"
 #include "memory/storage.hpp"
+#include "system/process.hpp"
 #include "system/readiness.hpp"
 #include "system/waiting.hpp"
 
@@ -89,6 +90,8 @@ class State {
 
   std::atomic<bool> stop_requested{false};  ///< Or a cancel; the channel's end does not set it.
   std::atomic<bool> cancelled{false};
+  std::atomic<bool> cut_short{false};  ///< Cancelled before the end.
+  std::atomic<bool> failed{false};
   std::atomic<bool> producers_done{false};
   std::atomic<bool> ended{false};      ///< The pollers have stopped, and every `on_end` has run.
   std::atomic<bool> abandoned{false};  ///< The channel is being destroyed.
@@ -97,7 +100,7 @@ class State {
   std::atomic<int> user_calls{0};  ///< Running under `call_user`.
   std::atomic<bool> in_on_end{false};
   /// The last thread to wait for the kernel without a timeout, while it does.
-  std::atomic<std::thread::id> waiting_thread{};
+  std::atomic<u64> waiting_thread{0};
 
   Doorbell changes;   ///< Rung when a flag above changes, or a poller stops.
   Doorbell arrivals;  ///< The same, and when there are records to receive.
@@ -112,6 +115,23 @@ class State {
   std::vector<std::shared_ptr<FeedLink>> feeds_;
   mutable std::mutex failure_mutex_;
   std::exception_ptr failure_;
+};
+
+/// Lets the watchdog notice a feed's only writer that waits for a kernel that waits for it.
+class WaitingForKernel {
+ public:
+  WaitingForKernel(State& state, Seconds timeout) : state_(timeout >= forever ? &state : nullptr) {
+    if (state_ != nullptr) state_->waiting_thread = this_thread_number();
+  }
+  WaitingForKernel(const WaitingForKernel&) = delete;
+  WaitingForKernel& operator=(const WaitingForKernel&) = delete;
+  ~WaitingForKernel() {
+    u64 self = this_thread_number();
+    if (state_ != nullptr) state_->waiting_thread.compare_exchange_strong(self, 0);
+  }
+
+ private:
+  State* state_;
 };
 
 }  // namespace hoststream::detail

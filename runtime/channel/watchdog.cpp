@@ -53,8 +53,8 @@ std::optional<StallCause> pending_on(const State& state, const Progress& progres
 /// True if every reader has long waited for a record, and the only thread that has written any
 /// waits for the kernel.
 bool waits_for_itself(const State& state, const FeedLink& feed) {
-  const std::thread::id writer = feed.first_writer;
-  if (writer == std::thread::id() || writer != state.waiting_thread || feed.several_writers) {
+  const u64 writer = feed.first_writer;
+  if (writer == 0 || writer != state.waiting_thread || feed.several_writers) {
     return false;
   }
   return std::ranges::all_of(feed.words, [](const FeedWords& words) {
@@ -115,8 +115,11 @@ const char* explanation(StallCause cause) {
 
 class Watchdog {
  public:
-  explicit Watchdog(State& state)
-      : state_(state), watches_(state.partitions()), dropped_before_(state.partitions()) {}
+  Watchdog(State& state, Tether channel)
+      : state_(state),
+        channel_(std::move(channel)),
+        watches_(state.partitions()),
+        dropped_before_(state.partitions()) {}
 
   void look(Seconds passed) {
     bool channel_busy = false;
@@ -169,7 +172,7 @@ class Watchdog {
     const Stall stall{*cause, static_cast<int>(partition), watch.stuck_for,
                       message(name, partition, " has made no progress for ",
                               time_text(watch.stuck_for), ": ", explanation(*cause)),
-                      [this] { state_.cancel(); }};
+                      [channel = channel_] { channel.cancel(); }};
     if (state_.options.on_stall) {
       state_.call_user([&] { state_.options.on_stall(stall); });
     } else {
@@ -178,6 +181,7 @@ class Watchdog {
   }
 
   State& state_;
+  Tether channel_;
   std::vector<Watch> watches_;
   std::vector<u64> dropped_before_;  // When the tail last moved, or nothing was leased.
   std::map<std::shared_ptr<FeedLink>, std::vector<Watch>> feeds_;
@@ -185,10 +189,10 @@ class Watchdog {
 
 }  // namespace
 
-void watch_for_stalls(State& state) {
+void watch_for_stalls(State& state, const Tether& channel) {
   const Seconds tick =
       std::min<Seconds>(state.options.stall_timeout / 8, std::chrono::milliseconds(50));
-  Watchdog watchdog(state);
+  Watchdog watchdog(state, channel);
   Stopwatch since_last;
   while (true) {
     const std::uint32_t seen = state.changes.rings();

@@ -26,8 +26,6 @@ Poller::Poller(State& state, u32 partition, Consumer& consumer)
       record_bytes_(state.storage->shape().record_bytes),
       run_records_(run_records(state.storage->shape())),
       messages_(state.storage->shape().messages),
-      read_(state.origin.cursor),
-      tail_(read_),
       sequence_(state.origin.sequence) {
   if (state.storage->shape().batch) fetcher_.emplace(state, partition);
 }
@@ -44,8 +42,8 @@ void Poller::run() {
     }
     // A cancel leaves holes too, but those stay, so that the audit can count them.
     if (no_more_commits && !progress_.has_undelivered() && !state_.cancelled) {
-      if (fetcher_ && fetch_failed_ && read_ == fetcher_->arrived()) break;
-      if (!committed(ring_, ticket(read_)) && !step_over_hole()) break;
+      if (fetcher_ && fetch_failed_ && read() == fetcher_->arrived()) break;
+      if (!committed(ring_, ticket(read())) && !step_over_hole()) break;
     }
     waiter.pause();
   }
@@ -65,9 +63,9 @@ bool Poller::fetch() {
 
 bool Poller::deliver() {
   const bool ready = consumer_.ready(partition_);
-  progress_.held_up.store(!ready && committed(ring_, ticket(read_)), std::memory_order_relaxed);
+  progress_.held_up.store(!ready && committed(ring_, ticket(read())), std::memory_order_relaxed);
   if (!ready) return false;
-  const Cursor from = read_;
+  const Cursor from = read();
   const u32 to_end = ring_.capacity - ring_.offset(position(from));
   // The message that reaches the ring's end runs on past it, and the next one does not follow it.
   const Run run = read_run(ring_, from, messages_ ? std::min(run_records_, to_end) : run_records_,
@@ -79,10 +77,9 @@ bool Poller::deliver() {
         message("the ring is corrupt: a kernel wrote out of bounds, or a profiler replayed "
                 "one. Run ncu with --replay-mode application."));
   }
-  read_ = run.end;
   const u32 count = messages_ ? run.claims : run.count;
   add_to(progress_.taken, count);
-  progress_.read.store(read_, std::memory_order_release);
+  progress_.read.store(run.end, std::memory_order_release);
 
   if (!messages_ && to_end < count) {
     hand_over(position(from), to_end, from);
@@ -101,8 +98,7 @@ void Poller::hand_over(u32 start, u32 count, Cursor reached) {
 
 bool Poller::release() {
   const Cursor tail = consumer_.released(partition_);
-  if (tail == tail_) return false;
-  tail_ = tail;
+  if (tail == progress_.released.load(std::memory_order_relaxed)) return false;
   // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
   if (!passed_hole_) release_until(ring_, tail);
   progress_.released.store(tail, std::memory_order_release);
@@ -110,12 +106,11 @@ bool Poller::release() {
 }
 
 bool Poller::step_over_hole() {
-  const auto next = next_committed(ring_, read_);
+  const auto next = next_committed(ring_, read());
   if (!next) return false;
   passed_hole_ = true;
-  read_ = *next;
-  progress_.read = read_;
-  if (fetcher_) fetcher_->jump_to(read_);
+  progress_.read = *next;
+  if (fetcher_) fetcher_->jump_to(*next);
   return true;
 }
 

@@ -17,6 +17,7 @@ class Poller {
   void run();
 
  private:
+  [[nodiscard]] Cursor read() const { return progress_.read.load(std::memory_order_relaxed); }
   bool fetch();
   bool deliver();
   bool release();
@@ -34,8 +35,6 @@ class Poller {
   std::optional<Fetcher> fetcher_;
   bool fetch_failed_ = false;
   bool passed_hole_ = false;
-  Cursor read_;
-  Cursor tail_;
   u64 sequence_;
 };
 

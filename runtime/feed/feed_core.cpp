@@ -15,13 +15,6 @@ namespace {
 /// A long span is published in pieces, so that readers start before it has all been copied.
 constexpr std::size_t piece_bytes = 64 << 10;
 
-/// Unlike a std::thread::id, it is never reused, and never 0.
-u64 this_thread_number() {
-  static std::atomic<u64> last{0};
-  thread_local const u64 number = ++last;
-  return number;
-}
-
 }  // namespace
 
 /// One call's waiting. A call that does not wait never reads the clock.
@@ -187,20 +180,19 @@ bool FeedCore::stopped() const {
   return true;
 }
 
-void FeedCore::note_writer() {
-  std::thread::id first = link_->first_writer;
-  const std::thread::id self = std::this_thread::get_id();
+void FeedCore::note_writer(u64 self) {
+  u64 first = link_->first_writer;
   if (first == self || link_->several_writers) return;
-  if (first != std::thread::id() || !link_->first_writer.compare_exchange_strong(first, self)) {
+  if (first != 0 || !link_->first_writer.compare_exchange_strong(first, self)) {
     link_->several_writers = true;
   }
 }
 
 WriteResult FeedCore::take_turn(u32 partition, Patience& patience) {
   if (stopped()) return {.stopped = true};
-  note_writer();
-  Lane& lane = lanes_[partition];
   const u64 self = this_thread_number();
+  note_writer(self);
+  Lane& lane = lanes_[partition];
   if (lane.turn == self && patience.timeout() >= forever) {
     throw std::logic_error(message("this thread holds a reservation of partition ", partition,
                                    ", and would wait for itself. Commit or destroy it first."));

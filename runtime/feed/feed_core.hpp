@@ -49,7 +49,7 @@ class FeedCore {
 
   [[nodiscard]] bool stopped() const;
   [[noreturn]] void refuse() const;
-  void note_writer();
+  void note_writer(u64 self);
   WriteResult take_turn(u32 partition, Patience& patience);
   WriteResult await_room(u32 partition, std::size_t most, Patience& patience);
 

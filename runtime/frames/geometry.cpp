@@ -4,14 +4,7 @@
 
 #include "system/text.hpp"
 
-namespace hoststream {
-
-std::string_view frames::to_string(Storage storage) noexcept {
-  if (storage == Storage::array) return "array";
-  return storage == Storage::pitched ? "pitched" : "unknown";
-}
-
-namespace detail {
+namespace hoststream::detail {
 namespace {
 
 using frames::Extent;
@@ -120,5 +113,4 @@ void check_room(const char* side, const CopyPlan& plan, const Rows& rows, std::s
   });
 }
 
-}  // namespace detail
-}  // namespace hoststream
+}  // namespace hoststream::detail

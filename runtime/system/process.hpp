@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,6 +15,13 @@ namespace hoststream::detail {
 
 /// Starts a thread that takes no asynchronous signal and whose naps end on time.
 std::thread start_thread(const std::string& name, std::function<void()> body);
+
+/// Unlike a std::thread::id, it is never reused, and never 0.
+inline std::uint64_t this_thread_number() noexcept {
+  static std::atomic<std::uint64_t> last{0};
+  thread_local const std::uint64_t number = ++last;
+  return number;
+}
 
 /// Returns false if the system lets the thread run on none of `cpus`.
 bool restrict_to_cpus(std::thread& thread, const std::vector<int>& cpus);

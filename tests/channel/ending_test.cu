@@ -50,6 +50,56 @@ TEST_CASE("request_stop ends an endless kernel, and all that it pushed is delive
   rig.ledger.check_gapless();
 }
 
+TEST_CASE("stats tell of a cancel or a failure before the channel is closed") {
+  Rig<> rig;
+  rig.channel.subscribe([](const Item&) { throw std::range_error("no"); });
+  CHECK(rig.channel.stats() == Stats{});
+  rig.flood();
+  CHECK(eventually([&] { return rig.channel.stats().cancelled; }));
+  CHECK(rig.channel.stats().failed);
+  CHECK(thrown<std::range_error>([&] { rig.finish(); }) == "no");
+
+  Channel<int> cancelled(under_test());
+  cancelled.cancel();
+  CHECK(cancelled.finish() == Stats{.cancelled = true});
+
+  Channel<int> complete(under_test());
+  complete.finish();
+  complete.cancel();
+  CHECK(complete.stats() == Stats{});
+}
+
+TEST_CASE("drain_for gives up while a callback is held, and can be tried again") {
+  Rig<> rig({}, Grid{});
+  std::atomic<bool> held{true};
+  rig.channel.subscribe([&](const Item&) { held.wait(true); });
+  rig.flood(1);
+  CHECK(eventually([&] { return rig.channel.stats().fill > 0; }));
+  CHECK_FALSE(rig.channel.drain_for(20ms));
+  held = false;
+  held.notify_all();
+  CHECK(rig.channel.drain_for(60s));
+  CHECK(rig.channel.stats().delivered == 1);
+  rig.finish();
+}
+
+TEST_CASE("a stall's cancel may be kept, also beyond its channel") {
+  std::function<void()> kept;
+  std::atomic<bool> told{false};
+  const auto keep = [&](const hoststream::Stall& stall) {
+    if (!told) kept = stall.cancel;
+    told = true;
+  };
+  {
+    Rig<> rig({.capacity_bytes = 4096, .stall_timeout = 20ms, .on_stall = keep});
+    rig.flood();
+    REQUIRE(eventually([&] { return told.load(); }));
+    kept();
+    CHECK(rig.finish().cancelled);
+  }
+  kept();
+}
+
 TEST_CASE("a group gets one answer from stop_requested") {
   Rig<> rig;
   rig.ledger.listen_to(rig.channel);

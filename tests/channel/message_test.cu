@@ -184,7 +184,7 @@ TEST_CASE("a message that is too long is refused and reported, and the others ar
              "49 bytes was dropped; this channel takes 48");
   CHECK(*result == PushResult::too_long);
   CHECK(seen == std::vector<std::string>{"first", "", "last"});
-  CHECK(channel.stats() == Stats{.delivered = 3, .dropped = 1});
+  CHECK(channel.stats() == Stats{.delivered = 3, .dropped = 1, .failed = true});
 }
 
 TEST_CASE("a callback that throws leaves the rest of the messages counted") {

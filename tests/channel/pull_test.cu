@@ -80,7 +80,7 @@ TEST_CASE("a cancel ends a waiting receive, and counts what nobody took") {
   const u64 taken = rig.channel.receive().records().size();
   rig.channel.cancel();
   CHECK(rig.channel.receive().ended());
-  CHECK(rig.finish() == Stats{.delivered = taken, .discarded = 100 - taken});
+  CHECK(rig.finish() == Stats{.delivered = taken, .discarded = 100 - taken, .cancelled = true});
 
   Channel<Item> quiet(under_test());
   const std::jthread canceller([&] { quiet.cancel(); });

@@ -23,7 +23,7 @@ class Installed(ConsumerTest):
         self.prefix = self.install(self.built)
 
     def test_a_moved_prefix_serves_cxx_alone(self):
-        self.find(self.prefix, ["CXX"], EXTRAS=True, WANTED_VERSION=f"{MAJOR}.{MINOR}")
+        self.find(self.prefix, ["CXX"], EXTRAS=True, WANTED_VERSION="1.0")
         for file in self.prefix.rglob("*.cmake"):
             for folder in CHECKOUT, self.built:
                 self.assertNotIn(f"{folder}/", file.read_text())
@@ -35,7 +35,7 @@ class Installed(ConsumerTest):
     def test_it_serves_cuda_alone(self):
         self.find(self.prefix, ["CUDA"], CMAKE_CUDA_STANDARD_REQUIRED="ON")
 
-    def test_another_minor_version_is_refused(self):
+    def test_a_later_version_than_this_is_refused(self):
         _, said = self.configure(
             "find_package",
             [],

@@ -143,7 +143,7 @@ class Model {
   template <class Source>
   PushResult publish(u32 count, Source source) {
     const u32 padding = scenario_.messages ? 0 : rl::rand(scenario_.longest - count + 1);
-    const Claim made = claim(ring_, count, padding, sizeof(u32));
+    const Claim made = claim(ring_, count + padding, count, sizeof(u32));
     if (made.result != PushResult::ok) return made.result;
     for (u32 i = 0; i < count; ++i) {
       data_[place(position(made.start), i)](RL_INFO) = source(i);

@@ -226,7 +226,8 @@ class Producers {
 
   template <class AnyFeed>
   void watch(AnyFeed& feed) {
-    on_cuda() ? feed.watch(streams_) : enqueue([&feed] { feed.watch(); });
+    on_cuda() ? feed.watch(streams_)
+              : enqueue([&feed] { feed.watch(hoststream::detail::Streams{}); });
   }
 
   /// One stream on the GPU, and none on the CPU.

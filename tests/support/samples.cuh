@@ -188,7 +188,8 @@ struct doctest::StringMaker<Stats> {
   static doctest::String convert(const Stats& s) {
     return ("delivered " + std::to_string(s.delivered) + ", dropped " + std::to_string(s.dropped) +
             ", discarded " + std::to_string(s.discarded) + (s.exact ? "" : ", inexact") +
-            ", fill " + std::to_string(s.fill))
+            (s.cancelled ? ", cancelled" : "") + (s.failed ? ", failed" : "") + ", fill " +
+            std::to_string(s.fill))
         .c_str();
   }
 };

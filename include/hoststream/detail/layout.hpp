@@ -1,6 +1,6 @@
 // The memory that producers and the host share. docs/protocol.md gives the ordering argument.
 //
-//   device memory (producers only)        host memory                      written by
+//   device memory (producers, the audit)  host memory                      written by
 //   ChannelCell    descriptor, signals    ChannelWords    requests         host
 //                                                         complaint        producers
 //   PartitionCell  cursor                 PartitionWords  tail             host

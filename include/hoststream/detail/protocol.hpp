@@ -31,7 +31,7 @@ HOSTSTREAM_INLINE void reach(Word& word, u64 goal, Raise raise) {
   }
 }
 
-/// Counts lost records, and returns once the host's word includes them.
+/// Counts lost records, and returns once a store to the host's word has included them.
 HOSTSTREAM_INLINE void count_lost(Tally& tally, Word& on_host, u32 records) {
   const u64 total = fetch_add<Scope::device>(tally.count, u64{records}) + records;
   reach(tally.reported, total, [&] {
@@ -84,7 +84,8 @@ HOSTSTREAM_INLINE void open_gate(const Ring& ring, Cursor gate, Cursor end) {
   }
   if (waits != 0) store<Scope::system>(ring.words->blocked, u64{0});
 
-  // The host searches up to the horizon on every drain, so it stays near unless traffic is heavy.
+  // The host searches up to the horizon on every drain, so it stays near unless traffic is heavy:
+  // room for eight backlogs, but no more than the slots, and never behind the old gate.
   const u32 backlog = ticket(load<Scope::device>(ring.cell->cursor)) - ticket(tail);
   u32 horizon = ticket(tail) + smaller(ring.slots(), min_window + 8 * smaller(backlog, max_slots));
   if (not_after(horizon, ticket(gate))) horizon = ticket(gate);
@@ -107,13 +108,13 @@ struct Claim {
   u64 signals;  ///< ChannelCell::signals, as read on the way.
 };
 
-/// Reserves `count` records and `padding` after them, no more than the capacity together. If the
-/// result is `ok`, the caller may write the records and must then commit.
-HOSTSTREAM_INLINE Claim claim(const Ring& ring, u32 count, u32 padding, u32 record_bytes) {
-  const Cursor stride = step(count + padding);
+/// Reserves `length` places in the ring, no more than the capacity; if it is dropped, `lost`
+/// records are counted. If the result is `ok`, the caller may write there and must then commit.
+HOSTSTREAM_INLINE Claim claim(const Ring& ring, u32 length, u32 lost, u32 record_bytes) {
+  const Cursor stride = step(length);
   if (ring.drops) {
     const PushResult admitted = admit(ring, stride);
-    if (admitted == PushResult::dropped) count_lost(ring.cell->dropped, ring.words->dropped, count);
+    if (admitted == PushResult::dropped) count_lost(ring.cell->dropped, ring.words->dropped, lost);
     if (admitted != PushResult::ok) return {admitted, 0, 0};
   }
   const Cursor start = fetch_add<Scope::device>(ring.cell->cursor, stride);

@@ -13,10 +13,9 @@ template <class T, class L, class Write>
 HOSTSTREAM_INLINE Claim publish(const Ring& ring, const L& lanes, u32 count, u32 padding,
                                 Write write) {
   static_assert(sizeof(Message) == sizeof(MessageUnit));
-  const u32 counted = is_message<T> ? 1 : count;  // If it is dropped.
   Claim mine{};
   lanes.sync();  // Each lane's earlier pushes precede this claim.
-  if (lanes.leads()) mine = claim(ring, counted, count - counted + padding, sizeof(T));
+  if (lanes.leads()) mine = claim(ring, count + padding, is_message<T> ? 1 : count, sizeof(T));
   lanes.sync();  // The leader's acquire of the gate precedes each lane's stores.
   mine.result = static_cast<PushResult>(lanes.from_leader(static_cast<u32>(mine.result)));
   if (mine.result != PushResult::ok) return mine;
@@ -77,7 +76,7 @@ HOSTSTREAM_INLINE void realign(const Ring& ring, Cursor run) {
   if (position(run) % unit == 0 || ticket(run) % 64 != 0 || ring.capacity < unit) return;
   const u32 padding = (0 - position(load<Scope::device>(ring.cell->cursor))) % unit;
   if (padding == 0) return;
-  const Claim filler = claim(ring, 0, padding, sizeof(T));
+  const Claim filler = claim(ring, padding, 0, sizeof(T));
   if (filler.result == PushResult::ok) commit(ring, filler.start, 0, padding);
 }
 

@@ -112,6 +112,7 @@ class Tether {
 
   [[nodiscard]] bool gone() const noexcept { return core_.expired(); }
   [[nodiscard]] bool cancelled() const noexcept;
+  void cancel() const noexcept;
   /// As if a callback had thrown. It does nothing once the channel has ended.
   void fail(std::exception_ptr failure) const noexcept;
 
@@ -131,13 +132,15 @@ class RawChannel {
   void subscribe(RawCallback callback, SubscribeOptions options);
   RawLease receive(Seconds timeout, Receiving how = {});
   int fd();
-  void drain(const Streams& streams);
+  bool drain_for(Seconds timeout, const Streams& streams);
   void close(const Streams& streams);
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
   RawWait begin_drain(const Streams& streams);
   RawWait begin_finish(const Streams& streams);
   void request_stop() noexcept;
   void cancel() noexcept;
+  /// What a producer would see.
+  [[nodiscard]] bool stop_requested() const;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
   [[nodiscard]] Tether tether() const noexcept { return Tether(core_); }

@@ -1,8 +1,9 @@
 // Restates a stage's synchronization as a barrier, for compute-sanitizer's racecheck.
 //
 // Racecheck knows barriers, but not release and acquire. So from sm_90 on, an mbarrier shadows the
-// atomics of staging.hpp, with two phases a round. Nothing depends on it, and nobody waits at it:
-// the atomics let a thread through only once it has opened.
+// atomics of staging.hpp, with two phases a round. It adds no ordering, and nobody waits at it:
+// the atomics let a thread through only once it has opened. Its weights must still add up, or
+// `pass` never returns.
 #pragma once
 
 #include <hoststream/detail/platform.hpp>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 namespace hoststream::frames {
 
@@ -26,9 +25,6 @@ enum class Edge : std::uint8_t {
   clamp,  ///< The nearest texel.
   zero
 };
-
-/// The enumerator's name, such as "pitched".
-std::string_view to_string(Storage storage) noexcept;
 
 /// Coordinates count texels, whose centres are at 0.5, 1.5 and so on. Fields are only ever
 /// appended.

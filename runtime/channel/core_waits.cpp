@@ -1,12 +1,9 @@
-// What a channel does on its users' threads.
+// How a user's thread waits for a channel: drain, close and finish.
 #include <algorithm>
-#include <hoststream/detail/handle.hpp>
-#include <hoststream/error.hpp>
 #include <stdexcept>
 #include <utility>
 
 #include "channel/core.hpp"
-#include "channel/options.hpp"
 #include "ring/commits.hpp"
 #include "system/text.hpp"
 
@@ -17,25 +14,6 @@ namespace {
 constexpr Seconds handover_patience = std::chrono::milliseconds(250);
 /// The most that is added to it while no thread has received at all.
 constexpr Seconds start_patience = std::chrono::seconds(3);
-/// The audit's copies take some 20 us, unless they are queued behind another channel's kernel.
-constexpr Seconds audit_patience = std::chrono::milliseconds(250);
-
-/// Lets the watchdog notice a feed's only writer that waits for a kernel that waits for it.
-class WaitingForKernel {
- public:
-  WaitingForKernel(State& state, Seconds timeout) : state_(timeout >= forever ? &state : nullptr) {
-    if (state_ != nullptr) state_->waiting_thread = std::this_thread::get_id();
-  }
-  WaitingForKernel(const WaitingForKernel&) = delete;
-  WaitingForKernel& operator=(const WaitingForKernel&) = delete;
-  ~WaitingForKernel() {
-    std::thread::id self = std::this_thread::get_id();
-    if (state_ != nullptr) state_->waiting_thread.compare_exchange_strong(self, {});
-  }
-
- private:
-  State* state_;
-};
 
 }  // namespace
 
@@ -77,65 +55,6 @@ class Core::SelfWait {
   u64 delivered_ = 0;
   Stopwatch waited_;
 };
-
-Consumer& Core::choose_consumer() {
-  if (Consumer* chosen = consumer_) return *chosen;
-  const std::scoped_lock lock(setup_mutex_);
-  if (consumer_ == nullptr) {
-    if (subscribers_.empty()) leases_ = std::make_unique<Leases>(state);
-    consumer_ = leases_ ? static_cast<Consumer*>(leases_.get()) : &subscribers_;
-    state.announce();
-  }
-  return *consumer_;
-}
-
-RawWriter Core::writer(std::optional<int> partition) {
-  const Ring& all = state.storage->producer_ring();
-  if (partition) validated_partition(*partition, all.partitions);
-  choose_consumer();
-  const u64 handle = reinterpret_cast<u64>(all.channel) | (all.for_gpu ? handle_for_gpu : 0);
-  if (!partition) return {all, handle};
-  return {all.partition(*partition), with_partition(handle, *partition)};
-}
-
-void Core::subscribe(RawCallback callback, SubscribeOptions options) {
-  const std::scoped_lock lock(setup_mutex_);
-  if (consumer_ != nullptr) {
-    throw std::logic_error(
-        message("subscribe came too late, and would miss records: it must precede the first "
-                "writer(), drain, close or finish, and cannot be mixed with receive."));
-  }
-  subscribers_.add(std::move(callback), std::move(options));
-}
-
-Leases& Core::pull_consumer(const char* call) {
-  if (&choose_consumer() != &subscribers_) return *leases_;
-  throw std::logic_error(message(call, " cannot be mixed with subscribe: use one or the other"));
-}
-
-int Core::fd() { return pull_consumer("fd").fd(); }
-
-RawLease Core::receive(Seconds timeout, Receiving how) {
-  Leases& leases = pull_consumer("receive");
-  const Shape& shape = state.storage->shape();
-  const std::size_t join_up_to = how.join && !shape.messages ? shape.capacity / 4 : 0;
-  const WaitingForKernel waiting(state, how.will_retry ? forever : timeout);
-  const Stopwatch waited;
-  Waiter waiter = state.waiter_on(state.arrivals);
-  while (true) {
-    const bool ended = state.cancelled || state.pollers_stopped();
-    if (const auto offer = leases.try_receive(join_up_to)) {
-      return {shared_from_this(), offer->records, offer->number, offer->runs};
-    }
-    if (ended) {
-      state.rethrow();
-      return RawLease(Received::ended);
-    }
-    const Seconds left = timeout - waited.elapsed();
-    if (!(left > Seconds(0))) return RawLease(Received::timed_out);
-    waiter.pause(std::min(left, long_nap));
-  }
-}
 
 class Core::Draining {
  public:
@@ -248,10 +167,10 @@ class Core::Finishing {
   SelfWait self_wait_;
 };
 
-void Core::drain(const Streams& streams) {
+bool Core::drain_for(Seconds timeout, const Streams& streams) {
   refuse_own_thread("drain");
-  const WaitingForKernel waiting(state, forever);
-  Draining(*this, streams).wait_for(forever);
+  const WaitingForKernel waiting(state, timeout);
+  return Draining(*this, streams).wait_for(timeout);
 }
 
 void Core::close(const Streams& streams) {
@@ -287,24 +206,5 @@ RawWait Core::begin(const char* name, const Streams& streams) {
 
 RawWait Core::begin_drain(const Streams& streams) { return begin<Draining>("drain", streams); }
 RawWait Core::begin_finish(const Streams& streams) { return begin<Finishing>("finish", streams); }
-
-/// Makes later pushes fail at once, and catches a producer that `close` was not told about.
-void Core::audit() {
-  Audit found = Audit::unknown;
-  try {
-    state.settle_storage();
-    if (state.exact && !state.abandoned) found = state.storage->seal(audit_patience);
-  } catch (const Error&) {
-    found = Audit::unknown;  // Some later work has faulted; this channel's had ended.
-  }
-  const std::scoped_lock lock(outcome_mutex_);
-  if (outcome_fixed_.exchange(true)) return;
-  if (found == Audit::busy) state.exact = false;
-  if (found == Audit::busy || (found == Audit::quiet && !state.cancelled)) {
-    state.fail(std::make_exception_ptr(std::logic_error(message(
-        "a producer was still pushing when the channel ended. Pass every stream that runs "
-        "one to close or finish (0 is the default stream), or join CPU producers first."))));
-  }
-}
 
 }  // namespace hoststream::detail
