@@ -1,11 +1,11 @@
-hoststream_program(hoststream_soak soak.cu)
+hoststream_program(hoststream_soak flood.cu main.cpp relay.cu)
 target_link_libraries(hoststream_soak PRIVATE hoststream_app_common)
 add_test(NAME cpu.soak COMMAND hoststream_soak --backend=cpu --records=1000000)
 set_tests_properties(cpu.soak PROPERTIES LABELS cpu TIMEOUT 300)
 
 if(HOSTSTREAM_HAS_CUDA)
   # scripts/check-gpu expects this one to fail, which shows that the soak can see stale records.
-  hoststream_program(hoststream_soak_unfenced EXCLUDE_FROM_ALL soak.cu)
+  hoststream_program(hoststream_soak_unfenced EXCLUDE_FROM_ALL flood.cu main.cpp relay.cu)
   target_link_libraries(hoststream_soak_unfenced PRIVATE hoststream_app_common)
   hoststream_mutate(hoststream_soak_unfenced include/hoststream/detail/protocol.hpp
     "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")

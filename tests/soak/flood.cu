@@ -1,11 +1,9 @@
-// Streams a great many checksummed records through drawn settings, and checks every one.
 #include <atomic>
-#include <iostream>
-#include <random>
 
-#include "common/command_line.hpp"
 #include "common/launcher.cuh"
+#include "rounds.hpp"
 
+namespace soak {
 namespace {
 
 using app::u32;
@@ -48,11 +46,6 @@ struct Produce {
       buffered ? staged.push(record) : out.push(record);
     }
   }
-};
-
-struct Outcome {
-  u64 records = 0;
-  u64 wrong = 0;
 };
 
 struct Round {
@@ -100,7 +93,9 @@ Outcome run_round(const Round& round) {
   return {produced, wrong + incomplete + (stats.delivered == produced ? 0 : 1)};
 }
 
-Outcome run_drawn_round(hoststream::Backend backend, std::mt19937& random) {
+}  // namespace
+
+Outcome flood_round(hoststream::Backend backend, std::mt19937& random) {
   const bool gpu = backend == hoststream::Backend::cuda;
   const auto one_in = [&](u32 odds) { return random() % odds == 0; };
   const int cpus = static_cast<int>(std::thread::hardware_concurrency());
@@ -132,30 +127,4 @@ Outcome run_drawn_round(hoststream::Backend backend, std::mt19937& random) {
   }
 }
 
-bool soak(int argc, char** argv) {
-  app::CommandLine line("hoststream_soak", "Usage: hoststream_soak [options]",
-                        "Exit status: 0 if no record was wrong, lost or doubled.");
-  line.option("records", "N", "100000000000", "stream at least this many")
-      .option("seed", "N", "1", "draws the sizes, modes, rings and consumer pauses")
-      .option("backend", "NAME", "cuda", "cuda, cpu or auto");
-  if (!line.parse(argc, argv)) return true;
-  const u64 goal = line.number("records", 1, INT64_MAX);
-  const hoststream::Backend backend = line.backend();
-  std::mt19937 random(line.number("seed", 0, UINT32_MAX));
-
-  Outcome total;
-  int rounds = 0;
-  for (; total.records < goal && total.wrong == 0 && !app::interrupted(); ++rounds) {
-    const Outcome outcome = run_drawn_round(backend, random);
-    total = {total.records + outcome.records, outcome.wrong};
-  }
-  std::cout << to_string(backend) << " backend: " << total.records << " records in " << rounds
-            << " rounds, " << total.wrong << " wrong, lost or doubled\n";
-  return total.wrong == 0;
-}
-
-}  // namespace
-
-int main(int argc, char** argv) {
-  return app::run_main("hoststream_soak", [&] { return soak(argc, argv); });
-}
+}  // namespace soak

@@ -1,0 +1,39 @@
+// Streams a great many checksummed records through drawn settings, and checks every one.
+#include <iostream>
+
+#include "common/command_line.hpp"
+#include "rounds.hpp"
+
+namespace soak {
+namespace {
+
+using u64 = unsigned long long;
+
+bool run(int argc, char** argv) {
+  app::CommandLine line("hoststream_soak", "Usage: hoststream_soak [options]",
+                        "Exit status: 0 if no record was wrong, lost or doubled.");
+  line.option("records", "N", "100000000000", "stream at least this many")
+      .option("seed", "N", "1", "draws the sizes, modes, rings and consumer pauses")
+      .option("backend", "NAME", "cuda", "cuda, cpu or auto");
+  if (!line.parse(argc, argv)) return true;
+  const u64 goal = line.number("records", 1, INT64_MAX);
+  const hoststream::Backend backend = line.backend();
+  std::mt19937 random(line.number("seed", 0, UINT32_MAX));
+
+  Outcome total;
+  int rounds = 0;
+  for (; total.records < goal && total.wrong == 0 && !app::interrupted(); ++rounds) {
+    const Outcome outcome = (rounds % 16 == 1 ? relay_round : flood_round)(backend, random);
+    total = {total.records + outcome.records, outcome.wrong};
+  }
+  std::cout << to_string(backend) << " backend: " << total.records << " records in " << rounds
+            << " rounds, " << total.wrong << " wrong, lost or doubled\n";
+  return total.wrong == 0;
+}
+
+}  // namespace
+}  // namespace soak
+
+int main(int argc, char** argv) {
+  return app::run_main("hoststream_soak", [&] { return soak::run(argc, argv); });
+}
