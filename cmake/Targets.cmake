@@ -5,6 +5,9 @@ function(hoststream_own_target target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
     list(APPEND warnings -Wno-restrict)  # It misfires on "text" + std::string.
   endif()
+  if(HOSTSTREAM_HAS_CUDA AND CUDAToolkit_VERSION_MAJOR LESS 13)
+    list(APPEND warnings -Wno-attributes)  # See channel.hpp.
+  endif()
   list(JOIN warnings "," nvcc_warnings)
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>"

@@ -14,6 +14,10 @@
 #include <optional>
 #include <utility>
 
+// nvcc 12 makes unnamed namespaces hidden ones, and g++ then warns of each capture of a callback.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wattributes"
+
 namespace hoststream {
 
 /// Carries records of type T from running kernels to the host, and owns the memory and threads.
@@ -123,6 +127,7 @@ class Channel {
 
   /// The records that each partition's ring holds; of messages, the 16-byte units.
   [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }
+  [[nodiscard]] int partitions() const { return raw_.partitions(); }
 
  private:
   friend struct detail::Access;
@@ -176,3 +181,5 @@ class Channel {
 std::size_t trim_cache();
 
 }  // namespace hoststream
+
+#pragma GCC diagnostic pop

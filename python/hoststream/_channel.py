@@ -71,7 +71,7 @@ class Channel:
         if device is not None:
             options.device = integer("device", device)
         options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
-        options.partitions = integer("partitions", partitions)
+        options.partitions = self._partitions = integer("partitions", partitions)
         options.overflow = choice("overflow", overflow, "block", "drop")
         options.wait = choice("wait", wait, "adaptive", "spin")
         options.batch_bytes = integer("batch_bytes", batch_bytes, bits=64)
@@ -101,6 +101,9 @@ class Channel:
         records = ctypes.c_size_t()
         _native.channel_capacity(self._handle, records)
         return records.value
+
+    def partitions(self) -> int:
+        return self._partitions
 
     def writer(self, partition: int | None = None) -> int:
         """The 64-bit handle for a kernel. Without a partition, it spreads blocks over all.

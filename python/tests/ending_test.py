@@ -64,7 +64,7 @@ def test_the_only_receiver_cannot_wait_for_itself(call, has_received):
             out.push(hits(1))
             out.receive()
         out.push(hits(10))
-        with pytest.raises(hoststream.UsageError, match=f"{call} would wait for ever"):
+        with pytest.raises(hoststream.UsageError, match=f"{call} cannot succeed"):
             getattr(out, call)()
         out.close()
         assert sum(map(len, out)) == 10

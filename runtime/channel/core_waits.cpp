@@ -23,30 +23,31 @@ class Core::SelfWait {
 
   void check() {
     if (!core_.leases_) return;
-    const State& state = core_.state;
     bool pending = false;
     u64 delivered = 0;
-    for (u32 p = 0; p < state.partitions(); ++p) {
-      const Progress& progress = state.progress[p];
-      pending |= progress.has_undelivered() || progress.held_up || producer_blocked(state.ring(p));
+    for (u32 p = 0; p < core_.state.partitions(); ++p) {
+      const Progress& progress = core_.state.progress[p];
+      pending |=
+          progress.has_undelivered() || progress.held_up || producer_blocked(core_.state.ring(p));
       delivered += progress.delivered;
     }
     // Between the slices of a wait, its own thread may have received.
     const bool moved = std::exchange(delivered_, delivered) != delivered;
     const auto receivers = core_.leases_->receivers();
-    if (!pending || moved || state.cancelled || receivers == Leases::Receivers::others) {
+    if (!pending || moved || core_.state.cancelled || receivers == Leases::Receivers::others) {
       waited_.restart();
       return;
     }
     // If nobody has received yet, a thread may still be about to; `on_stall` has its say first.
     const bool nobody = receivers == Leases::Receivers::nobody;
     const Seconds extra =
-        nobody ? std::min(state.options.stall_timeout, start_patience) : Seconds(0);
+        nobody ? std::min(core_.state.options.stall_timeout, start_patience) : Seconds(0);
     if (waited_.elapsed() - extra * 1.25 < handover_patience) return;
-    state.rethrow();  // A fault matters more than the misuse.
+    core_.state.rethrow();  // A fault matters more than the misuse.
     throw std::logic_error(message(
-        call_, " would wait for ever: records are waiting, the channel has no subscriber, and no ",
-        "other thread has called receive. Call close, receive until the end, and then finish."));
+        call_, " cannot succeed: records are waiting, the channel has no subscriber, and no ",
+        "other thread has called receive. Call close, receive until the end, and then finish; ",
+        "or cancel, to discard them."));
   }
 
  private:
@@ -142,10 +143,9 @@ class Core::Finishing {
   }
 
   bool wait_for(Seconds timeout) {
-    State& state = core_.state;
     const Stopwatch waited;
-    Waiter waiter(state.changes);
-    while (!state.ended) {
+    Waiter waiter(core_.state.changes);
+    while (!core_.state.ended) {
       core_.supervisor_.look();  // Sooner than its thread would.
       if (!(waited.elapsed() < timeout)) return false;
       self_wait_.check();
@@ -157,8 +157,8 @@ class Core::Finishing {
     while (!core_.outcome_fixed_ && auditing.elapsed() < audit_patience) waiter.pause();
     const std::scoped_lock lock(core_.outcome_mutex_);
     core_.outcome_fixed_ = true;
-    if (!core_.outcome_) core_.outcome_ = state.stats();
-    state.rethrow();
+    if (!core_.outcome_) core_.outcome_ = core_.state.stats();
+    core_.state.rethrow();
     return true;
   }
 

@@ -142,5 +142,6 @@ Stats RawChannel::stats() const noexcept {
 }
 
 std::size_t RawChannel::capacity() const { return core().state.storage->shape().capacity; }
+int RawChannel::partitions() const { return core().state.options.partitions; }
 
 }  // namespace hoststream::detail

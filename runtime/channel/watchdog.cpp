@@ -89,7 +89,8 @@ const char* explanation(StallCause cause) {
     case StallCause::no_consumer:
       return "records are waiting, but the channel has no subscriber and nobody calls receive. "
              "Subscribe before the first writer(), or receive before waiting for the kernel; "
-             "where launches block (CUDA_LAUNCH_BLOCKING, a profiler), on another thread.";
+             "where launches block (CUDA_LAUNCH_BLOCKING, a profiler), on another thread. "
+             "A loop that pauses on purpose can ignore this cause in on_stall.";
     case StallCause::copy:
       return "a batch-mode copy has not completed. It is held up by another thread's cudaFree or "
              "first launch of a kernel (use preload), by device-to-host copies queued behind the "

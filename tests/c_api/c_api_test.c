@@ -109,7 +109,7 @@ static void a_wait_in_slices_notices_that_it_waits_for_itself(void) {
   hoststream_status status;
   OK(hoststream_channel_begin_drain(channel, NULL, 0, &wait));
   while ((status = hoststream_wait_for(wait, 0.001)) == HOSTSTREAM_TIMED_OUT) continue;
-  FAILS(status, USAGE, "would wait for ever");
+  FAILS(status, USAGE, "cannot succeed");
   hoststream_channel_destroy(channel);
   hoststream_wait_destroy(wait);
 }

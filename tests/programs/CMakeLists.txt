@@ -19,6 +19,7 @@ endfunction()
 
 hoststream_program_test(stream_demo cpu)
 hoststream_program_test(stream_demo cuda)
+hoststream_program_test(example_service cuda)
 foreach(backend cpu cuda)
   hoststream_program_test(stream_anomaly ${backend})
   hoststream_program_test(stream_anomaly ${backend} _nab)

@@ -143,6 +143,7 @@ class RawChannel {
   [[nodiscard]] bool stop_requested() const;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
+  [[nodiscard]] int partitions() const;
   [[nodiscard]] Tether tether() const noexcept { return Tether(core_); }
   /// All that the destructor does, except that the memory and the members stay usable.
   void shut_down() noexcept;
