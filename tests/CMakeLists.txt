@@ -54,6 +54,7 @@ if(HOSTSTREAM_HAS_CUDA AND TARGET CUDA::nvrtc)
 endif()
 
 add_subdirectory(c_api)
+add_subdirectory(compatibility)
 include(${PROJECT_SOURCE_DIR}/cmake/Mutants.cmake)
 if(NOT HOSTSTREAM_SANITIZE)
   add_subdirectory(model)
