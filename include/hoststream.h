@@ -222,6 +222,8 @@ hoststream_status hoststream_channel_cancel(hoststream_channel* channel);
 hoststream_status hoststream_channel_stats(const hoststream_channel* channel,
                                            hoststream_stats* stats);
 hoststream_status hoststream_channel_capacity(const hoststream_channel* channel, size_t* records);
+hoststream_status hoststream_channel_partitions(const hoststream_channel* channel,
+                                                int32_t* partitions);
 
 /* Feeds. Each function is the member of hoststream::Feed with that name. */
 
@@ -250,6 +252,7 @@ hoststream_status hoststream_feed_request_stop(hoststream_feed* feed);
 hoststream_status hoststream_feed_cancel(hoststream_feed* feed);
 hoststream_status hoststream_feed_stats(const hoststream_feed* feed, hoststream_feed_totals* stats);
 hoststream_status hoststream_feed_capacity(const hoststream_feed* feed, size_t* records);
+hoststream_status hoststream_feed_partitions(const hoststream_feed* feed, int32_t* partitions);
 
 /* Waiting in slices, for a caller that must look for signals in between. Unlike repeated calls with
  * a timeout, the slices are one wait: a drain keeps its goal, and a thread that waits for itself

@@ -52,8 +52,6 @@ class Records<Message> {
     using difference_type = std::ptrdiff_t;
 
     Iterator() = default;
-    Iterator(const void* first, std::size_t left) noexcept
-        : at_(static_cast<const detail::MessageUnit*>(first)), left_(left) {}
 
     Message operator*() const noexcept { return {at_ + 1, size()}; }
     Iterator& operator++() noexcept {
@@ -65,6 +63,10 @@ class Records<Message> {
     bool operator==(const Iterator& other) const noexcept { return left_ == other.left_; }
 
    private:
+    friend class Records;
+    Iterator(const void* first, std::size_t left) noexcept
+        : at_(static_cast<const detail::MessageUnit*>(first)), left_(left) {}
+
     [[nodiscard]] std::size_t size() const noexcept { return at_->parts[0]; }
 
     const detail::MessageUnit* at_ = nullptr;

@@ -131,7 +131,7 @@ class Feed:
         """Ends the stream: readers take what is left, and are then answered `ended`."""
         _native.feed_close(self._handle)
 
-    def watch(self, stream: object, *more: object) -> None:
+    def watch(self, stream: object, /, *more: object) -> None:
         """Declares that no reader follows the work now queued there, and closes the channel."""
         _native.feed_watch(self._handle, *stream_array((stream, *more)))
         self._note_watched()

@@ -159,6 +159,14 @@ hoststream_status hoststream_channel_stats(const hoststream_channel* channel,
   });
 }
 
+hoststream_status hoststream_channel_partitions(const hoststream_channel* channel,
+                                                int32_t* partitions) {
+  return guarded([&] {
+    cleared(partitions, "partitions");
+    *partitions = raw(channel).partitions();
+  });
+}
+
 hoststream_status hoststream_channel_capacity(const hoststream_channel* channel, size_t* records) {
   return guarded([&] {
     cleared(records, "records");

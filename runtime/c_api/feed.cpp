@@ -103,6 +103,13 @@ hoststream_status hoststream_feed_stats(const hoststream_feed* feed,
   });
 }
 
+hoststream_status hoststream_feed_partitions(const hoststream_feed* feed, int32_t* partitions) {
+  return guarded([&] {
+    cleared(partitions, "partitions");
+    *partitions = static_cast<int32_t>(raw(feed).ring().partitions);
+  });
+}
+
 hoststream_status hoststream_feed_capacity(const hoststream_feed* feed, size_t* records) {
   return guarded([&] {
     cleared(records, "records");

@@ -141,6 +141,7 @@ hoststream_status hoststream_channel_request_stop(hoststream_channel*);
 hoststream_status hoststream_channel_cancel(hoststream_channel*);
 hoststream_status hoststream_channel_stats(const hoststream_channel*, hoststream_stats*);
 hoststream_status hoststream_channel_capacity(const hoststream_channel*, size_t*);
+hoststream_status hoststream_channel_partitions(const hoststream_channel*, int32_t*);
 hoststream_status hoststream_feed_create(size_t, const hoststream_feed_options*,
                                          hoststream_channel*, hoststream_feed**);
 hoststream_status hoststream_feed_shut_down(hoststream_feed*);
@@ -156,6 +157,7 @@ hoststream_status hoststream_feed_request_stop(hoststream_feed*);
 hoststream_status hoststream_feed_cancel(hoststream_feed*);
 hoststream_status hoststream_feed_stats(const hoststream_feed*, hoststream_feed_totals*);
 hoststream_status hoststream_feed_capacity(const hoststream_feed*, size_t*);
+hoststream_status hoststream_feed_partitions(const hoststream_feed*, int32_t*);
 hoststream_status hoststream_channel_begin_drain(hoststream_channel*, const hoststream_stream*,
                                                  size_t, hoststream_wait**);
 hoststream_status hoststream_channel_begin_finish(hoststream_channel*, const hoststream_stream*,

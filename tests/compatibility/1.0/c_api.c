@@ -101,6 +101,9 @@ static void a_subscriber_sees_every_record(void) {
   OK(hoststream_channel_writer(channel, HOSTSTREAM_ALL_PARTITIONS, &writer));
   OK(hoststream_channel_capacity(channel, &count));
   CHECK(writer != 0 && count == 1 << 20);
+  int32_t partitions;
+  OK(hoststream_channel_partitions(channel, &partitions));
+  CHECK(partitions == 1);
   OK(hoststream_channel_push(channel, 0, values, 3, HOSTSTREAM_FOREVER, &count));
   OK(hoststream_channel_drain(channel, NULL, 0, HOSTSTREAM_FOREVER));
   CHECK(count == 3 && tally.sum == 6);
@@ -176,6 +179,9 @@ static void a_feed_is_written_and_read(void) {
   OK(hoststream_feed_reader(feed, HOSTSTREAM_ALL_PARTITIONS, &reader));
   OK(hoststream_feed_capacity(feed, &count));
   CHECK(reader != 0 && count == 2);
+  int32_t partitions;
+  OK(hoststream_feed_partitions(feed, &partitions));
+  CHECK(partitions == 1);
   CHECK(hoststream_feed_write(feed, 0, values, 3, 0, &count) == HOSTSTREAM_TIMED_OUT && count == 2);
   int32_t into[3];
   OK(hoststream_feed_read(feed, 0, into, 1, 60, &count));

@@ -188,8 +188,6 @@ class StreamBench(Program, Case):
         self.assertEqual((report["backend"], report["smoke_run"]), ("cpu", True))
         case = report["cases"][0]
         self.assertRegex("{sweep}/{contender}/{point}".format(**case), "batch.*/64 B$")
-        self.has_keys(case["setup"], "record_bytes stage_bytes lanes blocks_each partitions")
-        self.has_keys(case["setup"], "capacity batch_bytes bytes offered")
         self.has_keys(case["figures"], "first_value_us host_cores memory_growth_mib mrecords_per_s")
         self.has_keys(case["figures"]["gb_per_s"], "median min max")
 

@@ -166,7 +166,7 @@ def test_a_feed_is_written_and_read():
             with pytest.raises(TimeoutError):
                 feed.read(1, 1, timeout=0)
             with pytest.raises((UsageError, ValueError)):  # The CPU backend takes no stream.
-                feed.watch(stream=0)
+                feed.watch(0)
             feed.close()
             assert feed.read(1) is None
             assert feed.finish(timeout=60) == feed.finish() == FeedStats(3, 3)
