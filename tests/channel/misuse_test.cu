@@ -25,7 +25,7 @@ TEST_CASE("the only pull consumer cannot drain or finish early, and loses nothin
   SUBCASE("after it has received") { CHECK(rig.channel.receive(0s).timed_out()); }
   const u32 each = scaled(1000, 100);  // On the GPU, the kernel is still waiting for room.
   rig.flood(each);
-  CHECK_SAYS(thrown<logic_error>([&] { rig.producers.drain(rig.channel); }), "drain would wait");
+  CHECK_SAYS(thrown<logic_error>([&] { rig.producers.drain(rig.channel); }), "drain cannot");
   CHECK_SAYS(thrown<logic_error>([&] { rig.finish(); }), "receive until the end");
   rig.receive_all();
   CHECK(rig.finish() == Stats{.delivered = each});

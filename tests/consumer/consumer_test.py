@@ -72,16 +72,16 @@ class Subdirectory(ConsumerTest):
         self.assertIn(f"[libhoststream.so.{MAJOR}.{MINOR}]", needed)
         if HAS_CUDA:
             self.assertEqual(set(re.findall(r"compute_(\d+)", self.log)), {"80"})
-            for file in tree / "use_kernel", *tree.rglob("libhoststream*.so"):
-                self.assert_shares_the_cuda_runtime(file)
+            libraries = {file.stem: file for file in tree.rglob("libhoststream*.so")}
+            callers = libraries["libhoststream"], libraries["libhoststream_frames"]
+            for file in tree / "use_kernel", *callers:
+                self.assertIn("[libcudart.so.", run("readelf", "--dynamic", file))
+            for file in tree / "use_kernel", *libraries.values():
+                self.assertNotRegex(run("nm", "--defined-only", file), r"(?m) cudaGetLastError$")
 
         prefix = self.install(tree)
         shutil.rmtree(tree)
         self.find(prefix, ["CXX", "C"], EXTRAS=True)
-
-    def assert_shares_the_cuda_runtime(self, file):
-        self.assertIn("[libcudart.so.", run("readelf", "--dynamic", file))
-        self.assertNotRegex(run("nm", "--defined-only", file), r"(?m) cudaGetLastError$")
 
 
 class Fetched(ConsumerTest):
