@@ -32,6 +32,8 @@ endforeach()
 hoststream_program_test(stream_anomaly cpu _input)
 if(HOSTSTREAM_HAS_NATS)
   hoststream_program_test(sinks_nats_access cpu)
+  set_property(TEST cpu.sinks_nats_access PROPERTY ENVIRONMENT
+    "TSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tls.supp'")
 endif()
 if(TARGET stream_bench)
   hoststream_program_test(stream_bench cpu)

@@ -2,15 +2,22 @@
 
 import base64
 import json
+import logging
 import os
+import signal
+import ssl
 import subprocess
 import time
+from contextlib import contextmanager
+from unittest import mock
 
 from sinks_nats_support import NatsTest
+from sinks_support import eventually, np, started
 from support import main, require, run
 
 nkeys = require("nkeys")
 SECRET = "s3cr3t"
+logging.getLogger("asyncio").setLevel(logging.ERROR)  # It warns at each close of nats-py's TLS.
 
 
 def key_pair(prefix):
@@ -125,6 +132,43 @@ class Access(NatsTest):
 
     def test_tls_never_falls_back_to_plain_text(self):
         self.check(f"tls://{self.server().host}/x", 1, "Secure Connection not available")
+
+    @contextmanager
+    def searching_over_tls(self, *flags):
+        """Once its first record is stored."""
+        certificate, key = self.certificate("server", "DNS:localhost")
+        tls = f'cert_file: "{certificate}", key_file: "{key}"'
+        server = self.server(f"tls {{{tls}}}")
+        server.tls = ssl.create_default_context(cafile=certificate)
+        server.add_stream("found")
+        flags += ("--workload=search", "--input=-", "--pattern=x")
+        flags += (f"--output=tls://localhost:{server.port}/found",)
+        with (
+            mock.patch.dict(os.environ, NATS_CA=certificate),
+            started("stream_demo", *flags) as process,
+        ):
+            self.send(process, "x")
+            eventually(lambda: server.state("found").messages == 1)
+            yield server, process
+
+    def test_tls_loses_and_doubles_nothing_across_a_restart(self):
+        burst = 1500000
+        with self.searching_over_tls() as (server, process):
+            self.send(process, "x" * burst)
+            eventually(lambda: server.state("found").bytes > 1 << 20)
+            server.kill()
+            server.start()
+            _, errors = process.communicate("x" * burst, timeout=200)
+            self.assertEqual(process.returncode, 0, errors)
+        [offsets] = self.read(server, "found").values()
+        np.testing.assert_array_equal(np.sort(offsets), np.arange(2 * burst + 1))
+
+    def test_tls_gives_up_on_a_server_that_stops_reading(self):
+        with self.searching_over_tls("--output-timeout=2") as (server, process):
+            server.process.send_signal(signal.SIGSTOP)
+            _, errors = process.communicate("x" * 3000000, timeout=60)  # More than a socket holds.
+            self.assertEqual(process.returncode, 1, errors)
+            self.assertIn("no acknowledgement came for 2 s", errors)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ for variable in [name for name in os.environ if name.startswith("NATS_")]:
 
 class Server:
     def __init__(self, folder, config, jetstream):
-        self.folder, self.port, self.process = folder, -1, None
+        self.folder, self.port, self.process, self.tls = folder, -1, None, None
         self.flags = ["-js", "-sd", folder / "store"] if jetstream else []
         folder.mkdir()
         (folder / "config").write_text(config)
@@ -46,7 +46,8 @@ class Server:
         """Runs `await action(jetstream)` on a new connection."""
 
         async def connected():
-            client = self.client = await nats.connect(self.url, allow_reconnect=False)
+            tls = {"tls": self.tls, "tls_hostname": "localhost"}
+            client = self.client = await nats.connect(self.url, allow_reconnect=False, **tls)
             try:
                 return await action(client.jetstream(timeout=30))
             finally:
@@ -79,6 +80,11 @@ class NatsTest(SinkTest):
         self.addCleanup(server.kill)
         server.start()
         return server
+
+    @staticmethod
+    def send(process, text):
+        process.stdin.write(text)
+        process.stdin.flush()
 
     def read(self, server, stream):
         """Each producer's records. Every subject's must be in order, without gap or double."""

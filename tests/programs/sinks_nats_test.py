@@ -243,11 +243,6 @@ class Outages(NatsTest):
     def rows_in(self, server):
         return sum(len(rows) for rows in self.read(server, "scores").values())
 
-    @staticmethod
-    def send(process, text):
-        process.stdin.write(text)
-        process.stdin.flush()
-
 
 if __name__ == "__main__":
     main()
