@@ -118,12 +118,11 @@ void run(const app::CommandLine& line) {
                                     .on_stall = output.on_stall()};
 
   const std::vector<char> data(longest_piece, 'x');
-  std::vector<Contender> contenders{{"sink", [&] {
-                                       // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is
-                                       // wanted
-                                       return through_sink(options, *output.open<Sample>(),
-                                                           bytes / sizeof(Sample));
-                                     }}};
+  const auto sink = [&] {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is wanted
+    return through_sink(options, *output.open<Sample>(), bytes / sizeof(Sample));
+  };
+  std::vector<Contender> contenders{{"sink", sink}};
   for (const std::size_t size : {std::size_t{64} << 10, std::size_t{256} << 10, longest_piece}) {
     contenders.push_back({"alone, " + std::to_string(size >> 10) + " KiB pieces", [&, size] {
                             const std::span piece(data.data(), size);

@@ -36,11 +36,11 @@ class CommandLine {
   [[nodiscard]] std::size_t bytes(const std::string& name) const;
   [[nodiscard]] hoststream::Seconds seconds(const std::string& name) const;
 
-  /// One of the library's two-valued enums, by name.
+  /// A two-valued enum, by name. The library names most of its own.
   template <class Enum>
-  [[nodiscard]] Enum choice(const std::string& name) const {
-    const std::string first(to_string(Enum{0}));
-    const std::string second(to_string(Enum{1}));
+  [[nodiscard]] Enum choice(const std::string& name,
+                            const std::string& first = std::string(to_string(Enum{0})),
+                            const std::string& second = std::string(to_string(Enum{1}))) const {
     if (text(name) != first && text(name) != second) refuse(name, first + " or " + second);
     return text(name) == first ? Enum{0} : Enum{1};
   }

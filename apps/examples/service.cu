@@ -106,8 +106,7 @@ struct Input {
 int main() try {
   sigset_t mask{};
   for (const int number : {SIGINT, SIGTERM}) sigaddset(&mask, number);
-  pthread_sigmask(SIG_BLOCK, &mask,
-                  nullptr);  // Before CUDA starts threads, which inherit the mask.
+  pthread_sigmask(SIG_BLOCK, &mask, nullptr);  // Before CUDA starts threads, which inherit it.
   const int signals = checked(signalfd(-1, &mask, 0), "signalfd");
 
   const auto report = [](const hoststream::Stall& stall) {

@@ -82,11 +82,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   settings.live_line =
       isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
 
-  if (line.text("workload") == "search") {
-    settings.workload = Workload::search;
+  settings.workload = line.choice<Workload>("workload", "sequence", "search");
+  if (settings.workload == Workload::search) {
     read_search(line, settings);
-  } else if (line.text("workload") != "sequence") {
-    line.refuse("workload", "sequence or search");
   } else if (line.given("input") || line.given("pattern")) {
     throw app::UsageError("--input and --pattern need --workload=search");
   } else if (!settings.count && !line.given("duration")) {

@@ -47,16 +47,12 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("storage", "NAME", "array", "where the textures lie: array or pitched");
   if (!line.parse(argc, argv)) return std::nullopt;
 
-  Settings settings{.size = {640, 360},
-                    .generated = 100,
-                    .threshold = static_cast<float>(line.real("threshold")),
-                    .mode = line.choice<hoststream::Mode>("mode"),
-                    .storage = line.text("storage") == "array"
-                                   ? hoststream::frames::Storage::array
-                                   : hoststream::frames::Storage::pitched};
-  if (line.text("storage") != "array" && line.text("storage") != "pitched") {
-    line.refuse("storage", "array or pitched");
-  }
+  Settings settings{
+      .size = {640, 360},
+      .generated = 100,
+      .threshold = static_cast<float>(line.real("threshold")),
+      .mode = line.choice<hoststream::Mode>("mode"),
+      .storage = line.choice<hoststream::frames::Storage>("storage", "array", "pitched")};
   if (settings.threshold < 0 || settings.threshold > 255) line.refuse("threshold", "0 to 255");
   if (line.given("size")) {
     settings.size = read_size(line);

@@ -23,9 +23,9 @@ void require_cpu_backend(bool for_gpu, const char* call) {
       message(call, " on the host needs the CPU backend. With CUDA, it is a kernel's job."));
 }
 
-Ring ring_of_this_thread(hoststream_channel* channel, int32_t partition, const char* call) {
+Ring ring_of_this_thread(hoststream_channel* channel, int32_t partition) {
   const Ring all = required(channel, "channel").raw.writer(to_partition(partition)).ring;
-  require_cpu_backend(all.for_gpu, call);
+  require_cpu_backend(all.for_gpu, "push");
   return all.partition(producer_index() % all.partitions);
 }
 
@@ -109,7 +109,7 @@ hoststream_status hoststream_channel_push(hoststream_channel* channel, int32_t p
     size_t& done = cleared(handled, "handled");
     require_array(records, count, "records");
     Deadline deadline(timeout);
-    const Ring ring = ring_of_this_thread(channel, partition, "push");
+    const Ring ring = ring_of_this_thread(channel, partition);
     const size_t size = channel->record_bytes;
     if (size != HOSTSTREAM_MESSAGES) {
       return push_records(ring, static_cast<const Byte*>(records), count, size, deadline, done);

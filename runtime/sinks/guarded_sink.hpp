@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "channel/options.hpp"
 #include "system/process.hpp"
 #include "system/text.hpp"
 
@@ -19,10 +20,7 @@ class GuardedSink final : public RawSink {
   }
 
   void write(const void* records, std::size_t count, int partition, const Tether& caller) override {
-    if (partition < 0 || std::cmp_greater_equal(partition, max_partitions)) {
-      throw std::invalid_argument(
-          message("partition is ", partition, "; allowed: 0 to ", max_partitions - 1));
-    }
+    validated_partition(partition, max_partitions);
     usable().write(records, count, partition, caller);
   }
   void flush(const Tether& caller) override { usable().flush(caller); }
