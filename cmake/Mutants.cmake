@@ -1,7 +1,7 @@
 # Builds a target against a changed copy of a header, to show that a test notices the change.
 
 # `header` is relative to the source root, and its first folder is the one on the include path, as
-# in include/hoststream/detail/layout.hpp. `from` must occur in it exactly once. Call this after the
+# in include/hoststream/detail/wire/layout.hpp. `from` must occur in it exactly once. Call this after the
 # target's other include directories are set, and at most once for each target and header.
 function(hoststream_mutate target header from to)
   set(original "${PROJECT_SOURCE_DIR}/${header}")

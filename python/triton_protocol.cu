@@ -1,8 +1,8 @@
 // The block-wide steps of a push, for Triton. nvcc turns this into PTX when the package is built,
 // and hoststream/triton.py splices each kernel's body into Triton kernels, so the protocol stands
 // once. Every thread of a block runs a step, with the same operands.
-#include <hoststream/detail/handle.hpp>
-#include <hoststream/detail/protocol.hpp>
+#include <hoststream/detail/device/handle.hpp>
+#include <hoststream/detail/device/protocol.hpp>
 
 namespace {
 

@@ -1,9 +1,9 @@
 // The link-rate path for sparse pushes, wide records and a lone thread. writer.cuh includes this.
 #pragma once
 
-#include <hoststream/detail/members.hpp>
-#include <hoststream/detail/publish.hpp>
-#include <hoststream/detail/staging.hpp>
+#include <hoststream/detail/device/members.hpp>
+#include <hoststream/detail/device/publish.hpp>
+#include <hoststream/detail/device/staging.hpp>
 
 namespace hoststream {
 

@@ -3,8 +3,8 @@
 
 #include <concepts>
 #include <cstddef>
-#include <hoststream/detail/needs_cpp20.hpp>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/needs_cpp20.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/error.hpp>
 #include <hoststream/lease.hpp>
 #include <hoststream/options.hpp>

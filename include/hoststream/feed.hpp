@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <hoststream/channel.hpp>
-#include <hoststream/detail/raw_feed.hpp>
+#include <hoststream/detail/host/raw_feed.hpp>
 #include <hoststream/feed_options.hpp>
 #include <hoststream/reader.cuh>
 #include <hoststream/reservation.hpp>

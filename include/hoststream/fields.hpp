@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <hoststream/detail/field.hpp>
+#include <hoststream/detail/host/field.hpp>
 
 /// Lists the members of a struct, in any order and up to 256. Write it after the struct, in the
 /// same namespace:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/records.hpp>
 #include <utility>
 

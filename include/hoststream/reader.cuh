@@ -1,10 +1,10 @@
 // The device side of a feed. It also compiles with a plain C++ compiler, for the CPU backend.
 #pragma once
 
-#include <hoststream/detail/copy.hpp>
-#include <hoststream/detail/feed_protocol.hpp>
-#include <hoststream/detail/handle.hpp>
-#include <hoststream/detail/members.hpp>
+#include <hoststream/detail/device/copy.hpp>
+#include <hoststream/detail/device/feed_protocol.hpp>
+#include <hoststream/detail/device/handle.hpp>
+#include <hoststream/detail/device/members.hpp>
 #include <hoststream/portable.hpp>
 #include <hoststream/record.hpp>
 

@@ -1,7 +1,7 @@
 // What a type must be like in order to be a record. writer.cuh and reader.cuh include this.
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <hoststream/detail/raw_feed.hpp>
+#include <hoststream/detail/host/raw_feed.hpp>
 #include <utility>
 
 namespace hoststream {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <hoststream/channel.hpp>
-#include <hoststream/detail/raw_sink.hpp>
+#include <hoststream/detail/host/raw_sink.hpp>
 #include <hoststream/fields.hpp>
 #include <memory>
 #include <span>

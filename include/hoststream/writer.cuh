@@ -2,9 +2,9 @@
 #pragma once
 
 #include <hoststream/buffered_writer.cuh>
-#include <hoststream/detail/handle.hpp>
-#include <hoststream/detail/members.hpp>
-#include <hoststream/detail/publish.hpp>
+#include <hoststream/detail/device/handle.hpp>
+#include <hoststream/detail/device/members.hpp>
+#include <hoststream/detail/device/publish.hpp>
 #include <hoststream/message.hpp>
 #include <hoststream/portable.hpp>
 #include <hoststream/push_result.hpp>

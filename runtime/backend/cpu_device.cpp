@@ -1,7 +1,7 @@
 // The CPU backend: all memory is host memory, and a copy is done when it returns.
 #include <atomic>
 #include <cstring>
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <hoststream/error.hpp>
 #include <new>
 #include <stdexcept>

@@ -1,5 +1,5 @@
 // The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
-#include <hoststream/detail/atomics.hpp>
+#include <hoststream/detail/device/atomics.hpp>
 #include <hoststream/device.hpp>
 #include <mutex>
 #include <stdexcept>

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <hoststream/detail/basics.hpp>
-#include <hoststream/detail/streams.hpp>
+#include <hoststream/detail/host/streams.hpp>
+#include <hoststream/detail/wire/basics.hpp>
 #include <hoststream/options.hpp>
 #include <memory>
 #include <optional>

@@ -3,7 +3,7 @@
 
 #include <hoststream.h>
 
-#include <hoststream/detail/streams.hpp>
+#include <hoststream/detail/host/streams.hpp>
 #include <hoststream/seconds.hpp>
 #include <optional>
 #include <stdexcept>

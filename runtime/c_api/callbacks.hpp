@@ -3,7 +3,7 @@
 
 #include <hoststream.h>
 
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 
 namespace hoststream::c_api {
 

@@ -4,8 +4,8 @@
 #include <hoststream.h>
 
 #include <atomic>
-#include <hoststream/detail/raw_channel.hpp>
-#include <hoststream/detail/raw_feed.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
+#include <hoststream/detail/host/raw_feed.hpp>
 
 struct hoststream_channel {
   hoststream::detail::RawChannel raw;

@@ -1,8 +1,8 @@
 // A kernel's pushes and reads, for host threads whose record size is known only at run time.
 #include <algorithm>
 #include <cstring>
-#include <hoststream/detail/feed_protocol.hpp>
-#include <hoststream/detail/publish.hpp>
+#include <hoststream/detail/device/feed_protocol.hpp>
+#include <hoststream/detail/device/publish.hpp>
 
 #include "c_api/boundary.hpp"
 #include "c_api/handles.hpp"

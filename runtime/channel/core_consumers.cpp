@@ -1,6 +1,6 @@
 // How a channel gets its one consumer, callbacks or leases, and what then fixes that choice.
 #include <algorithm>
-#include <hoststream/detail/handle.hpp>
+#include <hoststream/detail/device/handle.hpp>
 #include <stdexcept>
 #include <utility>
 

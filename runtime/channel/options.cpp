@@ -2,7 +2,7 @@
 
 #include <sys/sysinfo.h>
 
-#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 #include <stdexcept>
 
 #include "system/text.hpp"

@@ -1,6 +1,6 @@
 // The owners of a Core: guards against use after a move or a fork, and forwarding.
-#include <hoststream/detail/platform.hpp>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <stdexcept>
 #include <utility>
 

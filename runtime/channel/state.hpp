@@ -3,7 +3,7 @@
 
 #include <atomic>
 #include <exception>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <mutex>
 #include <vector>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <hoststream/records.hpp>
 
 #include "backend/device.hpp"

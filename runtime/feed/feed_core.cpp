@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <hoststream/detail/handle.hpp>
+#include <hoststream/detail/device/handle.hpp>
 #include <hoststream/error.hpp>
 #include <stdexcept>
 

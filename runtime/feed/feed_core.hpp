@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <hoststream/detail/raw_feed.hpp>
+#include <hoststream/detail/host/raw_feed.hpp>
 #include <memory>
 #include <mutex>
 #include <vector>

@@ -1,6 +1,6 @@
 // The owners of a FeedCore: guards against use after a move or a fork, and forwarding.
-#include <hoststream/detail/platform.hpp>
-#include <hoststream/detail/raw_feed.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/host/raw_feed.hpp>
 #include <stdexcept>
 #include <utility>
 

@@ -1,7 +1,7 @@
 // The checks of sizes and options that need no GPU. Each throws std::invalid_argument.
 #pragma once
 
-#include <hoststream/detail/raw_frames.hpp>
+#include <hoststream/detail/host/raw_frames.hpp>
 #include <string>
 
 namespace hoststream::detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <hoststream/detail/basics.hpp>
+#include <hoststream/detail/wire/basics.hpp>
 
 #include "backend/device.hpp"
 

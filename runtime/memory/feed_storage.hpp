@@ -1,7 +1,7 @@
 #pragma once
 
-#include <hoststream/detail/copy.hpp>
-#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/device/copy.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 #include <hoststream/feed_options.hpp>
 
 #include "memory/storage.hpp"

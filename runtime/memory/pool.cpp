@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <hoststream/channel.hpp>
-#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 #include <map>
 
 #include "system/process.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/options.hpp>
 
 #include "memory/tenant.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <memory>
 #include <vector>
 

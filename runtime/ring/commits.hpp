@@ -1,8 +1,9 @@
 // The host's half of the protocol: reading commit words and releasing room.
-// The producer's half is include/hoststream/detail/protocol.hpp.
+// The producer's half is include/hoststream/detail/device/protocol.hpp.
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/device/atomics.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <optional>
 
 namespace hoststream::detail {

@@ -1,8 +1,9 @@
 // The host's half of the feed protocol: finding room, and publishing what was written there.
-// The reader's half is include/hoststream/detail/feed_protocol.hpp.
+// The reader's half is include/hoststream/detail/device/feed_protocol.hpp.
 #pragma once
 
-#include <hoststream/detail/feed_layout.hpp>
+#include <hoststream/detail/device/atomics.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 
 namespace hoststream::detail {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <hoststream/detail/field.hpp>
+#include <hoststream/detail/host/field.hpp>
 #include <stdexcept>
 #include <string>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hoststream/detail/raw_sink.hpp>
+#include <hoststream/detail/host/raw_sink.hpp>
 #include <memory>
 #include <stdexcept>
 #include <utility>

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <fstream>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/platform.hpp>
 #include <hoststream/error.hpp>
 #include <sstream>
 #include <system_error>

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <ctime>
-#include <hoststream/detail/atomics.hpp>
+#include <hoststream/detail/device/atomics.hpp>
 #include <thread>
 
 namespace hoststream::detail {

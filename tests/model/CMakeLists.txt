@@ -42,29 +42,29 @@ endforeach()
 # With the real window, only a ring of thousands of commit words has its gate held back.
 hoststream_model(hoststream_model_narrow_window)
 target_compile_options(hoststream_model_narrow_window PRIVATE -O1)
-hoststream_mutate(hoststream_model_narrow_window ${detail}/layout.hpp
+hoststream_mutate(hoststream_model_narrow_window ${detail}/wire/layout.hpp
   "min_window = 2048" "min_window = 2")
 hoststream_model_test(narrow_window hoststream_model_narrow_window many_commit_words)
 
-hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${detail}/protocol.hpp
+hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${detail}/device/protocol.hpp
   "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")
-hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/protocol.hpp
+hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/device/protocol.hpp
   "Order::acquire>(ring.cell->gate" "Order::relaxed>(ring.cell->gate")
-hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${detail}/gate.hpp
+hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${detail}/device/gate.hpp
   "Order::release>(cell.gate" "Order::relaxed>(cell.gate")
-hoststream_model_mutant(unlocked_gate single_records "USER ASSERT FAILED" ${detail}/gate.hpp
+hoststream_model_mutant(unlocked_gate single_records "USER ASSERT FAILED" ${detail}/device/gate.hpp
   "if ((gate & gate_lock) != 0) return false" "")
 hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/ring/commits.hpp
   "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
-hoststream_model_mutant(extra_record single_records "DATA RACE" ${detail}/layout.hpp
+hoststream_model_mutant(extra_record single_records "DATA RACE" ${detail}/wire/layout.hpp
   "position(tail) + capacity" "position(tail) + capacity + 1")
-hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/layout.hpp
+hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/wire/layout.hpp
   "ticket(tail) + slots()" "ticket(tail) + slots() + 1")
-hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/staging.hpp
+hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/device/staging.hpp
   "Order::acq_rel>(state_.filled" "Order::relaxed>(state_.filled")
-hoststream_model_mutant(relaxed_feed_head feed "DATA RACE" ${detail}/feed_protocol.hpp
+hoststream_model_mutant(relaxed_feed_head feed "DATA RACE" ${detail}/device/feed_protocol.hpp
   "Order::acquire>(ring.words->head" "Order::relaxed>(ring.words->head")
-hoststream_model_mutant(relaxed_feed_tail feed "DATA RACE" ${detail}/feed_protocol.hpp
+hoststream_model_mutant(relaxed_feed_tail feed "DATA RACE" ${detail}/device/feed_protocol.hpp
   "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
-hoststream_model_mutant(late_feed_tail feed_cancel "USER ASSERT FAILED" ${detail}/feed_protocol.hpp
+hoststream_model_mutant(late_feed_tail feed_cancel "USER ASSERT FAILED" ${detail}/device/feed_protocol.hpp
   "> ring.lag()" "> ring.lag() + 1")

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <array>
-#include <hoststream/detail/feed_protocol.hpp>
+#include <hoststream/detail/device/feed_protocol.hpp>
 
 #include "model.hpp"
 #include "ring/feed_head.hpp"

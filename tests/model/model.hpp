@@ -4,8 +4,8 @@
 #pragma once
 
 #include <array>
-#include <hoststream/detail/protocol.hpp>
-#include <hoststream/detail/staging.hpp>
+#include <hoststream/detail/device/protocol.hpp>
+#include <hoststream/detail/device/staging.hpp>
 #include <string_view>
 #include <utility>
 

@@ -7,6 +7,6 @@ if(HOSTSTREAM_HAS_CUDA)
   # scripts/check-gpu expects this one to fail, which shows that the soak can see stale records.
   hoststream_program(hoststream_soak_unfenced EXCLUDE_FROM_ALL flood.cu main.cpp relay.cu)
   target_link_libraries(hoststream_soak_unfenced PRIVATE hoststream_app_common)
-  hoststream_mutate(hoststream_soak_unfenced include/hoststream/detail/protocol.hpp
+  hoststream_mutate(hoststream_soak_unfenced include/hoststream/detail/device/protocol.hpp
     "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")
 endif()

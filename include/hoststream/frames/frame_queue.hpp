@@ -2,7 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
-#include <hoststream/detail/raw_frames.hpp>
+#include <hoststream/detail/host/raw_frames.hpp>
 #include <hoststream/frames/texture_options.hpp>
 #include <hoststream/frames/view.hpp>
 

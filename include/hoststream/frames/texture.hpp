@@ -1,6 +1,6 @@
 #pragma once
 
-#include <hoststream/detail/raw_frames.hpp>
+#include <hoststream/detail/host/raw_frames.hpp>
 #include <hoststream/frames/texture_options.hpp>
 #include <hoststream/frames/view.hpp>
 

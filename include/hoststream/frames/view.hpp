@@ -3,7 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <hoststream/detail/needs_cpp20.hpp>
+#include <hoststream/detail/host/needs_cpp20.hpp>
 #include <hoststream/portable.hpp>
 #include <type_traits>
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <deque>
 #include <exception>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <mutex>
 #include <optional>
 #include <string>

@@ -1,9 +1,9 @@
 // Moves records into and out of a ring so that the link sees whole lines.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/lanes.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <hoststream/message.hpp>
 
 namespace hoststream::detail {

@@ -1,9 +1,9 @@
 // The gate: the device's copy of how far claims may reach, and how producers move it.
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/signals.hpp>
-#include <hoststream/detail/waiting.hpp>
+#include <hoststream/detail/device/signals.hpp>
+#include <hoststream/detail/device/waiting.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
 

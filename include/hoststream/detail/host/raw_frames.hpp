@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <hoststream/detail/streams.hpp>
+#include <hoststream/detail/host/streams.hpp>
 #include <hoststream/frames/texture_options.hpp>
 #include <hoststream/frames/view.hpp>
 #include <memory>

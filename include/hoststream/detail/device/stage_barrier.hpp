@@ -6,7 +6,7 @@
 // racecheck finds it closed.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
+#include <hoststream/detail/device/lanes.hpp>
 
 namespace hoststream::detail {
 

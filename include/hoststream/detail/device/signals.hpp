@@ -1,9 +1,9 @@
 // How producers learn of a stop or a cancel without flooding the link with reads.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/lanes.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
 

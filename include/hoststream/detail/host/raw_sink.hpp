@@ -3,7 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
 #include <string>
 
 namespace hoststream::detail {

@@ -2,20 +2,9 @@
 // Orders are kept. Scopes are not: the C++ memory model has only one.
 #pragma once
 
-#include <hoststream/detail/basics.hpp>
-#include <relacy/relacy.hpp>
-
-// Relacy redefines these to trace allocations, and the protocol makes none.
-#undef new
-#undef delete
+#include <hoststream/detail/wire/shared.hpp>
 
 namespace hoststream::detail {
-
-/// Starts at zero, as control cells do.
-template <class T>
-struct Shared : rl::atomic<T> {
-  Shared() : rl::atomic<T>(0) {}
-};
 
 template <Order O>
 inline constexpr rl::memory_order model_order = O == Order::relaxed   ? rl::mo_relaxed

@@ -2,8 +2,8 @@
 // The host's half is runtime/ring/feed_head.hpp.
 #pragma once
 
-#include <hoststream/detail/feed_layout.hpp>
-#include <hoststream/detail/signals.hpp>
+#include <hoststream/detail/device/signals.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 
 namespace hoststream::detail {
 

@@ -1,8 +1,8 @@
 // The protocol for converged lanes: the leader claims and commits, and all of them store.
 #pragma once
 
-#include <hoststream/detail/copy.hpp>
-#include <hoststream/detail/protocol.hpp>
+#include <hoststream/detail/device/copy.hpp>
+#include <hoststream/detail/device/protocol.hpp>
 
 namespace hoststream::detail {
 

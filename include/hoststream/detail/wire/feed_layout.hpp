@@ -9,7 +9,7 @@
 // never freed or reused, and data is touched only under the lock.
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
 

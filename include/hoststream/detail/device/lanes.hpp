@@ -1,7 +1,7 @@
 // The threads of one warp that make a call together.
 #pragma once
 
-#include <hoststream/detail/basics.hpp>
+#include <hoststream/detail/wire/basics.hpp>
 
 namespace hoststream::detail {
 

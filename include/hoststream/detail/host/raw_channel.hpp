@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/streams.hpp>
+#include <hoststream/detail/host/streams.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <hoststream/options.hpp>
 #include <hoststream/records.hpp>
 #include <memory>

@@ -1,8 +1,8 @@
 // A writer or a reader as one 64-bit integer.
 #pragma once
 
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
 

@@ -4,11 +4,15 @@
 // <cooperative_groups.h> takes to compile.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/lanes.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
+
+HOSTSTREAM_INLINE void report(ChannelWords& host, Misuse misuse) {
+  store<Scope::system>(host.misuse, static_cast<u64>(misuse));
+}
 
 template <class Group>
 HOSTSTREAM_HOST_DEVICE const Group& some();

@@ -4,14 +4,9 @@
 // doubles the time to compile a small kernel.
 #pragma once
 
-#include <hoststream/detail/basics.hpp>
+#include <hoststream/detail/wire/shared.hpp>
 
 namespace hoststream::detail {
-
-/// A word that is accessed through the functions below: a u32 in shared memory at block scope, or a
-/// u64 in global memory at a wider one.
-template <class T>
-using Shared = T;
 
 #ifdef __CUDA_ARCH__
 

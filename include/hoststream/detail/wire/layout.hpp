@@ -12,7 +12,7 @@
 // touch them however late it comes. Commit words and data are touched only under a claim.
 #pragma once
 
-#include <hoststream/detail/atomics.hpp>
+#include <hoststream/detail/wire/shared.hpp>
 
 namespace hoststream::detail {
 
@@ -90,10 +90,6 @@ struct ChannelWords {
   Word too_long;               ///< The size of a message that was refused.
   Word misuse;                 ///< A Misuse.
 };
-
-HOSTSTREAM_INLINE void report(ChannelWords& host, Misuse misuse) {
-  store<Scope::system>(host.misuse, static_cast<u64>(misuse));
-}
 
 struct PartitionWords {
   alignas(64) Word tail;     ///< The cursor up to which the ring may be overwritten.

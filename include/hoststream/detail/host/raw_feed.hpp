@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <hoststream/detail/feed_layout.hpp>
-#include <hoststream/detail/raw_channel.hpp>
+#include <hoststream/detail/host/raw_channel.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 #include <hoststream/feed_options.hpp>
 #include <memory>
 #include <optional>

@@ -6,9 +6,9 @@
 // without yielding. Holding is only ever for a limited time, so nothing here affects correctness.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
-#include <hoststream/detail/layout.hpp>
-#include <hoststream/detail/platform.hpp>
+#include <hoststream/detail/device/lanes.hpp>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail {
 

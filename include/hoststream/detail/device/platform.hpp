@@ -2,7 +2,7 @@
 // copy.
 #pragma once
 
-#include <hoststream/detail/atomics.hpp>
+#include <hoststream/detail/device/atomics.hpp>
 
 #ifndef __CUDACC_RTC__
 #include <cstring>

@@ -2,7 +2,7 @@
 // The host's half is runtime/ring/commits.hpp.
 #pragma once
 
-#include <hoststream/detail/gate.hpp>
+#include <hoststream/detail/device/gate.hpp>
 #include <hoststream/push_result.hpp>
 
 namespace hoststream::detail {

@@ -4,9 +4,9 @@
 // round at a time. Whoever fills the last place of a round publishes it and opens the next.
 #pragma once
 
-#include <hoststream/detail/lanes.hpp>
-#include <hoststream/detail/stage_barrier.hpp>
-#include <hoststream/detail/waiting.hpp>
+#include <hoststream/detail/device/lanes.hpp>
+#include <hoststream/detail/device/stage_barrier.hpp>
+#include <hoststream/detail/device/waiting.hpp>
 
 namespace hoststream::detail {
 
