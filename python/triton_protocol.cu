@@ -47,10 +47,10 @@ extern "C" __global__ void claim_records() {
   const auto record_bytes = static_cast<u32>(input<7>());
   auto count = static_cast<u32>(input<8>());
   Ring ring{};
-  Claim mine{PushResult::cancelled, 0, {}, false};
+  Claim mine{PushResult::cancelled, 0, {}};
   __syncthreads();  // Each thread's earlier pushes precede this claim.
-  if (const Ring* all = open_handle<Ring>(handle, record_bytes)) {
-    ring = ring_of(*all, handle);
+  if (open_handle(handle, record_bytes, ring)) {
+    ring = ring_of(ring, handle);
     count = smaller(count, smaller(ring.capacity, max_claim));
     if (threadIdx.x == 0) mine = claim(ring, count, count, record_bytes);
   }
@@ -73,9 +73,9 @@ extern "C" __global__ void commit_records() {
   const Cursor start = input<3>();
   const auto count = static_cast<u32>(input<4>());
   __syncthreads();  // Each thread's stores precede the first thread's release.
-  if (const Ring* all = threadIdx.x == 0 ? open_handle<Ring>(handle, record_bytes) : nullptr) {
-    const Ring ring = ring_of(*all, handle);
-    conclude(ring, {PushResult::ok, start, Outlook::of(ring), false}, count, 0);
+  if (Ring all{}; threadIdx.x == 0 && open_handle(handle, record_bytes, all)) {
+    const Ring ring = ring_of(all, handle);
+    conclude(ring, {PushResult::ok, start, Outlook::of(ring)}, count, 0);
   }
   __syncthreads();  // No thread goes on before the records are published.
   output<0>(0);
@@ -87,13 +87,11 @@ extern "C" __global__ void ask_for_stop() {
   bool stop = false;
   if (threadIdx.x == 0) {
     // Any record size will do, but not a feed.
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
-    const auto* found = reinterpret_cast<const Descriptor<Ring>*>(handle & handle_address);
-    const Ring* all = (handle & handle_for_gpu) != 0
-                          ? open_handle<Ring>(handle, found->kind & ~feed_kind)
-                          : nullptr;
-    stop = all == nullptr || current_requests(*all, load<Scope::device>(all->channel->signals),
-                                              stop_ask_nanoseconds) != 0;
+    Ring all{};
+    const bool open = (handle & handle_for_gpu) != 0 &&
+                      open_handle(handle, anchor_of(handle)->kind & ~feed_kind, all);
+    stop = !open || current_requests(all, load<Scope::device>(all.anchor->signals),
+                                     stop_ask_nanoseconds) != 0;
   }
   output<0>(count_in_block(stop) != 0 ? 1 : 0);
 }

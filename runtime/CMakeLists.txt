@@ -9,28 +9,36 @@ add_library(hoststream
   c_api/feed.cpp
   c_api/host_kernel.cpp
   c_api/options.cpp
-  channel/core_consumers.cpp
-  channel/core_threads.cpp
-  channel/core_waits.cpp
-  channel/options.cpp
+  channel/batch_source.cpp
+  channel/config.cpp
+  channel/diagnosis.cpp
+  channel/drain.cpp
+  channel/leases.cpp
+  channel/poller.cpp
+  channel/poller_thread.cpp
+  channel/port.cpp
   channel/raw_channel.cpp
-  channel/state.cpp
-  channel/supervisor.cpp
-  channel/watchdog.cpp
-  delivery/fetcher.cpp
-  delivery/leases.cpp
-  delivery/poller.cpp
-  delivery/subscribers.cpp
-  feed/feed_core.cpp
+  channel/storage.cpp
+  channel/subscribers.cpp
+  feed/port.cpp
   feed/raw_feed.cpp
+  feed/storage.cpp
+  feed/writing.cpp
+  lifecycle/core.cpp
+  lifecycle/lifecycle.cpp
+  lifecycle/supervisor.cpp
+  lifecycle/waits.cpp
+  lifecycle/watchdog.cpp
   memory/blocks.cpp
-  memory/feed_storage.cpp
   memory/pool.cpp
   memory/storage.cpp
-  memory/tenant.cpp
+  system/arguments.cpp
+  system/memory_limit.cpp
   system/process.cpp
   system/readiness.cpp
-  system/waiting.cpp)
+  system/waiting.cpp
+  threads/monitor.cpp
+  threads/scanner.cpp)
 add_library(hoststream::hoststream ALIAS hoststream)
 hoststream_library(hoststream)
 

@@ -56,13 +56,12 @@ class BufferedWriter {
                                    Stage<T, Bytes>& stage)
       : stage_(stage) {
     if (!writer.usable()) return;
-    ring_ = partition_in(writer.ring_, detail::producer_index());
-    if (writer.ring_.capacity < capacity) pieces_ = capacity / writer.ring_.capacity;
+    handle_ = handle_for(writer, detail::producer_index());
     const detail::Members<Group> members(group);
     if (members.size() == 1) {
       open_ = !cancelled(writer.ring_);
     } else {
-      join(members, writer.ring_);
+      join(members, writer);
     }
   }
 
@@ -94,10 +93,10 @@ class BufferedWriter {
   HOSTSTREAM_INLINE void flush() {
     if (in_group_) {
       rounds().flush();
-    } else {
+    } else if (staged_ != 0) {
       next_ -= staged_ * sizeof(T);
-      open_ = open_ && detail::publish_staged<T>(*ring_, detail::OneLane{}, stage_.records_,
-                                                 staged_, pieces_);
+      open_ = open_ && detail::publish_staged<T>(handle_, detail::OneLane{}, stage_.records_,
+                                                 staged_, pieces());
       staged_ = 0;
     }
   }
@@ -109,11 +108,12 @@ class BufferedWriter {
   /// group's size nor its ranks would do: threads may have returned, and each block of a cluster or
   /// a grid has a stage of its own.
   template <class Members>
-  HOSTSTREAM_INLINE void join(const Members& members, const detail::Ring& rings) {
+  HOSTSTREAM_INLINE void join(const Members& members, const Writer<T>& writer) {
     using namespace detail;
+    const Ring& rings = writer.ring_;
     StageState& state = stage_.state_;
-    in_group_ = in_shared_memory(&stage_);
-    if (!in_group_) report(*rings.host, Misuse::stage_not_shared);
+    in_group_ = in_shared_memory(&state.head);  // With `&stage_`, nvcc 13.0 can fail to compile.
+    if (!in_group_) report(rings, Misuse::stage_not_shared);
     members.sync();  // The stage's last user may still be publishing.
     const Lanes lanes = Lanes::sharing(&stage_);
     const bool speaks = in_group_ && lanes.leads();
@@ -129,16 +129,23 @@ class BufferedWriter {
     }
     members.sync();
     // On a GPU, the threads of a block have the same partition anyway.
-    if constexpr (!on_gpu) ring_ = partition_in(rings, state.producer);
+    if constexpr (!on_gpu) handle_ = handle_for(writer, state.producer);
   }
 
-  HOSTSTREAM_INLINE static const detail::Ring* partition_in(const detail::Ring& rings,
-                                                            unsigned producer) {
-    return &rings.partition_of(producer).cell->ring;
+  HOSTSTREAM_INLINE static unsigned long long handle_for(const Writer<T>& writer,
+                                                         unsigned producer) {
+    using namespace detail;
+    const Ring& rings = writer.ring_;
+    const u64 halvings = count_bits((capacity - 1) & (0 - rings.capacity));
+    if (chosen_partition(writer.handle_) != 0) return writer.handle_ | halvings << 1;
+    return with_partition(writer.handle_, rings.partitions == 1 ? 0 : producer % rings.partitions) |
+           halvings << 1;
   }
+  /// A ring that is smaller than the stage takes it in this many claims.
+  HOSTSTREAM_INLINE unsigned pieces() const { return 1U << (handle_ >> 1 & 15); }
 
   HOSTSTREAM_INLINE static bool cancelled(const detail::Ring& rings) {
-    return (detail::load<detail::Scope::device>(rings.channel->signals) & detail::cancel_bit) != 0;
+    return (detail::load<detail::Scope::device>(rings.anchor->signals) & detail::cancel_bit) != 0;
   }
 
   // No other warp hides a lone thread's branches, so this has only one.
@@ -155,17 +162,17 @@ class BufferedWriter {
     const Lanes lanes = Lanes::sharing(&stage_);
     const auto publish = [this, lanes](unsigned count) {
       StageState& state = stage_.state_;
-      if (!publish_staged<T>(*ring_, lanes, stage_.records_, count, pieces_, &state.excused_at) &&
+      if (!publish_staged<T>(handle_, lanes, stage_.records_, count, pieces(), &state.excused_at) &&
           lanes.leads()) {
         store<Scope::block>(state.cancelled, 1U);
       }
     };
-    return Rounds<capacity, decltype(publish)>(stage_.state_, *ring_, lanes, publish);
+    return Rounds<capacity, decltype(publish)>(stage_.state_, *anchor_of(handle_), lanes, publish);
   }
 
-  const detail::Ring* ring_ = nullptr;
+  // That of one partition, with the logarithm of `pieces` in its spare bits. This spares registers.
+  unsigned long long handle_ = 0;
   Stage<T, Bytes>& stage_;
-  unsigned pieces_ = 1;  // A ring that is smaller than the stage takes it in several claims.
   bool in_group_ = false;
   // A lone thread keeps its state here, in registers, and needs no atomics.
   bool open_ = false;

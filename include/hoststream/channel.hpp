@@ -134,8 +134,7 @@ class Channel {
   friend struct detail::Access;
 
   Channel(const Options& options, detail::Origin origin)
-      : raw_({detail::is_message<T> ? detail::Cargo::messages : detail::Cargo::records, sizeof(T)},
-             options, origin) {}
+      : raw_({sizeof(T), detail::is_message<T>}, options, origin) {}
 
   template <class F>
   static void call_each(F& callback, Records<Message> messages, const detail::Interrupt& interrupt,

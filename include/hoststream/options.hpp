@@ -32,7 +32,7 @@ enum class Overflow : std::uint8_t {
 
 /// What a poller does when the ring is empty.
 enum class Wait : std::uint8_t {
-  adaptive,  ///< Spin briefly, then nap. An idle channel costs a few percent of a core.
+  adaptive,  ///< Spin briefly, then sleep. All idle channels share the cost of looking.
   spin       ///< Keep a core busy for each partition, for the lowest latency.
 };
 

@@ -46,8 +46,8 @@ class Reader {
   /// record size or layout version, the feed fails and says so.
   HOSTSTREAM_INLINE explicit Reader(unsigned long long handle) {
     using namespace detail;
-    if (const auto* all = open_handle<FeedRing>(handle, feed_kind | sizeof(T))) {
-      all_ = *all;
+    if (leads_to(handle, feed_kind | sizeof(T))) {
+      all_ = static_cast<FeedAnchor*>(anchor_of(handle))->ring;
       handle_ = handle;
     }
   }
@@ -122,7 +122,7 @@ class Reader {
       detail::OneLane lane;
       return serve_lanes(from, lane, record, wait);
     }
-    detail::Lanes lanes = detail::Lanes::sharing(from.cell);
+    detail::Lanes lanes = detail::Lanes::sharing(from.device);
     ReadResult got = serve_lanes(from, lanes, record, wait);  // A loop would yield at once.
     while (wait && !got && !got.ended) got = serve_lanes(from, lanes, record, wait);
     return got;
@@ -157,7 +157,7 @@ class Reader {
                                          bool wait) const {
     using namespace detail;
     // Without this barrier, a member in a read of its own would wait for our lock for ever.
-    if (!usable() || !members.gather(*all_.host)) return answer(Found::stop, 0);
+    if (!usable() || !members.gather(all_)) return answer(Found::stop, 0);
     const FeedRing from = ring();
     Taking taking{};
     if (members.leads()) taking = take(from, most, wait);

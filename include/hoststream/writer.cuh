@@ -32,10 +32,10 @@ class Writer {
   /// record size or layout version, the channel fails and says so.
   HOSTSTREAM_INLINE explicit Writer(unsigned long long handle) {
     using namespace detail;
-    const Ring* all = open_handle<Ring>(handle, is_message<T> ? 0 : sizeof(T));
-    if (all == nullptr) return;
+    Ring all{};
+    if (!open_handle(handle, is_message<T> ? 0 : sizeof(T), all)) return;
     const u32 chosen = chosen_partition(handle);
-    ring_ = chosen == 0 ? *all : all->partition(chosen - 1);
+    ring_ = chosen == 0 ? all : all.partition(chosen - 1);
     handle_ = handle;
   }
 
@@ -63,7 +63,7 @@ class Writer {
   HOSTSTREAM_INLINE PushResult push(const Group& group, const Message& message) const {
     if (!usable()) return PushResult::cancelled;
     const detail::Members<Group> members(group);
-    if (!members.gather(*ring_.host)) return PushResult::cancelled;
+    if (!members.gather(ring_)) return PushResult::cancelled;
     unsigned producer = detail::producer_index();
     // On a GPU, a block's threads have the same index anyway.
     if constexpr (!detail::on_gpu) producer = members.from_leader(producer);
@@ -94,7 +94,7 @@ class Writer {
   HOSTSTREAM_EITHER_SIDE
   template <class Group>
   HOSTSTREAM_INLINE bool stop_requested(const Group& group) const {
-    return !usable() || detail::Members<Group>(group).any(stop_requested(), *ring_.channel);
+    return !usable() || detail::Members<Group>(group).any(stop_requested(), *ring_.anchor);
   }
 
  private:

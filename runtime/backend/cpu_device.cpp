@@ -25,6 +25,7 @@ class CpuQueue final : public CopyQueue {
   }
   std::uint64_t mark() override { return 0; }
   bool reached(std::uint64_t /*mark*/) override { return true; }
+  bool idle() override { return true; }
 };
 
 class CpuDevice final : public Device {
@@ -36,15 +37,18 @@ class CpuDevice final : public Device {
   void* allocate(std::size_t bytes) override {
     void* memory = operator new(bytes, alignment, std::nothrow);
     if (memory == nullptr) {
-      throw Error(message("cannot allocate ", size_text(bytes), "; lower capacity_bytes"));
+      throw Error(message("cannot allocate ", size_text(bytes),
+                          ". Lower capacity_bytes, or call trim_cache()."));
     }
     return memory;
   }
   void unpin(void* /*host*/) noexcept override {}
   void deallocate(void* memory) noexcept override { operator delete(memory, alignment); }
   bool still_pinned(void* /*host*/) override { return true; }
+  bool is_idle() override { return true; }
 
-  std::unique_ptr<CopyQueue> make_queue(u64* /*word*/, void* /*mapped_word*/) override {
+  std::unique_ptr<CopyQueue> make_queue(Traffic /*traffic*/, u64* /*word*/,
+                                        void* /*mapped_word*/) override {
     return std::make_unique<CpuQueue>();
   }
   std::unique_ptr<Marker> mark(Stream /*stream*/) override {

@@ -17,7 +17,7 @@ namespace {
 }  // namespace
 
 DeviceInfo describe_device(std::optional<int> /*device*/) { refuse(); }
-int detail::choose_cuda_device(const Options& /*options*/) { refuse(); }
+int detail::find_cuda_device(std::optional<int> /*wanted*/) { refuse(); }
 std::string detail::why_launches_block() { return ""; }
 std::unique_ptr<detail::Device> detail::open_cuda_device(int /*index*/) { refuse(); }
 

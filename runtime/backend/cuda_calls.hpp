@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "system/interface.hpp"
 #include "system/text.hpp"
 
 namespace hoststream::detail {
@@ -70,29 +71,35 @@ inline int current_device() {
   return cudaGetDevice(&device) == cudaSuccess ? device : describe_device().index;
 }
 
-/// Looks a driver function up through the runtime, so that nothing links to the driver.
-template <class Function>
-Function driver_function(const char* name) {
+/// Looks a driver function up through the runtime, so that nothing links to the driver. It gives
+/// the function as CUDA `version` has it, or null.
+inline void* driver_symbol(const char* name, [[maybe_unused]] unsigned version) {
   void* function = nullptr;
 #if CUDART_VERSION >= 12050
-  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+  const auto status = cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault);
 #else
-  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+  const auto status = cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
 #endif
+  if (status != cudaSuccess) cudaGetLastError();
+  return function;
+}
+
+/// A driver function that every CUDA 12 has.
+template <class Function>
+Function driver_function(const char* name) {
+  void* function = driver_symbol(name, 12000);
   if (function == nullptr) throw Error(message("the NVIDIA driver lacks ", name, "; update it"));
   return reinterpret_cast<Function>(function);
 }
 
 /// Selects a device, and lets our calls through while any thread captures a graph.
-class CallScope {
+class CallScope : Immovable {
  public:
   explicit CallScope(int device) noexcept : device_(device), before_(device) {
     cudaThreadExchangeStreamCaptureMode(&mode_);
     cudaGetDevice(&before_);
     if (before_ != device_) cudaSetDevice(device_);
   }
-  CallScope(const CallScope&) = delete;
-  CallScope& operator=(const CallScope&) = delete;
   ~CallScope() {
     if (before_ != device_) cudaSetDevice(before_);
     cudaThreadExchangeStreamCaptureMode(&mode_);

@@ -1,4 +1,6 @@
 // The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
+#include <array>
+#include <atomic>
 #include <hoststream/detail/device/atomics.hpp>
 #include <hoststream/device.hpp>
 #include <mutex>
@@ -16,12 +18,12 @@ namespace {
 /// Asking cudaEventQuery between runs would take a large share of a poller's time.
 class CudaQueue final : public CopyQueue {
  public:
-  CudaQueue(int device, u64* word, void* mapped_word)
-      : device_(device), stream_(make_stream()), word_(word), mapped_word_(mapped_word) {}
+  CudaQueue(int device, cudaStream_t shared, u64* word, void* mapped_word)
+      : device_(device), stream_(shared), word_(word), mapped_word_(mapped_word) {}
 
   void copy(void* to, const void* from, std::size_t bytes) override {
     const CallScope scope(device_);
-    finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
+    finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
   }
   void copy_words(void* to, void* from, std::size_t bytes) override { copy(to, from, bytes); }
 
@@ -30,8 +32,7 @@ class CudaQueue final : public CopyQueue {
     static const auto write_value = driver_function<WriteValue>("cuStreamWriteValue64");
     const CallScope scope(device_);
     // By default the write follows a system-wide fence. Both APIs number their errors alike.
-    const auto status =
-        static_cast<cudaError_t>(write_value(stream_.get(), mapped_word_, ++marks_, 0));
+    const auto status = static_cast<cudaError_t>(write_value(stream_, mapped_word_, ++marks_, 0));
     if (status == cudaErrorNotSupported) {
       fail(status, "this GPU or driver has no 64-bit stream memory operations");
     }
@@ -45,12 +46,13 @@ class CudaQueue final : public CopyQueue {
     if (since_progress_.elapsed() < std::chrono::milliseconds(1)) return false;
     since_progress_.restart();
     const CallScope scope(device_);
-    return finished(cudaStreamQuery(stream_.get()));  // After a fault, the word never comes.
+    return finished(cudaStreamQuery(stream_));  // After a fault, the word never comes.
   }
+  bool idle() override { return reached(marks_); }
 
  private:
   int device_;
-  OwnedStream stream_;
+  cudaStream_t stream_;
   u64* word_;
   void* mapped_word_;
   u64 marks_ = 0;
@@ -122,6 +124,8 @@ class CudaDevice final : public Device {
   explicit CudaDevice(int index) : index_(index), numa_node_(describe_device(index).numa_node) {
     const CallScope scope(index_);
     idle_stream_ = make_stream();
+    control_stream_ = make_stream();
+    for (OwnedStream& stream : record_streams_) stream = make_stream();
   }
 
   [[nodiscard]] bool is_gpu() const override { return true; }
@@ -163,10 +167,28 @@ class CudaDevice final : public Device {
     finished(cudaPointerGetAttributes(&attributes, host));
     return attributes.type == cudaMemoryTypeHost;
   }
-
-  std::unique_ptr<CopyQueue> make_queue(u64* word, void* mapped_word) override {
+  bool is_idle() override {
+    // Since CUDA 12.5, an event can stand for all the work of a context.
+    using RecordAll = int (*)(void*, cudaEvent_t);
+    static const auto record_all =
+        reinterpret_cast<RecordAll>(driver_symbol("cuCtxRecordEvent", 12050));
     const CallScope scope(index_);
-    return std::make_unique<CudaQueue>(index_, word, mapped_word);
+    const OwnedEvent all_work = make_event();
+    void* context = nullptr;
+    driver_function<int (*)(void**)>("cuCtxGetCurrent")(&context);
+    if (record_all == nullptr || record_all(context, all_work.get()) != 0) return false;
+    const Stopwatch waited;
+    for (Waiter waiter; !finished(cudaEventQuery(all_work.get())); waiter.pause()) {
+      if (waited.elapsed() > std::chrono::milliseconds(50)) return false;
+    }
+    return true;
+  }
+
+  std::unique_ptr<CopyQueue> make_queue(Traffic traffic, u64* word, void* mapped_word) override {
+    const OwnedStream& stream = traffic == Traffic::control
+                                    ? control_stream_
+                                    : record_streams_[record_queues_++ % record_streams_.size()];
+    return std::make_unique<CudaQueue>(index_, stream.get(), word, mapped_word);
   }
 
   std::unique_ptr<Marker> mark(Stream stream) override {
@@ -203,7 +225,12 @@ class CudaDevice final : public Device {
  private:
   int index_;
   std::optional<int> numa_node_;
+  // Making a stream can wait for every running kernel, so all queues share a few that are made
+  // early.
   OwnedStream idle_stream_;  // Never given work: querying it can only report a fault.
+  OwnedStream control_stream_;
+  std::array<OwnedStream, 4> record_streams_;
+  std::atomic<std::size_t> record_queues_{0};
   SpareEvents spare_events_;
 };
 

@@ -51,21 +51,6 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
-int find_device(std::optional<int> wanted) {
-  const int count = count_devices();
-  int device = wanted.value_or(0);
-  if (!wanted) check(cudaGetDevice(&device), "cannot find the current GPU");
-  if (device < 0 || device >= count) {
-    throw std::invalid_argument(message("device is ", device, "; allowed: 0 to ", count - 1));
-  }
-  if (attribute(cudaDevAttrComputeCapabilityMajor, device) < 7 ||
-      attribute(cudaDevAttrHostRegisterSupported, device) == 0) {
-    throw Error(message("GPU ", device, " is too old: it takes compute capability 7.0 or later, ",
-                        "and a system that can map host memory"));
-  }
-  return device;
-}
-
 bool loads_lazily() {
   constexpr int lazy = 2;  // CU_MODULE_LAZY_LOADING
   int mode = 0;
@@ -80,12 +65,17 @@ std::string why_launches_block() {
   return environment("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty() ? "" : "under Nsight Compute";
 }
 
-int choose_cuda_device(const Options& options) {
-  const int device = find_device(options.device);
-  if (const std::string why = why_launches_block(); options.mode == Mode::batch && !why.empty()) {
-    throw Error(message("batch mode cannot work ", why,
-                        ": its copies would wait for the kernel, and the kernel for them. Use ",
-                        "zero-copy mode; to profile it, run ncu with --replay-mode application."));
+int find_cuda_device(std::optional<int> wanted) {
+  const int count = count_devices();
+  int device = wanted.value_or(0);
+  if (!wanted) check(cudaGetDevice(&device), "cannot find the current GPU");
+  if (device < 0 || device >= count) {
+    throw std::invalid_argument(message("device is ", device, "; allowed: 0 to ", count - 1));
+  }
+  if (attribute(cudaDevAttrComputeCapabilityMajor, device) < 7 ||
+      attribute(cudaDevAttrHostRegisterSupported, device) == 0) {
+    throw Error(message("GPU ", device, " is too old: it takes compute capability 7.0 or later, ",
+                        "and a system that can map host memory"));
   }
   return device;
 }
@@ -95,7 +85,7 @@ int choose_cuda_device(const Options& options) {
 DeviceInfo describe_device(std::optional<int> device) {
   using namespace detail;
   DeviceInfo info;
-  info.index = find_device(device);
+  info.index = find_cuda_device(device);
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, info.index), "cannot query the GPU");
   info.name = properties.name;

@@ -10,15 +10,9 @@
 #include <optional>
 #include <string>
 
-namespace hoststream::detail {
+#include "system/interface.hpp"
 
-class Interface {
- public:
-  Interface() = default;
-  Interface(const Interface&) = delete;
-  Interface& operator=(const Interface&) = delete;
-  virtual ~Interface() = default;
-};
+namespace hoststream::detail {
 
 /// A point in a user's stream. Destroying one never blocks.
 class Marker : public Interface {
@@ -36,7 +30,12 @@ class CopyQueue : public Interface {
   /// Returns a number that stands for all copies so far.
   virtual std::uint64_t mark() = 0;
   virtual bool reached(std::uint64_t mark) = 0;
+  /// True if the last mark has been reached.
+  virtual bool idle() = 0;
 };
+
+/// What a queue copies. Small copies of control words never wait behind records.
+enum class Traffic : std::uint8_t { control, records };
 
 class Device : public Interface {
  public:
@@ -52,8 +51,11 @@ class Device : public Interface {
   /// False once the application has reset the device, which frees all that was made on it.
   virtual bool still_pinned(void* host) = 0;
 
-  /// The queue gets a zeroed, pinned word to keep its progress in.
-  virtual std::unique_ptr<CopyQueue> make_queue(u64* word, void* mapped_word) = 0;
+  /// True if it is known that no kernel is running, so that freeing would not wait.
+  virtual bool is_idle() = 0;
+
+  /// The queue gets a zeroed, pinned word to keep its progress in. This never waits for a kernel.
+  virtual std::unique_ptr<CopyQueue> make_queue(Traffic traffic, u64* word, void* mapped_word) = 0;
   /// Throws std::logic_error for a stream that cannot be waited for.
   virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
 
@@ -68,8 +70,8 @@ class Device : public Interface {
 std::unique_ptr<Device> open_cpu_device();
 std::unique_ptr<Device> open_cuda_device(int index);
 
-/// The index of the CUDA device that `options` ask for. Throws if it cannot serve them.
-int choose_cuda_device(const Options& options);
+/// The index of a CUDA device, by default the calling thread's. Throws if it cannot be used.
+int find_cuda_device(std::optional<int> wanted);
 
 /// Such as "under Nsight Compute", if a launch returns only when its kernel has ended; else empty.
 std::string why_launches_block();

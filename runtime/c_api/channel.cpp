@@ -44,11 +44,9 @@ hoststream_status hoststream_channel_create(size_t record_bytes, const hoststrea
                                             hoststream_channel** channel) {
   return guarded([&] {
     auto& made = cleared(channel, "channel");
-    using detail::Cargo;
-    const Cargo cargo = record_bytes == HOSTSTREAM_MESSAGES
-                            ? Cargo{Cargo::messages, sizeof(Message)}
-                            : Cargo{Cargo::records, record_bytes};
-    made = new hoststream_channel{{cargo, to_options(options), {}}, record_bytes};
+    const bool messages = record_bytes == HOSTSTREAM_MESSAGES;
+    const detail::RecordFormat format{messages ? sizeof(Message) : record_bytes, messages};
+    made = new hoststream_channel{{format, to_options(options), {}}, record_bytes};
   });
 }
 

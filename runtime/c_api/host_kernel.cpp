@@ -36,7 +36,7 @@ class Deadline {
 
   template <class Condition>
   bool await(Condition condition) {
-    for (Waiter waiter(silent_); !condition(); waiter.pause()) {
+    for (Waiter waiter; !condition(); waiter.pause()) {
       if (!(waited_.elapsed() < timeout_)) return false;
     }
     return true;
@@ -45,16 +45,15 @@ class Deadline {
  private:
   Seconds timeout_;
   Stopwatch waited_;
-  Doorbell silent_;
 };
 
 /// A claim waits without limit, so a push with a timeout waits here instead.
 bool await_room(const Ring& ring, u32 length, Deadline& deadline) {
   if (ring.drops || !deadline.is_set()) return true;
   return deadline.await([&] {
-    const Cursor end = load<Scope::device>(ring.cell->cursor) + step(length);
-    return within(end, ring.room(load<Scope::system>(ring.words->tail))) ||
-           (load<Scope::system>(ring.host->requests) & cancel_bit) != 0;
+    const Cursor end = load<Scope::device>(*ring.cursor) + step(length);
+    return within(end, ring.room(load<Scope::system>(ring.host->tail))) ||
+           (load<Scope::system>(ring.status->requests) & cancel_bit) != 0;
   });
 }
 

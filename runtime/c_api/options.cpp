@@ -5,7 +5,7 @@
 
 #include "c_api/boundary.hpp"
 #include "c_api/callbacks.hpp"
-#include "system/text.hpp"
+#include "system/arguments.hpp"
 
 namespace hoststream::c_api {
 namespace {
@@ -81,12 +81,9 @@ Versioned<hoststream_feed_options> feed_options() {
 
 constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
 
-/// It checks before it narrows, which would turn 256 into a valid value.
 template <class Enum>
 Enum to_enum(const char* option, std::int32_t value) {
-  if (value == 0 || value == 1) return static_cast<Enum>(value);
-  throw std::invalid_argument(message(option, " is ", value, "; allowed: 0 (", to_string(Enum{0}),
-                                      ") or 1 (", to_string(Enum{1}), ")"));
+  return detail::checked_enum<Enum>(option, value, /*for_c=*/true);
 }
 
 Seconds to_time(double seconds) {

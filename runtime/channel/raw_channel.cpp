@@ -1,10 +1,10 @@
-// The owners of a Core: guards against use after a move or a fork, and forwarding.
+// The owners of a ChannelPort: guards against use after a move or a fork, and forwarding.
 #include <hoststream/detail/device/platform.hpp>
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <stdexcept>
 #include <utility>
 
-#include "channel/core.hpp"
+#include "channel/drain.hpp"
 #include "system/text.hpp"
 
 namespace hoststream::detail {
@@ -20,128 +20,110 @@ void check_use_on_host(bool for_gpu, u32 made_at_depth) {
   }
 }
 
-RawLease::RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number,
+RawLease::RawLease(std::shared_ptr<ChannelPort> port, const RawRecords& records, u32 number,
                    u32 runs) noexcept
-    : core_(std::move(core)),
+    : port_(std::move(port)),
       records_(records),
       number_(number),
       runs_(runs),
       outcome_(Received::records) {}
 
 RawLease::~RawLease() {
-  if (!core_) return;
-  if (core_->in_forked_child()) {
-    forget(core_);
+  if (!port_) return;
+  if (port_->core().in_forked_child()) {
+    forget(port_);
   } else {
-    core_->give_back(records_.partition, number_, runs_);
+    port_->give_back(records_.partition, number_, runs_);
   }
 }
 
 void RawLease::swap(RawLease& other) noexcept {
-  std::swap(core_, other.core_);
+  std::swap(port_, other.port_);
   std::swap(records_, other.records_);
   std::swap(number_, other.number_);
   std::swap(runs_, other.runs_);
   std::swap(outcome_, other.outcome_);
 }
 
-bool Tether::cancelled() const noexcept {
-  const auto core = core_.lock();
-  return core && core->state.cancelled;
-}
-
-void Tether::cancel() const noexcept {
-  const auto core = core_.lock();
-  if (core && !core->in_forked_child()) core->state.cancel();
-}
-
-void Tether::fail(std::exception_ptr failure) const noexcept {
-  const auto core = core_.lock();
-  if (!core || core->state.ended) return;
-  core->state.fail(std::move(failure));
-  core->state.cancel();
-}
-
-RawChannel::RawChannel(Cargo cargo, const Options& options, Origin origin)
-    : core_(std::make_shared<Core>(cargo, options, origin)) {
-  try {
-    core_->start_threads();
-  } catch (...) {
-    shut_down();
-    throw;
-  }
-}
+RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin)
+    : port_(ChannelPort::start(format, options, origin)) {}
 
 RawChannel::RawChannel(RawChannel&& other) noexcept = default;
 
 RawChannel& RawChannel::operator=(RawChannel&& other) noexcept {
   if (this != &other) {
     shut_down();
-    core_ = std::move(other.core_);
+    port_ = std::move(other.port_);
   }
   return *this;
 }
 
 RawChannel::~RawChannel() { shut_down(); }
 
-void RawChannel::shut_down() noexcept {
-  if (Core* core = core_if_usable()) {
-    core->shut_down();
-  } else {
-    forget(core_);
-  }
-}
+void RawChannel::shut_down() noexcept { usable() ? port_->shut_down() : forget(port_); }
 
-Core* RawChannel::core_if_usable() const noexcept {
-  return core_ && !core_->in_forked_child() ? core_.get() : nullptr;
-}
+bool RawChannel::usable() const noexcept { return port_ && !port_->core().in_forked_child(); }
 
-Core& RawChannel::core() const {
-  if (Core* core = core_if_usable()) return *core;
-  throw std::logic_error(message(core_ ? "a channel cannot be used in the child of a fork"
+ChannelPort& RawChannel::port() const {
+  if (usable()) return *port_;
+  throw std::logic_error(message(port_ ? "a channel cannot be used in the child of a fork"
                                        : "this channel has been moved from"));
 }
 
-RawWriter RawChannel::writer(std::optional<int> partition) { return core().writer(partition); }
+std::shared_ptr<Core> RawChannel::core() const { return port().core().shared_from_this(); }
+
+WeakChannel RawChannel::weak() const noexcept {
+  return port_ ? WeakChannel(port_->core().weak_from_this()) : WeakChannel();
+}
+
+RawWriter RawChannel::writer(std::optional<int> partition) { return port().writer(partition); }
 
 void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
-  core().subscribe(std::move(callback), std::move(options));
+  port().subscribe(std::move(callback), std::move(options));
 }
 
 RawLease RawChannel::receive(Seconds timeout, Receiving how) {
-  return core().receive(timeout, how);
+  return port().receive(port_, timeout, how);
 }
-int RawChannel::fd() { return core().fd(); }
+int RawChannel::fd() { return port().fd(); }
+void RawChannel::close(const Streams& streams) { port().core().close(streams); }
+
 bool RawChannel::drain_for(Seconds timeout, const Streams& streams) {
-  return core().drain_for(timeout, streams);
+  return Drain(port(), timeout, streams).resume(timeout);
 }
-void RawChannel::close(const Streams& streams) { core().close(streams); }
 
 std::optional<Stats> RawChannel::finish_for(Seconds timeout, const Streams& streams) {
-  return core().finish_for(timeout, streams);
+  const auto kept = core();
+  return Finish(kept, timeout, streams).resume(timeout) ? kept->lifecycle().outcome()
+                                                        : std::nullopt;
 }
 
-RawWait RawChannel::begin_drain(const Streams& streams) { return core().begin_drain(streams); }
-RawWait RawChannel::begin_finish(const Streams& streams) { return core().begin_finish(streams); }
+RawWait RawChannel::begin_drain(const Streams& streams) {
+  return sliced(std::make_shared<Drain>(port(), forever, streams));
+}
+
+RawWait RawChannel::begin_finish(const Streams& streams) {
+  return sliced(std::make_shared<Finish>(core(), forever, streams));
+}
 
 void RawChannel::request_stop() noexcept {
-  if (Core* core = core_if_usable()) core->state.request_stop();
+  if (usable()) port_->core().lifecycle().request(Request::stop);
 }
 
 void RawChannel::cancel() noexcept {
-  if (Core* core = core_if_usable()) core->state.cancel();
+  if (usable()) port_->core().lifecycle().request(Request::cancel);
 }
 
 bool RawChannel::stop_requested() const {
-  return core().state.stop_requested || core().state.producers_done;
+  const Lifecycle& lifecycle = port().core().lifecycle();
+  return lifecycle.requested(Request::stop) || lifecycle.kernels_gone();
 }
 
 Stats RawChannel::stats() const noexcept {
-  const Core* core = core_if_usable();
-  return core != nullptr ? core->state.stats() : Stats{};
+  return usable() ? port_->core().lifecycle().stats() : Stats{};
 }
 
-std::size_t RawChannel::capacity() const { return core().state.storage->shape().capacity; }
-int RawChannel::partitions() const { return core().state.options.partitions; }
+std::size_t RawChannel::capacity() const { return port().config().capacity; }
+int RawChannel::partitions() const { return static_cast<int>(port().partitions()); }
 
 }  // namespace hoststream::detail

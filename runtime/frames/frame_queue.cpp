@@ -24,9 +24,10 @@ class RawFrameQueue::Parts {
     copy_stream_ = make_stream();
     std::generate_n(std::back_inserter(worked_), textures_.size(), make_event);
     std::generate_n(std::back_inserter(uploaded_), options.slots, make_event);
-    Device& pinner = Pool::of({}).device();
+    Device& pinner = Pool::of(find_cuda_device(std::nullopt)).device();
     for (int i = 0; i < options.slots; ++i) {
-      staging_.push_back(std::make_unique<PinnedBlock>(pinner, extent.size() * texel_bytes_));
+      staging_.push_back(Pool::making_room(
+          [&] { return std::make_unique<PinnedBlock>(pinner, extent.size() * texel_bytes_); }));
     }
   }
 

@@ -10,6 +10,7 @@
 #include <hoststream/error.hpp>
 #include <system_error>
 
+#include "system/memory_limit.hpp"
 #include "system/text.hpp"
 
 namespace hoststream::detail {
@@ -20,11 +21,12 @@ constexpr std::size_t huge_page = std::size_t{2} << 20;
 void* map_pages(std::size_t bytes, std::size_t wanted) {
   const auto refuse = [&](const std::string& why) {
     return Error(message("cannot pin ", size_text(wanted), " of host memory: ", why,
-                         ". Lower capacity_bytes, partitions or slots."));
+                         ". Lower capacity_bytes, partitions or slots, or call trim_cache()."));
   };
-  // The kernel would grant more, and kill the process when the pages are touched.
-  const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (bytes > installed / 4 * 3) throw refuse("this machine has " + size_text(installed));
+  if (const std::size_t most = memory_allowance(); bytes > most) {
+    throw refuse("this machine's memory, or the limit of this process's cgroup, leaves " +
+                 size_text(most));
+  }
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw refuse(std::generic_category().message(errno));
   return pages;

@@ -14,11 +14,9 @@ constexpr std::size_t round_up(std::size_t bytes, std::size_t unit) {
 
 /// Zeroed host memory near the GPU. We map the pages ourselves and then pin them, so that we choose
 /// their node, and so that they stay readable after a device reset and while the process exits.
-class PinnedBlock {
+class PinnedBlock : Immovable {
  public:
   PinnedBlock(Device& device, std::size_t bytes);
-  PinnedBlock(const PinnedBlock&) = delete;
-  PinnedBlock& operator=(const PinnedBlock&) = delete;
   ~PinnedBlock();
 
   [[nodiscard]] Byte* host() const { return host_; }
@@ -33,15 +31,11 @@ class PinnedBlock {
   Byte* mapped_;
 };
 
-class DeviceBlock {
+class DeviceBlock : Immovable {
  public:
   DeviceBlock(Device& device, std::size_t bytes)
-      : device_(device), data_(bytes == 0 ? nullptr : static_cast<Byte*>(device.allocate(bytes))) {}
-  DeviceBlock(const DeviceBlock&) = delete;
-  DeviceBlock& operator=(const DeviceBlock&) = delete;
-  ~DeviceBlock() {
-    if (data_ != nullptr) device_.deallocate(data_);
-  }
+      : device_(device), data_(static_cast<Byte*>(device.allocate(bytes))) {}
+  ~DeviceBlock() { device_.deallocate(data_); }
 
   [[nodiscard]] Byte* data() const { return data_; }
 

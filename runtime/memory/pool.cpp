@@ -1,46 +1,36 @@
 #include "memory/pool.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <hoststream/channel.hpp>
-#include <hoststream/detail/wire/feed_layout.hpp>
-#include <map>
+#include <hoststream/detail/device/atomics.hpp>
+#include <span>
 
 #include "system/process.hpp"
 
 namespace hoststream::detail {
 namespace {
 
-constexpr std::size_t slab_bytes = std::size_t{256} << 10;
-static_assert(sizeof(FeedWords) * max_feed_partitions <= slab_bytes);
 /// An audit takes some 20 us. If its copies are held up, a new ring is the better way.
 constexpr Seconds audit_patience = std::chrono::milliseconds(5);
 constexpr int cpu_key = -1;
 
+/// Rings that no kernel has ever seen.
+struct Unused final : Storage {
+  explicit Unused(std::unique_ptr<RingMemory> rings) : Storage({std::move(rings), {}, {}, {}}) {}
+  bool retire(Seconds /*patience*/) override { return true; }
+};
+
 struct Registry {
-  unsigned forks = fork_depth();
-  Registry* parents = nullptr;  // Kept only so that leak checkers can reach it.
   std::mutex mutex;
   std::map<int, Pool*> current;
   std::list<Pool> all;
 };
 
-/// A forked child starts afresh: it has neither its parent's pinned pages nor its threads, which
-/// may have held the locks.
-Registry& registry() {
-  static std::atomic<Registry*> latest{nullptr};
-  Registry* found = latest.load();
-  if (found != nullptr && found->forks == fork_depth()) return *found;
-  auto fresh = std::make_unique<Registry>();
-  fresh->parents = found;
-  return latest.compare_exchange_strong(found, fresh.get()) ? *fresh.release() : *found;
-}
-
 }  // namespace
 
-Pool& Pool::of(const Options& options) {
-  const int key = options.backend == Backend::cpu ? cpu_key : choose_cuda_device(options);
-  Registry& pools = registry();
+Pool& Pool::of(std::optional<int> cuda_device) {
+  const int key = cuda_device.value_or(cpu_key);
+  auto& pools = per_process<Registry>();
   const std::scoped_lock lock(pools.mutex);
   if (const auto found = pools.current.find(key);
       found != pools.current.end() && !found->second->outlived_device()) {
@@ -51,108 +41,135 @@ Pool& Pool::of(const Options& options) {
   return pool;
 }
 
-bool Pool::outlived_device() {
-  const std::scoped_lock lock(slabs_mutex_);
-  return !slabs_.empty() && !device_->still_pinned(slabs_.front().words.host());
-}
-
-Lot Pool::allot(const Footprint& needed) {
-  const Cells cells = new_cells(needed);
-  std::unique_ptr<RingMemory> memory = reclaim(needed);
-  if (!memory) memory = std::make_unique<RingMemory>(*device_, needed);
-  while (memory->queues.size() < needed.queues) memory->add_queue(*device_);
-  return {cells, std::move(memory), device_->is_gpu()};
-}
-
-Cells Pool::new_cells(const Footprint& needed) {
-  const std::scoped_lock lock(slabs_mutex_);
-  if (slabs_.empty() || slabs_.back().cells_used + needed.cell_bytes > slab_bytes ||
-      slabs_.back().words_used + needed.word_bytes > slab_bytes) {
-    slabs_.emplace_back(*device_, slab_bytes);
-  }
-  Slab& slab = slabs_.back();
-  const Cells cells{slab.words.host() + slab.words_used, slab.words.mapped() + slab.words_used,
-                    slab.cells.data() + slab.cells_used};
-  slab.words_used += needed.word_bytes;
-  slab.cells_used += needed.cell_bytes;
-  return cells;
-}
-
-std::unique_ptr<RingMemory> Pool::reclaim(const Footprint& needed) {
-  Retired tried;
-  std::unique_ptr<RingMemory> memory;
-  try {
-    while (!memory) {
-      {
-        const std::scoped_lock lock(retired_mutex_);
-        const auto found = std::ranges::find_if(
-            retired_, [&](const auto& tenant) { return tenant->memory().suits(needed); });
-        if (found == retired_.end()) break;
-        tried.splice(tried.end(), retired_, found);
-      }
-      if (tried.back()->at_rest(audit_patience)) {
-        memory = tried.back()->give_up_memory();
-        tried.pop_back();
-      }
-    }
-  } catch (...) {
-    put_back(tried);
-    throw;
-  }
-  put_back(tried);
-  return memory;
-}
-
-std::size_t Pool::trim() {
-  Retired kept;
-  Retired freed;
-  {
-    const std::scoped_lock lock(retired_mutex_);
-    kept.swap(retired_);
-  }
+std::size_t Pool::trim_all(bool may_wait) {
+  auto& pools = per_process<Registry>();
+  std::unique_lock lock(pools.mutex);
+  const std::map<int, Pool*> current = pools.current;
+  lock.unlock();
   std::size_t bytes = 0;
-  try {
-    for (auto next = kept.begin(); next != kept.end();) {
-      const auto tenant = next++;
-      if (!(*tenant)->at_rest(audit_patience)) continue;
-      bytes += (*tenant)->memory().pinned_bytes + (*tenant)->memory().device_bytes;
-      freed.splice(freed.end(), kept, tenant);
-    }
-  } catch (...) {
-    put_back(kept);
-    throw;
+  for (const auto& [key, pool] : current) {
+    if (!pool->outlived_device()) bytes += pool->trim(may_wait);
   }
-  put_back(kept);
   return bytes;
 }
 
-void Pool::put_back(Retired& tenants) noexcept {
-  const std::scoped_lock lock(retired_mutex_);
-  retired_.splice(retired_.end(), tenants);
+bool Pool::outlived_device() {
+  const std::scoped_lock lock(control_mutex_);
+  return !host_slabs_.blocks.empty() && !device_->still_pinned(host_slabs_.blocks.front().host());
 }
 
-void Pool::Retire::operator()(Tenant* tenant) const noexcept {
-  Retired one;
+template <class Block>
+std::size_t Pool::Slabs<Block>::cut(Device& device, std::size_t bytes) {
+  if (left < bytes) {
+    const std::size_t size = std::max(bytes, std::size_t{256} << 10);
+    blocks.emplace_back(device, size);
+    left = size;
+  }
+  return left -= bytes;
+}
+
+// Nothing here frees memory when it fails, since that would wait for every running kernel.
+Allocation Pool::allocate(const Footprint& needed) {
+  Allocation made = find_control(needed.control);
   try {
-    one.emplace_back(tenant);
+    made.rings = find_rings(needed);
+  } catch (...) {
+    const std::scoped_lock lock(control_mutex_);
+    spare_control_.emplace(needed.control, made.control);
+    throw;
+  }
+  while (made.rings->queues.size() < 1 + needed.batch_queues) made.rings->add_queue(*device_);
+  return made;
+}
+
+Allocation Pool::find_control(ControlSizes sizes) {
+  const std::scoped_lock lock(control_mutex_);
+  const auto on_device = [&](std::size_t bytes) {
+    const std::size_t offset = device_slabs_.cut(*device_, bytes);
+    return device_slabs_.blocks.back().data() + offset;
+  };
+  Allocation made{nullptr, {}, on_device(line_bytes), device_->is_gpu()};
+  const auto [host_bytes, device_bytes] = sizes;
+  if (const auto spare = spare_control_.extract(sizes)) {
+    made.control = spare.mapped();
+    // Late kernels may be reading these words. The release follows the audits that cancelled them.
+    for (Word& word :
+         std::span(reinterpret_cast<Word*>(made.control.host), host_bytes / sizeof(Word))) {
+      store<Scope::system, Order::release>(word, u64{0});
+    }
+  } else {
+    const std::size_t offset = host_slabs_.cut(*device_, host_bytes);
+    const PinnedBlock& slab = host_slabs_.blocks.back();
+    made.control = {sizes, slab.host() + offset, slab.mapped() + offset, on_device(device_bytes)};
+  }
+  return made;
+}
+
+std::unique_ptr<RingMemory> Pool::find_rings(const Footprint& needed) {
+  const std::size_t pinned = needed.pinned_bytes;
+  const std::size_t on_device = needed.device_bytes;
+  SetAside in_use(*this);
+  auto rings = reclaim({pinned, 2 * pinned}, {on_device, 2 * on_device}, in_use);
+  if (rings) return rings;
+  try {
+    rings = reclaim({pinned, 2 * pinned}, {0, 0}, in_use);
+    if (!rings) rings = std::make_unique<RingMemory>(*device_, pinned);
+    if (on_device != 0) rings->on_device = std::make_unique<DeviceBlock>(*device_, on_device);
+    rings->device_bytes = on_device;
+    return rings;
+  } catch (const Error&) {
+    if (rings) GiveBack{this}(new Unused(std::move(rings)));
+    rings = reclaim({pinned, SIZE_MAX}, {on_device, SIZE_MAX}, in_use);
+    if (!rings) throw;
+    return rings;
+  }
+}
+
+std::unique_ptr<RingMemory> Pool::reclaim(Range pinned, Range on_device, SetAside& in_use) {
+  while (true) {
+    std::unique_lock lock(cache_mutex_);
+    const auto end = cache_.upper_bound(pinned.most);
+    const auto found = std::find_if(cache_.lower_bound(pinned.least), end, [&](const auto& entry) {
+      const std::size_t bytes = entry.second->memory_.rings->device_bytes;
+      return on_device.least <= bytes && bytes <= on_device.most;
+    });
+    if (found == end) return nullptr;
+    const auto tried = in_use.storage.insert(cache_.extract(found));
+    lock.unlock();
+    if (!tried->second->retire(audit_patience)) continue;
+    Allocation memory = std::move(tried->second->memory_);
+    in_use.storage.erase(tried);
+    const std::scoped_lock control_lock(control_mutex_);
+    if (memory.anchor != nullptr) spare_control_.emplace(memory.control.sizes, memory.control);
+    return std::move(memory.rings);
+  }
+}
+
+std::size_t Pool::trim(bool may_wait) {
+  std::size_t bytes = 0;
+  SetAside in_use(*this);
+  while (may_wait || device_->is_idle()) {
+    const auto freed = reclaim({0, SIZE_MAX}, {0, SIZE_MAX}, in_use);
+    if (!freed) break;
+    bytes += freed->pinned_bytes + freed->device_bytes;
+  }
+  return bytes;
+}
+
+Pool::SetAside::~SetAside() {
+  const std::scoped_lock lock(pool.cache_mutex_);
+  pool.cache_.merge(storage);
+}
+
+void Pool::GiveBack::operator()(Storage* storage) const noexcept {
+  try {
+    const std::scoped_lock lock(pool->cache_mutex_);
+    pool->cache_.emplace(storage->memory_.rings->pinned_bytes, storage);
   } catch (const std::bad_alloc&) {
     return;  // Leaking is safe; freeing could wait for ever, or pull the ring from under a kernel.
   }
-  pool->put_back(one);
 }
 
 }  // namespace hoststream::detail
 
-std::size_t hoststream::trim_cache() {
-  std::map<int, detail::Pool*> pools;
-  {
-    detail::Registry& registry = detail::registry();
-    const std::scoped_lock lock(registry.mutex);
-    pools = registry.current;
-  }
-  std::size_t bytes = 0;
-  for (const auto& [key, pool] : pools) {
-    if (!pool->outlived_device()) bytes += pool->trim();
-  }
-  return bytes;
-}
+std::size_t hoststream::trim_cache() { return detail::Pool::trim_all(true); }

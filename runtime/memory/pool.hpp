@@ -1,62 +1,95 @@
 // Freeing CUDA memory waits for every resident kernel, so a device's memory is kept and reused.
 #pragma once
 
+#include <hoststream/error.hpp>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
 
-#include "memory/tenant.hpp"
+#include "memory/storage.hpp"
 
 namespace hoststream::detail {
 
-/// One device, and all the memory that channels and feeds on it have used. Pools are never
-/// destroyed.
+/// One device, and all the memory that has been used on it. Pools are never destroyed.
 class Pool {
  public:
-  /// The pool of the device that `options` ask for.
-  static Pool& of(const Options& options);
+  /// The pool of the CUDA device with this index; with none, that of the CPU backend.
+  static Pool& of(std::optional<int> cuda_device);
+  /// Frees the rings that all pools have cached, and returns their bytes. Without `may_wait`, it
+  /// leaves out each device on which a kernel is running.
+  static std::size_t trim_all(bool may_wait);
+
+  /// Calls `allocate`. If that fails, it frees what it can of the caches and tries once more.
+  template <class Allocate>
+  static auto making_room(Allocate allocate) {
+    try {
+      return allocate();
+    } catch (const Error&) {
+      if (trim_all(false) == 0) throw;
+    }
+    return allocate();
+  }
 
   explicit Pool(std::unique_ptr<Device> device) : device_(std::move(device)) {}
 
-  struct Retire {
+  struct GiveBack {
     Pool* pool;
-    void operator()(Tenant* tenant) const noexcept;
+    void operator()(Storage* storage) const noexcept;
   };
   /// Letting go of it makes no CUDA call and never blocks.
   template <class T>
-  using Loan = std::unique_ptr<T, Retire>;
+  using Loan = std::unique_ptr<T, GiveBack>;
 
   [[nodiscard]] Device& device() const { return *device_; }
-  template <class T, class AnyShape>
-  Loan<T> lend(const AnyShape& shape) {
-    return {new T(shape, allot(shape.footprint())), Retire{this}};
+  template <class T, class Config>
+  Loan<T> lend(const Config& config) {
+    return {new T(config, making_room([&] { return allocate(config.footprint()); })), {this}};
   }
-  std::size_t trim();
+
+ private:
+  /// Storage that has been given back, by the size of its pinned block.
+  using Cache = std::multimap<std::size_t, std::unique_ptr<Storage>>;
+
+  /// Hands out small pieces of blocks that are never freed.
+  template <class Block>
+  struct Slabs {
+    /// Returns the piece's offset in the last block.
+    std::size_t cut(Device& device, std::size_t bytes);
+    std::list<Block> blocks;
+    std::size_t left = 0;
+  };
+
+  /// Storage that a thread has taken from the cache to audit it. What it leaves goes back.
+  struct SetAside : Immovable {
+    explicit SetAside(Pool& from) : pool(from) {}
+    ~SetAside();
+    Pool& pool;
+    Cache storage;
+  };
+
+  struct Range {
+    std::size_t least;
+    std::size_t most;
+  };
+
+  Allocation allocate(const Footprint& needed);
+  /// Gives all but the rings.
+  Allocation find_control(ControlSizes sizes);
+  std::unique_ptr<RingMemory> find_rings(const Footprint& needed);
+  /// Finds cached rings of such sizes that no kernel can touch any more.
+  std::unique_ptr<RingMemory> reclaim(Range pinned, Range on_device, SetAside& in_use);
+  std::size_t trim(bool may_wait);
   /// True if the application has reset the device since this pool was made.
   bool outlived_device();
 
- private:
-  using Retired = std::list<std::unique_ptr<Tenant>>;
-
-  struct Slab {
-    Slab(Device& device, std::size_t bytes) : words(device, bytes), cells(device, bytes) {}
-    PinnedBlock words;
-    DeviceBlock cells;
-    std::size_t words_used = 0;
-    std::size_t cells_used = 0;
-  };
-
-  Lot allot(const Footprint& needed);
-  Cells new_cells(const Footprint& needed);
-  std::unique_ptr<RingMemory> reclaim(const Footprint& needed);
-  void put_back(Retired& tenants) noexcept;
-
   std::unique_ptr<Device> device_;
-  std::mutex slabs_mutex_;
-  std::list<Slab> slabs_;
-  std::mutex retired_mutex_;  // Never held across a CUDA call, since destructors take it.
-  Retired retired_;
+  std::mutex control_mutex_;
+  Slabs<PinnedBlock> host_slabs_;
+  Slabs<DeviceBlock> device_slabs_;
+  std::multimap<ControlSizes, ControlMemory> spare_control_;
+  std::mutex cache_mutex_;  // Never held across a CUDA call, since destructors take it.
+  Cache cache_;
 };
 
 }  // namespace hoststream::detail

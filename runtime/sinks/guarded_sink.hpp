@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "channel/options.hpp"
+#include "system/arguments.hpp"
 #include "system/process.hpp"
 #include "system/text.hpp"
 
@@ -19,12 +19,13 @@ class GuardedSink final : public RawSink {
     if (forks_ != fork_depth()) forget(sink_);
   }
 
-  void write(const void* records, std::size_t count, int partition, const Tether& caller) override {
+  void write(const void* records, std::size_t count, int partition,
+             const WeakChannel& caller) override {
     validated_partition(partition, max_partitions);
     usable().write(records, count, partition, caller);
   }
-  void flush(const Tether& caller) override { usable().flush(caller); }
-  void report_to(const Tether& channel) override { usable().report_to(channel); }
+  void flush(const WeakChannel& caller) override { usable().flush(caller); }
+  void report_to(const WeakChannel& channel) override { usable().report_to(channel); }
   [[nodiscard]] std::uint64_t stored() const noexcept override { return sink_->stored(); }
   [[nodiscard]] std::string name() const override { return sink_->name(); }
 

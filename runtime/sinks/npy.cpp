@@ -132,7 +132,7 @@ class NpySink final : public RawSink {
   }
 
   void write(const void* records, std::size_t count, int /*partition*/,
-             const Tether& /*caller*/) override {
+             const WeakChannel& /*caller*/) override {
     const std::scoped_lock lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
     const std::size_t whole = file_.write_at(end(), records, count * record_bytes_) / record_bytes_;
@@ -141,7 +141,7 @@ class NpySink final : public RawSink {
     if (whole != count) fail(error);
   }
 
-  void flush(const Tether& /*caller*/) override {
+  void flush(const WeakChannel& /*caller*/) override {
     const std::scoped_lock lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
     if (!file_.sync()) fail(errno, ", but they may not all be on the disk");

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
@@ -12,13 +13,15 @@
 #include <sstream>
 #include <system_error>
 
+#include "system/interface.hpp"
+
 namespace hoststream::detail {
 namespace {
 
 std::atomic<unsigned> forks{0};
 
 /// A new thread inherits its creator's mask, so it is never without one.
-class SignalsBlocked {
+class SignalsBlocked : Immovable {
  public:
   SignalsBlocked() {
     sigset_t blocked;
@@ -26,8 +29,6 @@ class SignalsBlocked {
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
     pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
  private:
@@ -57,13 +58,19 @@ bool restrict_to_cpus(std::thread& thread, const std::vector<int>& cpus) {
   return pthread_setaffinity_np(thread.native_handle(), sizeof set, &set) == 0;
 }
 
-std::vector<int> usable_cpus_of_node(int node) {
+Placement Placement::of_this_thread() {
+  Placement found{{}, sched_getscheduler(0), getpriority(PRIO_PROCESS, 0)};
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
-  std::vector<int> cpus = parse_cpu_list(
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return found;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) found.cpus.push_back(cpu);
+  }
+  return found;
+}
+
+std::vector<int> cpus_of_node(int node) {
+  return parse_cpu_list(
       read_system_line("/sys/devices/system/node/node" + std::to_string(node) + "/cpulist"));
-  std::erase_if(cpus, [&](int cpu) { return !CPU_ISSET(cpu, &allowed); });
-  return cpus;
 }
 
 std::vector<int> parse_cpu_list(const std::string& list) {

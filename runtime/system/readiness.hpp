@@ -2,14 +2,13 @@
 
 #include <atomic>
 
+#include "system/interface.hpp"
+
 namespace hoststream::detail {
 
 /// A level-triggered descriptor for event loops. It exists only once somebody has asked for it.
-class Readiness {
+class Readiness : Immovable {
  public:
-  Readiness() = default;
-  Readiness(const Readiness&) = delete;
-  Readiness& operator=(const Readiness&) = delete;
   ~Readiness();
 
   [[nodiscard]] bool is_open() const noexcept { return fd_ >= 0; }

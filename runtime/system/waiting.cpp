@@ -45,24 +45,22 @@ void Doorbell::ring() noexcept {
 }
 
 void Doorbell::sleep(std::uint32_t seen, Seconds at_most) noexcept {
-  const timespec timeout{0, static_cast<long>(std::clamp(at_most.count(), 0.0, 0.999) * 1e9)};
+  if (rings() != seen) return;
+  const double seconds = std::clamp(at_most.count(), 0.0, 1e6);
+  const auto whole = static_cast<std::time_t>(seconds);
+  const timespec timeout{whole, static_cast<long>((seconds - static_cast<double>(whole)) * 1e9)};
   sleepers_.fetch_add(1);
-  syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, &timeout);
+  syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, at_most >= forever ? nullptr : &timeout);
   sleepers_.fetch_sub(1);
 }
 
-void Waiter::pause(Seconds nap) noexcept {
+bool Waiter::spin_once() noexcept {
   if (policy_ == yield) sched_yield();
-  if (policy_ != spin_then_nap) return;
+  if (policy_ != spin_then_nap) return true;
   if (++pauses_ == 1) idle_.restart();
-  if (idle_.elapsed() > spin_before_napping) {
-    bell_.sleep(seen_, nap);
-  } else if (pauses_ % 128 == 0) {
-    sched_yield();
-  } else {
-    relax();
-  }
-  seen_ = bell_.rings();
+  if (idle_.elapsed() > spin_before_napping) return false;
+  pauses_ % 128 == 0 ? void(sched_yield()) : relax();
+  return true;
 }
 
 }  // namespace hoststream::detail

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <hoststream/seconds.hpp>
 
+#include "system/interface.hpp"
+
 namespace hoststream::detail {
 
 class Stopwatch {
@@ -19,11 +21,9 @@ class Stopwatch {
 };
 
 /// Counts the threads that are in some wait.
-class Counted {
+class Counted : Immovable {
  public:
   explicit Counted(std::atomic<int>& count) noexcept : count_(count) { ++count_; }
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
   ~Counted() { --count_; }
 
  private:
@@ -46,25 +46,40 @@ class Doorbell {
 /// A GPU rings no bell, so whoever waits for one looks again after a nap this long. It sets both
 /// the cost of an idle channel and the latency of its first record.
 inline constexpr Seconds short_nap = std::chrono::microseconds(200);
-/// For conditions that ring the bell.
-inline constexpr Seconds long_nap = std::chrono::milliseconds(100);
+
+/// What came of one step of a job that never sleeps.
+enum class Step : std::uint8_t { idle, worked, done };
 
 /// The pause in a polling loop. Make it before the first check of the condition.
-class Waiter {
+class Waiter : Immovable {
  public:
   enum Policy : std::uint8_t { spin_then_nap, spin, yield };
 
+  /// For a condition that rings no bell.
+  Waiter() noexcept = default;
   explicit Waiter(Doorbell& bell, Policy policy = spin_then_nap) noexcept
-      : bell_(bell), policy_(policy), seen_(bell.rings()) {}
+      : bell_(bell), policy_(policy) {}
 
   /// Call after progress, so that the next pauses are short again.
   void reset() noexcept { pauses_ = 0; }
-  void pause(Seconds nap = short_nap) noexcept;
+  void pause(Seconds nap = short_nap) noexcept {
+    pause_with([&](std::uint32_t seen) { bell_.sleep(seen, nap); });
+  }
+  /// Once the spinning is over, it calls `sleep` with the bell's rings before the last check.
+  template <class Sleep>
+  void pause_with(Sleep sleep) noexcept {
+    if (!spin_once()) sleep(seen_);
+    if (policy_ == spin_then_nap) seen_ = bell_.rings();
+  }
 
  private:
-  Doorbell& bell_;
-  Policy policy_;
-  std::uint32_t seen_;
+  /// Returns false if it is time to sleep instead.
+  bool spin_once() noexcept;
+
+  Doorbell silent_;
+  Doorbell& bell_ = silent_;
+  Policy policy_ = spin_then_nap;
+  std::uint32_t seen_ = bell_.rings();
   std::uint64_t pauses_ = 0;
   Stopwatch idle_;
 };

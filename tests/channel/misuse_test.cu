@@ -87,6 +87,32 @@ TEST_CASE("finish says so if a producer was still pushing") {
   CHECK_FALSE(rig.channel.stats().exact);
 }
 
+TEST_CASE("a push that finish has stepped over is reported, and keeps its ring until it is done") {
+  hoststream::trim_cache();
+  Producers producers;
+  const Flag claimed;
+  const Flag go_on;
+  {
+    Channel<Item> channel(under_test());
+    channel.subscribe([](const Item&) {});
+    const auto out = channel.writer();
+    producers.launch(
+        Grid{}, BODY {
+          const OpenClaim slow(out.handle());
+          out.push(Item{});
+          claimed.raise();
+          go_on.await();
+          slow.commit();
+        });
+    REQUIRE(eventually([&] { return claimed.raised(); }));
+    CHECK_SAYS(thrown<logic_error>([&] { channel.finish(); }), "still pushing");
+  }
+  CHECK(hoststream::trim_cache() == 0);
+  go_on.raise();
+  producers.wait();
+  CHECK(hoststream::trim_cache() > 4 << 20);
+}
+
 TEST_CASE("a corrupt commit word fails the channel") {
   Rig<> rig({}, Grid{});
   rig.ledger.listen_to(rig.channel);

@@ -55,8 +55,8 @@ TEST_CASE("channels come and go beside an endless kernel, and leave nothing behi
     const int cycles = sanitized ? 300 : 10'000;
     cycle(cycles);
     CHECK(eventually([&] { return thread_count() <= threads; }));
-    // The control cells take 896 bytes a channel, in slabs; a ring would take a hundred times that.
-    if (!sanitized) CHECK(resident_bytes() - memory < 2048L * cycles);
+    // Each channel leaves 128 bytes, which on the CPU backend are host memory.
+    if (!sanitized) CHECK(resident_bytes() - memory < 256L * cycles);
     resident.channel.request_stop();
     resident.finish();
   }

@@ -193,6 +193,41 @@ TEST_CASE("a cancel just before the close does not pass for a clean end") {
   }
 }
 
+TEST_CASE(
+    "a cancel does not pass for a clean end when a later channel takes its channel's memory") {
+  const hoststream::Options options{.capacity_bytes = 4096};
+  Channel<Item> results(under_test());
+  Producers producers;
+  for (int i = 0; i < 30; ++i) {
+    const Flag stopped;
+    {
+      Channel<Item> channel(under_test(options));
+      Feed<Item> feed(channel, {.capacity_bytes = 64});
+      feed.write(Item{});
+      producers.launch(Grid{},
+                       Echo<>{feed.reader(), results.writer(), Reading::by_thread, stopped});
+      REQUIRE(results.receive());
+      std::this_thread::sleep_for(1ms);  // Time for the reader to start napping between its polls.
+      channel.cancel();
+    }
+    const std::array later{Channel<Item>(under_test(options)), Channel<Item>(under_test(options))};
+    producers.wait();
+    CHECK(stopped.raised());
+  }
+}
+
+TEST_CASE("the reader of a cancelled feed stays stopped once the feed's memory is freed") {
+  Relay<> relay;
+  const auto in = relay.feed.reader();
+  relay.channel.cancel();
+  relay.feed = Feed<Item>(relay.channel, {.capacity_bytes = 64});
+  hoststream::trim_cache();
+  relay.producers.launch(Grid{},
+                         Echo<>{in, relay.channel.writer(), Reading::by_thread, relay.stopped});
+  relay.producers.wait();
+  CHECK(relay.stopped.raised());
+}
+
 TEST_CASE("a parked reader is no stall while results flow") {
   StallLog log;
   Relay<> relay({}, log.watch({}, StallLog::carry_on));

@@ -105,7 +105,8 @@ TEST_CASE("a channel finishes while another thread sits in cudaFree") {
   endless.ledger.listen_to(endless.channel);
   stay<<<1, 32, 0, endless.producers.stream()>>>(endless.channel.writer());
   const std::jthread freeing([&] { cudaFree(memory); });
-  std::this_thread::sleep_for(50ms);  // Time for it to get stuck.
+  std::this_thread::sleep_for(50ms);               // Time for it to get stuck.
+  CHECK_FALSE(quiet.finish_for(1ms).has_value());  // Its audit is held up.
   CHECK(quiet.finish() == Stats{});
   endless.channel.request_stop();
 }
@@ -193,6 +194,29 @@ TEST_CASE("a callback that synchronizes the device is reported, and a cancel fre
   rig.flood(100);
   rig.answers.check_against(rig.finish());
   log.expect(StallCause::callback, "cudaDeviceSynchronize");
+}
+
+TEST_CASE("without device memory, the cache is freed, but never beside a running kernel") {
+  if (!in_batch_mode() || !in_own_process()) return;
+  const auto channel_of = [](std::size_t mebibytes) {
+    return Channel<Item>(under_test({.capacity_bytes = mebibytes << 20}));
+  };
+  Rig<> endless({}, Grid{});
+  endless.ledger.listen_to(endless.channel);
+  hoststream::preload(stay);
+  {
+    const std::array cached{channel_of(64), channel_of(64), channel_of(64)};
+  }
+  std::size_t free = 0;
+  std::size_t total = 0;
+  REQUIRE_CUDA(cudaMemGetInfo(&free, &total));
+  device_memory(free - (48 << 20));
+  stay<<<1, 32, 0, endless.producers.stream()>>>(endless.channel.writer());
+  CHECK_SAYS(thrown<hoststream::Error>([&] { channel_of(128); }), "trim_cache");
+  CHECK(channel_of(16).capacity() == (16 << 20) / sizeof(Item));
+  endless.channel.request_stop();
+  endless.finish();
+  CHECK(channel_of(128).capacity() == (128 << 20) / sizeof(Item));
 }
 
 TEST_CASE("a device reset after finish harms neither the old channel nor the next") {

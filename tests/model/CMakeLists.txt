@@ -34,8 +34,8 @@ hoststream_model(hoststream_model)
 target_compile_options(hoststream_model PRIVATE -O1)
 foreach(scenario
     single_records padded_runs few_commit_words ticket_wrap position_wrap both_wraps
-    drop drop_idle_host drop_few_commit_words cancel cancel_under_drop staging
-    messages feed feed_without_lag feed_cancel)
+    drop drop_idle_host drop_few_commit_words cancel cancel_under_drop
+    cancel_in_two_steps staging messages feed feed_without_lag feed_cancel)
   hoststream_model_test(${scenario} hoststream_model ${scenario})
 endforeach()
 
@@ -49,13 +49,13 @@ hoststream_model_test(narrow_window hoststream_model_narrow_window many_commit_w
 hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${detail}/device/protocol.hpp
   "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")
 hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/device/protocol.hpp
-  "Order::acquire>(ring.cell->gate" "Order::relaxed>(ring.cell->gate")
+  "Order::acquire>(ring.device->gate" "Order::relaxed>(ring.device->gate")
 hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${detail}/device/gate.hpp
-  "Order::release>(cell.gate" "Order::relaxed>(cell.gate")
+  "Order::release>(control.gate" "Order::relaxed>(control.gate")
 hoststream_model_mutant(unlocked_gate single_records "USER ASSERT FAILED" ${detail}/device/gate.hpp
   "if ((gate & gate_lock) != 0) return false" "")
-hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/ring/commits.hpp
-  "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
+hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/channel/commits.hpp
+  "Order::release>(ring.host->tail" "Order::relaxed>(ring.host->tail")
 hoststream_model_mutant(extra_record single_records "DATA RACE" ${detail}/wire/layout.hpp
   "position(tail) + capacity" "position(tail) + capacity + 1")
 hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/wire/layout.hpp
@@ -63,8 +63,8 @@ hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/
 hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/device/staging.hpp
   "Order::acq_rel>(state_.filled" "Order::relaxed>(state_.filled")
 hoststream_model_mutant(relaxed_feed_head feed "DATA RACE" ${detail}/device/feed_protocol.hpp
-  "Order::acquire>(ring.words->head" "Order::relaxed>(ring.words->head")
+  "Order::acquire>(ring.host->head" "Order::relaxed>(ring.host->head")
 hoststream_model_mutant(relaxed_feed_tail feed "DATA RACE" ${detail}/device/feed_protocol.hpp
-  "Order::release>(ring.words->tail" "Order::relaxed>(ring.words->tail")
+  "Order::release>(ring.host->tail" "Order::relaxed>(ring.host->tail")
 hoststream_model_mutant(late_feed_tail feed_cancel "USER ASSERT FAILED" ${detail}/device/feed_protocol.hpp
   "> ring.lag()" "> ring.lag() + 1")

@@ -1,25 +1,26 @@
-// Three readers and a host on one tiny feed, running the real feed_protocol.hpp and feed_head.hpp.
+// Three readers and a host on one tiny feed, running the real feed_protocol.hpp and head.hpp.
 // As in model.hpp, records are Relacy variables, and plain members are the check's own books.
 #pragma once
 
 #include <array>
 #include <hoststream/detail/device/feed_protocol.hpp>
 
+#include "feed/head.hpp"
 #include "model.hpp"
-#include "ring/feed_head.hpp"
 
 namespace hoststream::detail {
 
 class FeedModel {
  public:
   explicit FeedModel(const Scenario& scenario) : scenario_(scenario) {
-    ring_.channel = &channel_;
-    ring_.host = &channel_words_;
-    ring_.cell = &cell_;
-    ring_.words = &words_;
+    ring_.anchor = ring_.own_anchor = &anchor_;
+    ring_.status = &status_;
+    ring_.device = &device_;
+    ring_.host = &host_;
     ring_.capacity = scenario.capacity;
     ring_.slots = scenario.capacity + scenario.lag;
     ring_.partitions = 1;
+    store<Scope::device>(device_.lock, ring_.unlocked());
     RL_ASSERT(ring_.slots <= data_.size());
   }
 
@@ -49,20 +50,20 @@ class FeedModel {
       const auto room = static_cast<u32>(writable_until(ring_) - written);
       const u32 count = smaller(smaller(room, goal - written), 1 + rl::rand(3));
       for (u32 i = written; i < written + count; ++i) data_[i % ring_.slots](RL_INFO) = i;
-      RL_ASSERT(publish_until(words_, written, written + count));
+      RL_ASSERT(publish_until(host_, written, written + count));
       written += count;
       if (count == 0) pause(0);
     }
     if (scenario_.host == Host::cancels) {
-      fetch_or<Scope::system, Order::release>(channel_words_.requests, request_bits);
+      fetch_or<Scope::system, Order::release>(status_.requests, request_bits);
     } else {
-      close_head(words_);
-      RL_ASSERT(!publish_until(words_, goal, goal + 1));
+      close_head(host_);
+      RL_ASSERT(!publish_until(host_, goal, goal + 1));
     }
   }
 
   void audit() {
-    RL_ASSERT(taken_of(words_) == read_ && load<Scope::device>(cell_.lock) == 0);
+    RL_ASSERT(taken_of(host_) == read_ && load<Scope::device>(device_.lock) == ring_.unlocked());
     // However far the tail lags, a writer finds the whole capacity.
     RL_ASSERT(writable_until(ring_) == read_ + ring_.capacity);
   }
@@ -70,10 +71,10 @@ class FeedModel {
  private:
   static constexpr u32 records = 12;
 
-  ChannelCell channel_;
-  FeedCell cell_;
-  ChannelWords channel_words_;
-  FeedWords words_;
+  Anchor anchor_;
+  FeedDeviceControl device_;
+  HostStatus status_;
+  FeedHostControl host_;
   std::array<rl::var<u32>, 5> data_;
 
   const Scenario& scenario_;

@@ -27,6 +27,7 @@ constexpr Scenario scenarios[] = {
      .host = Host::idles},
     {.name = "cancel", .ticket_wraps = true, .position_wraps = true, .host = Host::cancels},
     {.name = "cancel_under_drop", .position_wraps = true, .drops = true, .host = Host::cancels},
+    {.name = "cancel_in_two_steps", .two_steps = true, .host = Host::cancels},
     {.name = "staging", .staged = true},
     {.name = "messages", .position_wraps = true, .messages = true},
     {.name = "feed", .capacity = 3, .feed = true, .lag = 2},

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "ring/commits.hpp"
+#include "channel/commits.hpp"
 
 namespace hoststream::detail {
 
@@ -27,6 +27,7 @@ struct Scenario {
   bool ticket_wraps = false;
   bool position_wraps = false;
   bool drops = false;
+  bool two_steps = false;  ///< Even without `drops`.
   bool staged = false;
   bool messages = false;  ///< A claim does not wrap, but runs on past the ring's end.
   bool feed = false;
@@ -41,22 +42,25 @@ class Model {
   static constexpr u32 producers = 3;
 
   explicit Model(const Scenario& scenario) : scenario_(scenario) {
-    ring_.channel = &channel_;
-    ring_.host = &channel_words_;
-    ring_.cell = &cell_;
-    ring_.words = &words_;
+    ring_.anchor = &anchor_;
+    ring_.status = &status_;
+    ring_.device = &device_;
+    ring_.host = &host_;
     ring_.commits = commits_.data();
     ring_.capacity = scenario.capacity;
     ring_.slot_bits = scenario.slot_bits;
     ring_.drops = scenario.drops;
+    ring_.two_steps = scenario.drops || scenario.two_steps;
+    ring_.cursor = ring_.two_steps ? &device_.cursor : anchor_.cursors;
     RL_ASSERT(ring_.capacity + scenario.longest - 1 <= data_.size() &&
               ring_.slots() <= commits_.size());
 
     read_ = make_cursor(scenario.ticket_wraps ? just_below_wrap() : 0,
                         scenario.position_wraps ? just_below_wrap() : 0);
-    store<Scope::device>(cell_.gate, reset_partition(ring_, read_));
+    store<Scope::device>(device_.gate, reset_partition(ring_, read_));
     horizon_seen_ = horizon(ring_);
-    for (Word* word : {&cell_.cursor, &cell_.credits, &cell_.known_tail}) {
+    for (Word* word :
+         {&anchor_.cursors[0], &device_.cursor, &device_.credits, &device_.known_tail}) {
       store<Scope::device>(*word, read_);
     }
     store<Scope::block>(stage_.head, 0 - 2 * stage_capacity);
@@ -80,26 +84,29 @@ class Model {
       }
     } else if (scenario_.host == Host::cancels) {
       for (u32 polls = rl::rand(24); polls != 0; --polls) poll();
-      fetch_or<Scope::system, Order::release>(channel_words_.requests, request_bits);
+      fetch_or<Scope::system, Order::release>(status_.requests, request_bits);
     }
   }
 
   /// Balances the books once every thread has returned.
   void audit() {
     const Unread unread = count_unread(ring_, read_);
-    const Cursor abandoned = load<Scope::device>(cell_.abandoned);
+    const u64 unsettled = load<Scope::device>(anchor_.unsettled);
+    const auto abandoned = static_cast<u32>(unsettled >> 32);
+    RL_ASSERT(static_cast<u32>(unsettled) == 0);
     RL_ASSERT(total(&Tallies::accepted) == total(&Tallies::delivered) + unread.records);
-    RL_ASSERT(total(&Tallies::dropped) == load<Scope::system>(words_.dropped));
-    RL_ASSERT(read_ + unread.steps + abandoned == load<Scope::device>(cell_.cursor));
+    RL_ASSERT(total(&Tallies::dropped) == load<Scope::system>(host_.dropped));
+    RL_ASSERT(position(read_ + unread.steps) + abandoned ==
+              position(load<Scope::device>(anchor_.cursors[0])));
     // Movers of the gate have taken turns: the last has left it unlocked, and the host agrees.
-    const Cursor gate = load<Scope::device>(cell_.gate);
+    const Cursor gate = load<Scope::device>(device_.gate);
     RL_ASSERT((gate & gate_lock) == 0 && tickets_left(make_cursor(horizon(ring_), 0), gate) == 0);
     for (u32 past = 0; past < ring_.slots(); ++past) {
       RL_ASSERT(!committed(ring_, horizon(ring_) + past));
     }
     if (scenario_.host != Host::cancels) {
       RL_ASSERT(abandoned == 0 && !producer_blocked(ring_));
-      RL_ASSERT(!ring_.drops || load<Scope::device>(cell_.credits) == read_ + unread.steps);
+      RL_ASSERT(!ring_.drops || load<Scope::device>(device_.credits) == read_ + unread.steps);
     }
     if (scenario_.host == Host::consumes) RL_ASSERT(unread.steps == 0);
     if (scenario_.host == Host::idles && scenario_.longest == 1) {
@@ -167,7 +174,7 @@ class Model {
       RL_ASSERT(!cancelled || scenario_.host == Host::cancels);
       if (result == PushResult::dropped) {
         tallies_[producer].dropped += count;
-        RL_ASSERT(ring_.drops && load<Scope::system>(words_.dropped) >= tallies_[producer].dropped);
+        RL_ASSERT(ring_.drops && load<Scope::system>(host_.dropped) >= tallies_[producer].dropped);
       }
     }
   }
@@ -178,7 +185,7 @@ class Model {
                 PushResult::ok);
       for (u32 i = 0; i < count; ++i) ++tallies_[staged_[i](RL_INFO) % producers].published;
     };
-    Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, ring_, Lanes::sharing(&stage_),
+    Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, anchor_, Lanes::sharing(&stage_),
                                                            publish_stage);
     for (u32 push = 1; push <= pushes; ++push) {
       rounds.add([&](u32 index) { staged_[index](RL_INFO) = next_record(producer); });
@@ -216,10 +223,10 @@ class Model {
     return true;
   }
 
-  ChannelCell channel_;
-  PartitionCell cell_;
-  ChannelWords channel_words_;
-  PartitionWords words_;
+  ChannelAnchor anchor_;
+  DeviceControl device_;
+  HostStatus status_;
+  HostControl host_;
   std::array<Word, 16> commits_;
   std::array<rl::var<u32>, 6> data_;
   StageState stage_;

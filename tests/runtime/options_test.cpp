@@ -1,8 +1,4 @@
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <cmath>
-#include <fstream>
 #include <hoststream/channel.hpp>
 #include <hoststream/device.hpp>
 #include <stdexcept>
@@ -43,20 +39,6 @@ TEST_CASE("a partition that does not exist is refused") {
   Channel<double> channel(under_test({.partitions = 2}));
   CHECK_SAYS(thrown<std::invalid_argument>([&] { return channel.writer(2); }), "allowed: 0 to 1");
   CHECK_THROWS_AS(std::ignore = channel.writer(-1), std::invalid_argument);
-}
-
-TEST_CASE("memory that cannot be pinned is refused with its size") {
-  if (!in_own_process()) return;
-  const Channel<char> first(under_test({.capacity_bytes = 1}));  // Loads the driver.
-  rlim_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  const rlim_t little_more = pages * sysconf(_SC_PAGESIZE) + (256 << 20);
-  const rlimit limit{little_more, little_more};
-  REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0);
-  const std::string said =
-      thrown<Error>([] { return Channel<char>(under_test({.capacity_bytes = 1 << 30})); });
-  CHECK_SAYS(said, "(1026 MiB) of host memory");
-  CHECK_SAYS(said, "Lower capacity_bytes");
 }
 
 TEST_CASE("without a GPU, a CUDA channel says why and does not fall back" *

@@ -129,8 +129,7 @@ struct Flood {
 /// The rings to which a writer's handle leads.
 HOSTSTREAM_HOST_DEVICE inline const hoststream::detail::Ring& ring_behind(u64 handle) {
   using namespace hoststream::detail;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
-  return reinterpret_cast<ChannelCell*>(handle & handle_address)->descriptor.ring;
+  return static_cast<ChannelAnchor*>(anchor_of(handle))->controls->ring;
 }
 
 /// The first half of a push to partition 0, for tests of what happens in the middle of one.

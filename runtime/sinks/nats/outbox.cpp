@@ -33,7 +33,7 @@ std::string Outbox::account(const std::string& cause) const {
 }
 
 template <class Condition>
-void Outbox::await(Lock& lock, const Tether& caller, Condition condition) {
+void Outbox::await(Lock& lock, const WeakChannel& caller, Condition condition) {
   Stopwatch since_cancel;
   while (!failure_ && !condition()) {
     if (!caller.cancelled()) since_cancel.restart();
@@ -67,7 +67,7 @@ Parcel& Outbox::open_parcel(int partition) {
   return *(lane.open = &waiting_.back());
 }
 
-void Outbox::put(const char* records, std::size_t count, int partition, const Tether& caller) {
+void Outbox::put(const char* records, std::size_t count, int partition, const WeakChannel& caller) {
   std::size_t left = count * record_bytes_;
   do {
     Lock lock(mutex_);
@@ -89,14 +89,14 @@ void Outbox::put(const char* records, std::size_t count, int partition, const Te
   } while (left != 0);
 }
 
-void Outbox::flush(const Tether& caller) {
+void Outbox::flush(const WeakChannel& caller) {
   Lock lock(mutex_);
   await(lock, caller, [&, goal = begun_] { return settled_ >= goal; });
 }
 
-void Outbox::report_to(const Tether& channel) {
+void Outbox::report_to(const WeakChannel& channel) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(channels_, [](const Tether& old) { return old.gone(); });
+  std::erase_if(channels_, [](const WeakChannel& old) { return old.gone(); });
   channels_.push_back(channel);
 }
 
@@ -156,9 +156,9 @@ void Outbox::fail(const std::string& cause) {
   dismissed_ = true;
   for_writers_.notify_all();
   for_sender_.notify_one();
-  const std::vector<Tether> channels = std::move(channels_);
+  const std::vector<WeakChannel> channels = std::move(channels_);
   lock.unlock();
-  for (const Tether& channel : channels) channel.fail(failure_);
+  for (const WeakChannel& channel : channels) channel.fail(failure_);
 }
 
 }  // namespace hoststream::detail::nats

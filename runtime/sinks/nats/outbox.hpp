@@ -30,9 +30,9 @@ class Outbox {
 
   // For writers. The first two throw the failure. Once `caller` is cancelled, they wait for only a
   // moment more, and then throw too.
-  void put(const char* records, std::size_t count, int partition, const Tether& caller);
-  void flush(const Tether& caller);
-  void report_to(const Tether& channel);
+  void put(const char* records, std::size_t count, int partition, const WeakChannel& caller);
+  void flush(const WeakChannel& caller);
+  void report_to(const WeakChannel& channel);
   /// Waits that moment for what is left, and then dismisses the sender. If records are lost and
   /// nobody has been told, it says so on stderr.
   void close() noexcept;
@@ -62,7 +62,7 @@ class Outbox {
   };
 
   template <class Condition>
-  void await(Lock& lock, const Tether& caller, Condition condition);
+  void await(Lock& lock, const WeakChannel& caller, Condition condition);
   Parcel& open_parcel(int partition);
   void recycle(std::vector<char> bytes);
   [[nodiscard]] std::string account(const std::string& cause) const;
@@ -86,7 +86,7 @@ class Outbox {
   u64 settled_ = 0;
   std::exception_ptr failure_;
   bool failure_heard_ = false;
-  std::vector<Tether> channels_;
+  std::vector<WeakChannel> channels_;
 };
 
 }  // namespace hoststream::detail::nats

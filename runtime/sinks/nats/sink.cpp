@@ -75,11 +75,12 @@ class NatsSink final : public RawSink {
     thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
   }
 
-  void write(const void* records, std::size_t count, int partition, const Tether& caller) override {
+  void write(const void* records, std::size_t count, int partition,
+             const WeakChannel& caller) override {
     outbox_->put(static_cast<const char*>(records), count, partition, caller);
   }
-  void flush(const Tether& caller) override { outbox_->flush(caller); }
-  void report_to(const Tether& channel) override { outbox_->report_to(channel); }
+  void flush(const WeakChannel& caller) override { outbox_->flush(caller); }
+  void report_to(const WeakChannel& channel) override { outbox_->report_to(channel); }
   [[nodiscard]] std::uint64_t stored() const noexcept override { return outbox_->stored(); }
   [[nodiscard]] std::string name() const override { return outbox_->name(); }
 

@@ -1,5 +1,5 @@
 // The reader's half of the feed protocol, for one thread: take records, and give their slots back.
-// The host's half is runtime/ring/feed_head.hpp.
+// The host's half is runtime/feed/head.hpp.
 #pragma once
 
 #include <hoststream/detail/device/signals.hpp>
@@ -37,10 +37,12 @@ HOSTSTREAM_INLINE void pause_between_polls(const FeedRing& ring, u32 polls) {
 
 /// Gives the reason, if there is one, not to wait for a lock that another reader holds.
 HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
-  const Head head{load<Scope::device, Order::acquire>(ring.cell->head)};
-  const u64 signals = load<Scope::device>(ring.channel->signals);
+  const Head head{load<Scope::device, Order::acquire>(ring.device->head)};
+  const u64 signals = load<Scope::device>(ring.anchor->signals);
+  const u64 own = load<Scope::device>(ring.own_anchor->signals);
   if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
-  const bool ended = head.closed() && head.written() == load<Scope::device>(ring.cell->taken);
+  if ((own & retired_bit) != 0) return (own & request_bits) != 0 ? Found::stop : Found::end;
+  const bool ended = head.closed() && head.written() == load<Scope::device>(ring.device->taken);
   return ended ? Found::end : Found::nothing;
 }
 
@@ -49,7 +51,8 @@ HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
 HOSTSTREAM_INLINE Found lock_feed(const FeedRing& ring, bool wait) {
   // Acquires the release in `unlock_feed`: the cell, and all that the last holder had acquired.
   const auto try_lock = [&] {
-    return replace<Scope::device, Order::acquire>(ring.cell->lock, u64{0}, u64{1});
+    return replace<Scope::device, Order::acquire>(ring.device->lock, ring.unlocked(),
+                                                  ring.unlocked() + 1);
   };
   // A loop that polls would yield, so a reader that need not wait enters none.
   if (try_lock()) return Found::records;
@@ -57,18 +60,19 @@ HOSTSTREAM_INLINE Found lock_feed(const FeedRing& ring, bool wait) {
   for (u32 tries = 1;; tries = smaller(tries + 1, 64U)) {
     if (const Found found = look_without_lock(ring); found != Found::nothing) return found;
     pause(tries * 128);
-    if (load<Scope::device>(ring.cell->lock) == 0 && try_lock()) return Found::records;
+    if (load<Scope::device>(ring.device->lock) == ring.unlocked() && try_lock())
+      return Found::records;
   }
 }
 
 HOSTSTREAM_INLINE void unlock_feed(const FeedRing& ring) {
-  store<Scope::device, Order::release>(ring.cell->lock, u64{0});
+  store<Scope::device, Order::release>(ring.device->lock, ring.unlocked());
 }
 
 HOSTSTREAM_INLINE void release_slots(const FeedRing& ring, u64 tail) {
-  store<Scope::device>(ring.cell->tail, tail);
+  store<Scope::device>(ring.device->tail, tail);
   // Acquired in the host's `writable_until`; protects every reader's loads of those slots.
-  store<Scope::system, Order::release>(ring.words->tail, tail);
+  store<Scope::system, Order::release>(ring.host->tail, tail);
 }
 
 /// Under the lock, says whether `head` has passed `taken`. Unless the device's copy has passed it
@@ -77,16 +81,19 @@ HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, Head& head, u64 t
                                          u64& signals) {
   if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
   if (head.written() - taken < enough && !head.closed()) {
-    signals = load<Scope::device>(ring.channel->signals);  // It travels beside the next load.
+    signals = load<Scope::device>(ring.anchor->signals);  // It travels beside the next load.
     // Acquires the release in the host's `publish_until`: the records are complete.
-    head.bits = load<Scope::system, Order::acquire>(ring.words->head);
+    head.bits = load<Scope::system, Order::acquire>(ring.host->head);
     if (head.closed()) {
       // A stop that came before the close must not pass for a clean end, here or in `lock_feed`.
-      const u64 requests = relay_requests(ring, load<Scope::system>(ring.host->requests));
-      store<Scope::device, Order::release>(ring.cell->head, head.bits);
+      // If the host's word has gone to a later channel, `signals` has the cancel.
+      u64 requests =
+          relay_requests(ring, load<Scope::system, Order::acquire>(ring.status->requests));
+      requests |= load<Scope::device>(ring.anchor->signals) & request_bits;
+      store<Scope::device, Order::release>(ring.device->head, head.bits);
       if (requests != 0) return Found::stop;
     } else {
-      store<Scope::device>(ring.cell->head, head.bits);
+      store<Scope::device>(ring.device->head, head.bits);
     }
   }
   if (head.written() != taken) return Found::records;
@@ -96,11 +103,11 @@ HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, Head& head, u64 t
 /// Under the lock, polls the host until `head` has passed `taken`, or there is a reason not to.
 HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, Head& head, u64 taken, u32 enough,
                                       bool wait) {
-  u64 signals = load<Scope::device>(ring.channel->signals);
+  u64 signals = load<Scope::device>(ring.anchor->signals);
   Found found = look_for_records(ring, head, taken, enough, signals);
   if (found != Found::nothing || !wait) return found;
   for (u32 polls = 1; found == Found::nothing; polls = smaller(polls + 1, polls_to_park + 1)) {
-    if (polls == polls_to_park) store<Scope::system>(ring.words->parked, taken + 1);
+    if (polls == polls_to_park) store<Scope::system>(ring.host->parked, taken + 1);
     pause_between_polls(ring, polls);
     found = look_for_records(ring, head, taken, 1, signals);
   }
@@ -117,10 +124,15 @@ enum class Copying : Byte {
 HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait,
                               Copying copying = Copying::in_one_piece) {
   if (const Found locked = lock_feed(ring, wait); locked != Found::records) return {locked};
-  const u64 taken = load<Scope::device>(ring.cell->taken);
-  const u64 tail = load<Scope::device>(ring.cell->tail);
-  const auto offset = static_cast<u32>(load<Scope::device>(ring.cell->offset));
-  Head head{load<Scope::device>(ring.cell->head)};
+  const u64 taken = load<Scope::device>(ring.device->taken);
+  const u64 tail = load<Scope::device>(ring.device->tail);
+  const auto offset = static_cast<u32>(load<Scope::device>(ring.device->offset));
+  Head head{load<Scope::device>(ring.device->head)};
+  if ((load<Scope::device>(ring.own_anchor->signals) & retired_bit) != 0) {
+    // The host may have given the lock to a later feed by now, and then this does nothing.
+    replace<Scope::device>(ring.device->lock, ring.unlocked() + 1, ring.unlocked());
+    return {look_without_lock(ring)};
+  }
   const Found found =
       await_records(ring, head, taken, copying == Copying::one_a_lane ? most : 1, wait);
   if (found != Found::records) {
@@ -134,10 +146,10 @@ HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait,
 }
 
 HOSTSTREAM_INLINE void give_back(const FeedRing& ring, const Taking& taking) {
-  store<Scope::device>(ring.cell->offset, u64{ring.wrapped(taking.offset + taking.count)});
-  store<Scope::device>(ring.cell->taken, taking.taken);
+  store<Scope::device>(ring.device->offset, u64{ring.wrapped(taking.offset + taking.count)});
+  store<Scope::device>(ring.device->taken, taking.taken);
   if (taking.taken - taking.tail > ring.lag()) release_slots(ring, taking.taken);
-  store<Scope::system>(ring.words->taken, taking.taken);
+  store<Scope::system>(ring.host->taken, taking.taken);
   unlock_feed(ring);
 }
 

@@ -9,18 +9,18 @@ namespace hoststream::detail {
 
 /// Reads the host's tail once, and gives the gate that it allows. The caller has the lock.
 HOSTSTREAM_INLINE Cursor next_gate(const Ring& ring, Cursor gate) {
-  PartitionCell& cell = *ring.cell;
-  const u64 requests = load<Scope::system>(ring.host->requests);
+  DeviceControl& control = *ring.device;
+  const u64 requests = load<Scope::system>(ring.status->requests);
   // Acquires the host's release of the tail: its reads of the slots precede our writes.
-  const Cursor tail = load<Scope::system, Order::acquire>(ring.words->tail);
+  const Cursor tail = load<Scope::system, Order::acquire>(ring.host->tail);
   if ((relay_requests(ring, requests) & cancel_bit) != 0) return gate;
-  store<Scope::device>(cell.known_tail, tail);
-  const auto was_blocked = static_cast<u32>(load<Scope::device>(cell.blocked));
-  const Cursor cursor = load<Scope::device>(cell.cursor);
+  store<Scope::device>(control.known_tail, tail);
+  const auto was_blocked = static_cast<u32>(load<Scope::device>(control.blocked));
+  const Cursor cursor = load<Scope::device>(*ring.cursor);
   const u32 blocked = within(cursor, ring.room(tail)) ? 0 : 1;
   if (blocked != was_blocked) {
-    store<Scope::device>(cell.blocked, u64{blocked});
-    store<Scope::system>(ring.words->blocked, u64{blocked});
+    store<Scope::device>(control.blocked, u64{blocked});
+    store<Scope::system>(ring.host->blocked, u64{blocked});
   }
 
   // The host searches up to the horizon on every drain, so it stays near unless traffic is heavy:
@@ -30,34 +30,34 @@ HOSTSTREAM_INLINE Cursor next_gate(const Ring& ring, Cursor gate) {
   const u32 granted = tickets_left(tail, gate);
   const u32 horizon = ticket(tail) + (wanted > granted ? wanted : granted);
   const u32 limit = position(ring.room(tail));
-  if (wanted > granted) store<Scope::system>(ring.words->horizon, u64{horizon});
+  if (wanted > granted) store<Scope::system>(ring.host->horizon, u64{horizon});
   if (wanted > granted || limit != position(gate)) {
-    store<Scope::device>(cell.excused_at, u64{short_time()});
+    store<Scope::device>(control.excused_at, u64{short_time()});
   }
   return make_cursor(horizon, limit) & ~gate_lock;
 }
 
 /// Moves the gate unless another thread is doing so. It never waits, and needs no claim.
 HOSTSTREAM_INLINE bool try_move_gate(const Ring& ring) {
-  PartitionCell& cell = *ring.cell;
+  DeviceControl& control = *ring.device;
   // Acquires the release below: each mover's stores precede those of the next.
-  const Cursor gate = fetch_or<Scope::device, Order::acquire>(cell.gate, gate_lock);
+  const Cursor gate = fetch_or<Scope::device, Order::acquire>(control.gate, gate_lock);
   if ((gate & gate_lock) != 0) return false;
   const Cursor moved = next_gate(ring, gate);
   // Acquired in `await_fresh_tail`; protects `known_tail`.
-  if (ring.drops) fetch_add<Scope::device, Order::release>(cell.tail_reads, u64{1});
+  if (ring.drops) fetch_add<Scope::device, Order::release>(control.tail_reads, u64{1});
   // Acquired in `claim`; hands on the tail's acquire, and puts the horizon before later commits.
-  store<Scope::device, Order::release>(cell.gate, moved);
+  store<Scope::device, Order::release>(control.gate, moved);
   return true;
 }
 
 /// Under `drop`: returns once a read of the host's tail has ended. A crowd shares one.
 HOSTSTREAM_INLINE void await_fresh_tail(const Ring& ring, Patience patience) {
-  PartitionCell& cell = *ring.cell;
-  const auto before = static_cast<u32>(load<Scope::device>(cell.tail_reads));
+  DeviceControl& control = *ring.device;
+  const auto before = static_cast<u32>(load<Scope::device>(control.tail_reads));
   repeat_until([&] {
-    const bool locked = (load<Scope::device>(cell.gate) & gate_lock) != 0;
-    const auto reads = static_cast<u32>(load<Scope::device, Order::acquire>(cell.tail_reads));
+    const bool locked = (load<Scope::device>(control.gate) & gate_lock) != 0;
+    const auto reads = static_cast<u32>(load<Scope::device, Order::acquire>(control.tail_reads));
     if (reads != before || (!locked && try_move_gate(ring))) return true;
     patience.pause(400);
     return false;
@@ -74,12 +74,12 @@ HOSTSTREAM_INLINE bool moves_gate_early(const Ring& ring, Cursor gate, Cursor st
 /// If the oldest claim in the ring is committed, all who wait for room wait for the host, and not
 /// for a lane that one of them holds up. That excuses their holding. The caller has a claim.
 HOSTSTREAM_INLINE void excuse_waiters(const Ring& ring) {
-  PartitionCell& cell = *ring.cell;
+  DeviceControl& control = *ring.device;
   const u32 now = short_time();
-  if (recent(load<Scope::device>(cell.excused_at), now, hold_nanoseconds / 4)) return;
-  const u32 oldest = ticket(load<Scope::device>(cell.known_tail));
+  if (recent(load<Scope::device>(control.excused_at), now, hold_nanoseconds / 4)) return;
+  const u32 oldest = ticket(load<Scope::device>(control.known_tail));
   if (CommitWord{load<Scope::system>(ring.commit_word(oldest))}.lap() == ring.lap(oldest)) {
-    store<Scope::device>(cell.excused_at, u64{now});
+    store<Scope::device>(control.excused_at, u64{now});
   }
 }
 

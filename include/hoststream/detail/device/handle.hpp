@@ -2,20 +2,49 @@
 #pragma once
 
 #include <hoststream/detail/device/platform.hpp>
-#include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/device/visit.hpp>
+#include <hoststream/detail/wire/feed_layout.hpp>
 
 namespace hoststream::detail {
 
-/// Finds all the partitions that `handle` leads to, or nothing. If they are not of the kind wanted,
-/// it complains to the host, which fails the channel.
-template <class AnyRing>
-HOSTSTREAM_INLINE const AnyRing* open_handle(u64 handle, Kind wanted) {
-  if (handle == 0 || !usable_here((handle & handle_for_gpu) != 0, any_fork_depth)) return nullptr;
+HOSTSTREAM_INLINE Anchor* anchor_of(u64 handle) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is an address
-  const auto& found = *reinterpret_cast<const Descriptor<AnyRing>*>(handle & handle_address);
-  if (found.version == layout_version && found.kind == wanted) return &found.ring;
-  store<Scope::system>(*found.complaint, Complaint::of(wanted, found.kind).bits);
-  return nullptr;
+  return reinterpret_cast<Anchor*>(handle & handle_address);
+}
+
+/// True if `handle` leads to a channel or feed of the kind wanted. If it leads to another kind, the
+/// host is told, and fails that.
+HOSTSTREAM_INLINE bool leads_to(u64 handle, Kind wanted) {
+  if (handle == 0 || !usable_here((handle & handle_for_gpu) != 0, any_fork_depth)) return false;
+  Anchor& found = *anchor_of(handle);
+  if (found.version == layout_version && found.kind == wanted) return true;
+  const auto tell = [&] {
+    store<Scope::system>(*found.mismatch, Mismatch::of(wanted, found.kind).bits);
+  };
+  if (found.version != layout_version) {
+    tell();  // The rest of that anchor's layout is unknown.
+  } else {
+    visit((found.kind & feed_kind) != 0 ? *static_cast<FeedAnchor&>(found).ring.anchor : found,
+          tell);
+  }
+  return false;
+}
+
+/// Finds all the partitions of a channel. Returns false if a push there could only fail.
+HOSTSTREAM_INLINE bool open_handle(u64 handle, Kind wanted, Ring& all) {
+  if (!leads_to(handle, wanted)) return false;
+  auto* anchor = static_cast<ChannelAnchor*>(anchor_of(handle));
+  // On a GPU, a visit by every thread would cost too much, so it is made only if a plain read
+  // brings the rings of another channel: a later one, or an earlier one from the L1 cache.
+  if constexpr (on_gpu) all = anchor->controls->ring;
+  if (!on_gpu || all.anchor != anchor) visit(*anchor, [&] { all = anchor->controls->ring; });
+  if (all.anchor != anchor) return false;
+  // A plain read may be part this channel's and part a later one's. Claims must still start here.
+  if (!all.two_steps) {
+    all.cursor = anchor->cursors;
+    all.cursor_stride = 1;
+  }
+  return true;
 }
 
 /// 0 if the handle is for all partitions, else the index + 1.

@@ -6,13 +6,9 @@
 
 #include <hoststream/detail/device/lanes.hpp>
 #include <hoststream/detail/device/platform.hpp>
-#include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/device/visit.hpp>
 
 namespace hoststream::detail {
-
-HOSTSTREAM_INLINE void report(ChannelWords& host, Misuse misuse) {
-  store<Scope::system>(host.misuse, static_cast<u64>(misuse));
-}
 
 template <class Group>
 HOSTSTREAM_HOST_DEVICE const Group& some();
@@ -79,7 +75,8 @@ class Members {
   /// A barrier for work that is shared out by rank. If a member has left the kernel, its share
   /// would be missing, so this fails the channel and returns false.
   HOSTSTREAM_EITHER_SIDE
-  HOSTSTREAM_INLINE bool gather(ChannelWords& host) const {
+  template <class AnyRing>
+  HOSTSTREAM_INLINE bool gather(const AnyRing& ring) const {
     u32 present = size();
     if constexpr (on_gpu && is_block<Group>) {
       present = count_in_block(true);
@@ -88,7 +85,7 @@ class Members {
       if constexpr (on_gpu && is_in_one_warp<Group>) present = count_bits(group_.ballot(true));
     }
     if (present == size()) return true;
-    report(host, Misuse::incomplete_group);
+    report(ring, Misuse::incomplete_group);
     return false;
   }
 
@@ -108,15 +105,14 @@ class Members {
 
   /// True for all members if `vote` is true for one.
   HOSTSTREAM_EITHER_SIDE
-  HOSTSTREAM_INLINE bool any(bool vote, ChannelCell& channel) const {
+  HOSTSTREAM_INLINE bool any(bool vote, Anchor& anchor) const {
     if constexpr (has_any<Group>) {
       return group_.any(vote);
     } else if constexpr (is_grid<Group>) {  // It has no vote of its own, so it gets a bit.
       const u64 bit = u64{1} << (launch_number() % 64);
-      if (vote && Lanes::sharing(&channel).leads())
-        fetch_or<Scope::device>(channel.grid_votes, bit);
+      if (vote && Lanes::sharing(&anchor).leads()) fetch_or<Scope::device>(anchor.grid_votes, bit);
       sync();
-      const bool agreed = (load<Scope::device>(channel.grid_votes) & bit) != 0;
+      const bool agreed = (load<Scope::device>(anchor.grid_votes) & bit) != 0;
       sync();  // Keeps the next vote from overtaking a slow reader of this one.
       return agreed;
     } else {

@@ -1,8 +1,9 @@
 // The producer's half of the protocol, for one thread: claim, wait for room, commit.
-// The host's half is runtime/ring/commits.hpp.
+// The host's half is runtime/channel/commits.hpp.
 #pragma once
 
 #include <hoststream/detail/device/gate.hpp>
+#include <hoststream/detail/device/visit.hpp>
 #include <hoststream/push_result.hpp>
 
 namespace hoststream::detail {
@@ -19,7 +20,7 @@ struct Claimant {
 HOSTSTREAM_INLINE void count_lost(const Ring& ring, Tally& tally, Word& on_host, u32 records,
                                   Claimant who) {
   const u64 total = fetch_add<Scope::device>(tally.count, u64{records}) + records;
-  Patience patience(*ring.channel, who.manner);
+  Patience patience(*ring.anchor, who.manner);
   repeat_until([&] {
     const u64 seen = load<Scope::device, Order::acquire>(tally.reported);
     if (seen >> 1 >= total) return true;
@@ -36,31 +37,39 @@ HOSTSTREAM_INLINE void count_lost(const Ring& ring, Tally& tally, Word& on_host,
   });
 }
 
-/// Takes credits for a claim, if the last known tail leaves room for it. Credits protect no data,
-/// so all is relaxed.
+/// Looks for a cancel. Under `drop`, it then takes credits for a claim, if the last known tail
+/// leaves room for it. Credits protect no data, so all is relaxed.
 HOSTSTREAM_INLINE PushResult take_credits(const Ring& ring, Cursor stride) {
-  PartitionCell& cell = *ring.cell;
-  const u64 signals = load<Scope::device>(ring.channel->signals);
-  const Cursor limit = ring.room(load<Scope::device>(cell.known_tail));
-  const Cursor credits = load<Scope::device>(cell.credits);
+  DeviceControl& control = *ring.device;
+  const u64 signals = load<Scope::device>(ring.anchor->signals);
+  const Cursor limit = ring.room(load<Scope::device>(control.known_tail));
+  const Cursor credits = load<Scope::device>(control.credits);
   if ((signals & cancel_bit) != 0) return PushResult::cancelled;
+  if (!ring.drops) return PushResult::ok;
   // Looking first keeps a crowd's failed attempts from using up the credits for ever.
   if (!within(credits + stride, limit)) return PushResult::dropped;
-  if (within(fetch_add<Scope::device>(cell.credits, stride) + stride, limit)) return PushResult::ok;
-  fetch_add<Scope::device>(cell.credits, 0 - stride);
+  if (within(fetch_add<Scope::device>(control.credits, stride) + stride, limit))
+    return PushResult::ok;
+  fetch_add<Scope::device>(control.credits, 0 - stride);
   return PushResult::dropped;
 }
 
-/// Under `drop`, decides whether a claim may be made, since a claim cannot be undone. A claim that
-/// is admitted never waits for the consumer. If it is dropped, `lost` records are counted.
+/// The first of a claim's two steps: counts it at the anchor, and decides whether it may be made,
+/// since it cannot be undone. Under `drop`, a claim that is admitted never waits for the consumer,
+/// and if it is dropped, `lost` records are counted.
 HOSTSTREAM_INLINE PushResult admit(const Ring& ring, Cursor stride, u32 lost, Claimant who) {
+  fetch_add<Scope::device>(ring.anchor->cursors[0], stride);
   PushResult result = take_credits(ring, stride);
-  if (result != PushResult::dropped) return result;
-  await_fresh_tail(ring, Patience(*ring.channel, who.manner));
-  result = take_credits(ring, stride);
   if (result == PushResult::dropped) {
-    count_lost(ring, ring.cell->dropped, ring.words->dropped, lost, who);
+    await_fresh_tail(ring, Patience(*ring.anchor, who.manner));
+    result = take_credits(ring, stride);
   }
+  if (result == PushResult::ok) return result;
+  if (result == PushResult::dropped) {
+    count_lost(ring, ring.device->dropped, ring.host->dropped, lost, who);
+  }
+  // Acquired by the host's audit; protects what was written above.
+  fetch_add<Scope::device, Order::release>(ring.anchor->cursors[0], 0 - stride);
   return result;
 }
 
@@ -74,8 +83,8 @@ HOSTSTREAM_INLINE u32 nanoseconds_behind(Cursor gate, Cursor start, u32 record_b
 /// What a claim reads in order to know whether it may write.
 struct Outlook {
   HOSTSTREAM_INLINE static Outlook of(const Ring& ring) {
-    return {load<Scope::device>(ring.channel->signals),
-            load<Scope::device, Order::acquire>(ring.cell->gate)};
+    return {load<Scope::device>(ring.anchor->signals),
+            load<Scope::device, Order::acquire>(ring.device->gate)};
   }
   HOSTSTREAM_INLINE bool cancelled() const { return (signals & cancel_bit) != 0; }
   HOSTSTREAM_INLINE bool ends_wait(Cursor end) const {
@@ -91,15 +100,16 @@ struct Outlook {
 /// further behind it they are.
 HOSTSTREAM_INLINE void await_room(const Ring& ring, Cursor start, u32 length, u32 record_bytes,
                                   Claimant who) {
-  Patience patience(*ring.channel, who.manner);
+  Patience patience(*ring.anchor, who.manner);
   const auto stamp_if_asleep = [&] {
     if (!on_gpu || who.manner == Manner::as_a_warp || patience.holds()) return;
-    store<Scope::device>(ring.channel->sleepers, sleepers_stamp());
+    store<Scope::device>(ring.anchor->sleepers, sleepers_stamp());
+    fetch_or<Scope::device>(ring.anchor->signals, sleepers_bit);
   };
   stamp_if_asleep();
   u32 polls = 0;  // It is odd just after a poll.
   repeat_until([&] {
-    const auto excused_at = static_cast<u32>(load<Scope::device>(ring.cell->excused_at));
+    const auto excused_at = static_cast<u32>(load<Scope::device>(ring.device->excused_at));
     const Outlook outlook = Outlook::of(ring);
     if (outlook.ends_wait(start + step(length))) return true;
     u32 duration = nanoseconds_behind(outlook.gate, start, record_bytes);
@@ -122,7 +132,6 @@ struct Claim {
   PushResult result;
   Cursor start;
   Outlook outlook;
-  bool sleepers;  ///< Whether a lane has ever slept with a claim on this channel.
 };
 
 /// Reserves `length` places in the ring, no more than the capacity; if it is dropped, `lost`
@@ -130,22 +139,23 @@ struct Claim {
 HOSTSTREAM_INLINE Claim claim(const Ring& ring, u32 length, u32 lost, u32 record_bytes,
                               Claimant who = {}) {
   const Cursor stride = step(length);
-  if (ring.drops) {
+  // Until `signals` has been read, the channel may be long gone, so only its anchor is written.
+  if (ring.two_steps) {
     const PushResult admitted = admit(ring, stride, lost, who);
-    if (admitted != PushResult::ok) return {admitted, 0, {}, false};
+    if (admitted != PushResult::ok) return {admitted, 0, {}};
   }
-  const Cursor start = fetch_add<Scope::device>(ring.cell->cursor, stride);
+  const Cursor start = fetch_add<Scope::device>(*ring.cursor, stride);
   // These loads do not depend on the add, so they all travel together.
-  const bool sleepers = on_gpu && load<Scope::device>(ring.channel->sleepers) != 0;
   Outlook outlook = Outlook::of(ring);
   if (!outlook.ends_wait(start + stride)) {
     await_room(ring, start, length, record_bytes, who);
     // Looking again keeps what the wait has polled out of the result: see `count_turns`.
     outlook = Outlook::of(ring);
   }
-  if (!outlook.cancelled()) return {PushResult::ok, start, outlook, sleepers};
-  fetch_add<Scope::device>(ring.cell->abandoned, stride);
-  return {PushResult::cancelled, 0, {}, false};
+  if (!outlook.cancelled()) return {PushResult::ok, start, outlook};
+  // Acquired by the host's audit; protects what the wait has written.
+  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
+  return {PushResult::cancelled, 0, {}};
 }
 
 /// Publishes a claim whose records have been written.
@@ -158,10 +168,13 @@ HOSTSTREAM_INLINE void commit(const Ring& ring, Cursor start, u32 count, u32 pad
 /// Commits, and then does what a producer owes the others: now and then it asks the host for
 /// requests, moves the gate on, or lets a sleeping lane run. It never waits.
 HOSTSTREAM_INLINE void conclude(const Ring& ring, const Claim& made, u32 count, u32 padding) {
+  const bool sleepers = (made.outlook.signals & sleepers_bit) != 0;
   commit(ring, made.start, count, padding);
   current_requests(ring, made.outlook.signals, push_ask_nanoseconds);
-  if (moves_gate_early(ring, made.outlook.gate, made.start, count + padding)) try_move_gate(ring);
-  if (made.sleepers) yield_to_sleepers(load<Scope::device>(ring.channel->sleepers));
+  if (moves_gate_early(ring, made.outlook.gate, made.start, count + padding)) {
+    visit(*ring.anchor, [&] { try_move_gate(ring); });  // The claim protects nothing any more.
+  }
+  if (sleepers) yield_to_sleepers(load<Scope::device>(ring.anchor->sleepers));
 }
 
 }  // namespace hoststream::detail

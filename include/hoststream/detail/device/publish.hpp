@@ -2,6 +2,7 @@
 #pragma once
 
 #include <hoststream/detail/device/copy.hpp>
+#include <hoststream/detail/device/handle.hpp>
 #include <hoststream/detail/device/protocol.hpp>
 
 namespace hoststream::detail {
@@ -41,7 +42,7 @@ HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
     const auto write = [&](u32 start) { store_record(slot<T>(ring, start), record); };
     return publish<T>(ring, OneLane{}, 1, 0, {manner_of(ring, OneLane{})}, write).result;
   }
-  const Lanes lanes = Lanes::sharing(ring.cell).at_most(ring.capacity);
+  const Lanes lanes = Lanes::sharing(ring.device).at_most(ring.capacity);
   const Claimant who{manner_of(ring, lanes, lanes.are_all_here())};
   const auto write = [&](u32 start) { store_from_lanes(ring, start, lanes, record); };
   return publish<T>(ring, lanes, lanes.size(), 0, who, write).result;
@@ -50,11 +51,13 @@ HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
 /// Publishes one message, which all of `lanes` pass alike and copy together.
 template <class L>
 HOSTSTREAM_INLINE PushResult publish_message(const Ring& ring, const L& lanes, Message message) {
-  const Claimant who{manner_of(ring, lanes, Lanes::sharing(ring.cell).are_all_here())};
+  const Claimant who{manner_of(ring, lanes, Lanes::sharing(ring.device).are_all_here())};
   if (message.size() > longest_message(ring.capacity)) {
     if (lanes.leads()) {
-      store<Scope::system>(ring.host->too_long, u64{message.size()});
-      count_lost(ring, ring.cell->dropped, ring.words->dropped, 1, who);
+      visit(*ring.anchor, [&] {
+        store<Scope::system>(ring.status->too_long, u64{message.size()});
+        count_lost(ring, ring.device->dropped, ring.host->dropped, 1, who);
+      });
     }
     return PushResult::too_long;
   }
@@ -73,21 +76,26 @@ template <class T>
 HOSTSTREAM_INLINE u32 padding_to_realign(const Ring& ring, Cursor run) {
   constexpr u32 unit = records_in_lines<T>;
   if (position(run) % unit == 0 || ticket(run) % 64 != 0 || ring.capacity < unit) return 0;
-  return (0 - position(load<Scope::device>(ring.cell->cursor))) % unit;
+  return (0 - position(load<Scope::device>(*ring.cursor))) % unit;
 }
 
 /// Publishes `count` staged records, which fit in `pieces` claims, or counts them as lost. Returns
-/// false after a cancel.
+/// false after a cancel. `handle` is that of one partition.
 template <class T, class L>
-HOSTSTREAM_INLINE bool publish_staged(const Ring& ring, const L& lanes, const Byte* records,
-                                      u32 count, u32 pieces, Shared<u32>* excused_at = nullptr) {
-  const Claimant who{manner_of(ring, lanes), excused_at};
-  u32 done = 0;
+HOSTSTREAM_INLINE bool publish_staged(u64 handle, const L& lanes, const Byte* records, u32 count,
+                                      u32 pieces, Shared<u32>* excused_at = nullptr) {
+  auto& anchor = *static_cast<ChannelAnchor*>(anchor_of(handle));
+  // This lies in control memory, so it is read only during a visit.
+  const Ring& ring = anchor.controls[chosen_partition(handle) - 1].ring;
+  const bool retired = lanes.from_leader(lanes.leads() && !begin_visit(anchor) ? 1U : 0U) != 0;
+  const Claimant who{retired ? Manner::as_a_warp : manner_of(ring, lanes), excused_at};
+  u32 done = retired ? count : 0;  // Nobody is left to count those of a retired channel.
   u32 filler = 0;  // The padding of a last claim without records, which realigns the cursor.
-  bool cancelled = false;
+  bool cancelled = retired;
   count_turns(pieces + 1, [&] {
+    if (cancelled) return;
     const u32 piece = smaller(count - done, ring.capacity);
-    if (cancelled || piece + filler == 0) return;
+    if (piece + filler == 0) return;
     const u32 padding =
         piece == 0 ? filler : smaller((0 - piece) % records_in_lines<T>, ring.capacity - piece);
     const auto write = [&](u32 start) {
@@ -98,8 +106,13 @@ HOSTSTREAM_INLINE bool publish_staged(const Ring& ring, const L& lanes, const By
     if (!cancelled) done += piece;
     filler = lanes.from_leader(piece != 0 ? padding_to_realign<T>(ring, made.start) : 0);
   });
-  if (done != count && lanes.leads()) {
-    count_lost(ring, ring.cell->unpublished, ring.words->unpublished, count - done, who);
+  if (!lanes.leads()) return !cancelled;
+  if (done != count) {
+    count_lost(ring, ring.device->unpublished, ring.host->unpublished, count - done, who);
+    end_visit(anchor);
+  } else {
+    // This visitor has only read. On a GPU, a release would wait for the commit to cross the link.
+    end_visit<on_gpu ? Order::relaxed : Order::release>(anchor);
   }
   return !cancelled;
 }

@@ -17,7 +17,7 @@ inline constexpr u64 push_ask_nanoseconds = 1'000'000;
 /// Passes requests just read from the host on to all other producers.
 template <class AnyRing>
 HOSTSTREAM_INLINE u64 relay_requests(const AnyRing& ring, u64 requests) {
-  if (requests != 0) fetch_or<Scope::device>(ring.channel->signals, requests);
+  if (requests != 0) fetch_or<Scope::device>(ring.anchor->signals, requests);
   return requests;
 }
 
@@ -28,22 +28,22 @@ HOSTSTREAM_INLINE u64 current_requests(const AnyRing& ring, u64 signals, u64 max
   const u64 known = signals & request_bits;
   if ((known & cancel_bit) != 0) return known;
   if constexpr (on_gpu) {
-    const u64 now = (nanoseconds() & ~request_bits) | known;
+    const u64 now = (nanoseconds() & ~signal_bits) | (signals & signal_bits);
     max_age += ring.poll_microseconds * 1000;
-    if (now - signals < max_age || !replace<Scope::device>(ring.channel->signals, signals, now)) {
+    if (now - signals < max_age || !replace<Scope::device>(ring.anchor->signals, signals, now)) {
       return known;
     }
   }
-  const u64 requests = load<Scope::system>(ring.host->requests);
+  const u64 requests = load<Scope::system>(ring.status->requests);
   return requests == known ? known : known | relay_requests(ring, requests);
 }
 
 /// One answer for the converged lanes, from one load.
 HOSTSTREAM_INLINE bool look_for_stop(const Ring& ring) {
-  const Lanes lanes = Lanes::sharing(ring.channel);
+  const Lanes lanes = Lanes::sharing(ring.anchor);
   u64 requests = 0;
   if (lanes.leads()) {
-    const u64 signals = load<Scope::device>(ring.channel->signals);
+    const u64 signals = load<Scope::device>(ring.anchor->signals);
     requests = current_requests(ring, signals, stop_ask_nanoseconds);
   }
   return lanes.from_leader(static_cast<u32>(requests)) != 0;

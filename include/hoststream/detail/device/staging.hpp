@@ -20,15 +20,15 @@ struct StageState {
   Shared<u32> filled;   ///< Places done in that round; above bit 16, those that a flush left empty.
   Shared<u32> members;  ///< Threads that have not left.
   Shared<u32> cancelled;
-  Shared<u32> excused_at;  ///< A copy of PartitionCell::excused_at, while a round waits for room.
+  Shared<u32> excused_at;  ///< A copy of DeviceControl::excused_at, while a round waits for room.
 };
 
 /// `Publish` is `void(u32 count)`, and is called by all of `lanes`.
 template <u32 Capacity, class Publish>
 class Rounds {
  public:
-  HOSTSTREAM_INLINE Rounds(StageState& state, const Ring& ring, const Lanes& lanes, Publish publish)
-      : state_(state), ring_(ring), lanes_(lanes), publish_(publish) {}
+  HOSTSTREAM_INLINE Rounds(StageState& state, Anchor& anchor, const Lanes& lanes, Publish publish)
+      : state_(state), anchor_(anchor), lanes_(lanes), publish_(publish) {}
 
   /// Gives each lane a place, and calls `write(index)` on it once that place is free.
   template <class Write>
@@ -90,8 +90,7 @@ class Rounds {
       return not_after(round, load<Scope::block, Order::acquire>(state_.open));
     };
     if (lanes_.leads() && !opened()) {
-      Patience patience(*ring_.channel,
-                        lanes_.size() < warp_lanes ? Manner::holding : Manner::as_a_warp);
+      Patience patience(anchor_, lanes_.size() < warp_lanes ? Manner::holding : Manner::as_a_warp);
       repeat_until([&] {
         if (opened()) return true;
         patience.pause(128, load<Scope::block>(state_.excused_at));
@@ -127,7 +126,7 @@ class Rounds {
   }
 
   StageState& state_;
-  const Ring& ring_;
+  Anchor& anchor_;
   Lanes lanes_;
   Publish publish_;
 };

@@ -86,7 +86,7 @@ enum class Manner : Byte {
 /// The pauses of one wait.
 class Patience {
  public:
-  HOSTSTREAM_INLINE Patience(ChannelCell& channel, Manner manner) : channel_(channel) {
+  HOSTSTREAM_INLINE Patience(Anchor& anchor, Manner manner) : anchor_(anchor) {
     if (on_gpu && manner == Manner::holding && !holding_rests()) holding_since_ = short_time() | 1;
   }
 
@@ -110,7 +110,7 @@ class Patience {
 
  private:
   HOSTSTREAM_INLINE bool holding_rests() const {
-    return nanoseconds() < load<Scope::device>(channel_.no_holding_until);
+    return nanoseconds() < load<Scope::device>(anchor_.no_holding_until);
   }
 
   HOSTSTREAM_INLINE bool runs_out(u32 excused_at) const {
@@ -119,11 +119,11 @@ class Patience {
     if (held < hold_nanoseconds) return false;
     if (holding_rests()) return true;
     if (held < longest_hold_nanoseconds && recent(excused_at, now, hold_nanoseconds)) return false;
-    store<Scope::device>(channel_.no_holding_until, nanoseconds() + u64{held} * rest_factor);
+    store<Scope::device>(anchor_.no_holding_until, nanoseconds() + u64{held} * rest_factor);
     return true;
   }
 
-  ChannelCell& channel_;
+  Anchor& anchor_;
   u32 holding_since_ = 0;  // An odd time, or 0 if it does not hold.
 };
 

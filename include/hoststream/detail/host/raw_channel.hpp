@@ -14,6 +14,7 @@
 
 namespace hoststream::detail {
 
+class ChannelPort;
 class Core;
 
 /// Asks a per-record loop to return to the library: after a cancel, or to show progress.
@@ -53,7 +54,8 @@ class RawLease {
  public:
   RawLease() = default;
   explicit RawLease(Received outcome) noexcept : outcome_(outcome) {}
-  RawLease(std::shared_ptr<Core> core, const RawRecords& records, u32 number, u32 runs) noexcept;
+  RawLease(std::shared_ptr<ChannelPort> port, const RawRecords& records, u32 number,
+           u32 runs) noexcept;
   RawLease(RawLease&& other) noexcept { swap(other); }
   RawLease& operator=(RawLease other) noexcept {
     swap(other);
@@ -67,7 +69,7 @@ class RawLease {
  private:
   void swap(RawLease& other) noexcept;
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<ChannelPort> port_;
   RawRecords records_;
   u32 number_ = 0;  // Of the first of its runs.
   u32 runs_ = 0;
@@ -92,11 +94,10 @@ struct Origin {
   std::uint64_t sequence = 0;
 };
 
-/// What a channel carries. One that carries nothing has no partitions, and serves a feed.
-struct Cargo {
-  enum Sort : std::uint8_t { records, messages, nothing };
-  Sort sort;
-  std::size_t unit_bytes;
+/// What a channel carries.
+struct RecordFormat {
+  std::size_t bytes;  ///< Of a record, or of the unit in which messages are stored.
+  bool messages;
 };
 
 struct RawWriter {
@@ -105,10 +106,10 @@ struct RawWriter {
 };
 
 /// Refers to a channel without keeping it alive, wherever it is moved; by default, to none.
-class Tether {
+class WeakChannel {
  public:
-  Tether() = default;
-  explicit Tether(std::weak_ptr<Core> core) noexcept : core_(std::move(core)) {}
+  WeakChannel() = default;
+  explicit WeakChannel(std::weak_ptr<Core> core) noexcept : core_(std::move(core)) {}
 
   [[nodiscard]] bool gone() const noexcept { return core_.expired(); }
   [[nodiscard]] bool cancelled() const noexcept;
@@ -123,7 +124,7 @@ class Tether {
 /// Channel<T> documents these members.
 class RawChannel {
  public:
-  RawChannel(Cargo cargo, const Options& options, Origin origin);
+  RawChannel(RecordFormat format, const Options& options, Origin origin);
   RawChannel(RawChannel&& other) noexcept;
   RawChannel& operator=(RawChannel&& other) noexcept;
   ~RawChannel();
@@ -144,17 +145,18 @@ class RawChannel {
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
   [[nodiscard]] int partitions() const;
-  [[nodiscard]] Tether tether() const noexcept { return Tether(core_); }
+  [[nodiscard]] WeakChannel weak() const noexcept;
   /// All that the destructor does, except that the memory and the members stay usable.
   void shut_down() noexcept;
 
  private:
   friend class RawFeed;
 
-  [[nodiscard]] Core& core() const;
-  [[nodiscard]] Core* core_if_usable() const noexcept;
+  [[nodiscard]] bool usable() const noexcept;
+  [[nodiscard]] ChannelPort& port() const;
+  [[nodiscard]] std::shared_ptr<Core> core() const;
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<ChannelPort> port_;
 };
 
 /// The way into a Channel for feeds, sinks and the library's tests.

@@ -10,7 +10,7 @@
 
 namespace hoststream::detail {
 
-class FeedCore;
+class FeedWriting;
 
 /// Reservation<T> documents these members.
 class RawReservation {
@@ -31,7 +31,7 @@ class RawReservation {
   friend class RawFeed;
   void swap(RawReservation& other) noexcept;
 
-  std::shared_ptr<FeedCore> core_;  // Set while it has the partition's turn.
+  std::shared_ptr<FeedWriting> writing_;  // Set while it has the partition's turn.
   u32 partition_ = 0;
   void* data_ = nullptr;
   WriteResult outcome_;
@@ -65,12 +65,10 @@ class RawFeed {
   void shut_down() noexcept;
 
  private:
-  [[nodiscard]] FeedCore& core() const;
-  [[nodiscard]] FeedCore* core_if_usable() const noexcept;
+  [[nodiscard]] bool usable() const noexcept;
+  [[nodiscard]] FeedWriting& writing() const;
 
-  /// A feed that is made from no channel has one without partitions, for its stop and its faults.
-  std::optional<RawChannel> own_channel_;
-  std::shared_ptr<FeedCore> core_;
+  std::shared_ptr<FeedWriting> writing_;
 };
 
 }  // namespace hoststream::detail

@@ -17,10 +17,10 @@ class RawSink {
   virtual ~RawSink() = default;
 
   virtual void write(const void* records, std::size_t count, int partition,
-                     const Tether& caller) = 0;
-  virtual void flush(const Tether& caller) = 0;
+                     const WeakChannel& caller) = 0;
+  virtual void flush(const WeakChannel& caller) = 0;
   /// A sink that can fail between calls fails this channel then.
-  virtual void report_to(const Tether& /*channel*/) {}
+  virtual void report_to(const WeakChannel& /*channel*/) {}
   [[nodiscard]] virtual std::uint64_t stored() const noexcept = 0;
   [[nodiscard]] virtual std::string name() const = 0;
 };

@@ -1,12 +1,13 @@
 // The memory that a feed's writers and readers share. docs/protocol.md gives the ordering argument.
 //
-//   device memory (readers only)          host memory                        written by
-//   FeedDescriptor                        FeedWords  head                    host
-//   FeedCell  lock, and what it guards               tail, taken, parked     readers
-//                                         data ring                          host
+//   device memory (readers only)          host memory                            written by
+//   FeedAnchor                            FeedHostControl  head                  host
+//   FeedDeviceControl  lock, and                           tail, taken, parked   readers
+//                      what it guards     data ring                              host
 //
-// Stop and cancel come through the control cells of the feed's channel. As there, the structs are
-// never freed or reused, and data is touched only under the lock.
+// Stop and cancel come through the anchor and the HostStatus of the feed's channel; a feed without
+// one has a HostStatus of its own. The anchor is never reused. All else is written only under the
+// lock.
 #pragma once
 
 #include <hoststream/detail/wire/layout.hpp>
@@ -27,15 +28,15 @@ struct Head {
 };
 
 /// Each side has a line of its own: polls of neighbouring words queue up behind each other.
-struct FeedWords {
+struct FeedHostControl {
   alignas(line_bytes) Word head;
   alignas(line_bytes) Word tail;  ///< Records whose slots may be overwritten.
   Word taken;                     ///< Records read. The tail trails it by `lag` at most.
   Word parked;                    ///< One more than `taken`, if a reader has long waited there.
 };
 
-struct FeedCell {
-  alignas(line_bytes) Word lock;  ///< 1 while a thread or a group is in `read`.
+struct FeedDeviceControl {
+  alignas(line_bytes) Word lock;  ///< FeedRing::unlocked, or 1 more during a `read`.
   Word head;                      ///< The last that was fetched.
   Word tail;
   Word taken;
@@ -44,19 +45,22 @@ struct FeedCell {
 
 /// Where a reader's records come from: `partitions` consecutive rings of the same shape.
 struct FeedRing {
-  ChannelCell* channel;
-  ChannelWords* host;
-  FeedCell* cell;
-  FeedWords* words;
+  Anchor* anchor;      ///< The one that has the requests.
+  Anchor* own_anchor;  ///< The one that says whether this feed is retired.
+  HostStatus* status;
+  FeedDeviceControl* device;
+  FeedHostControl* host;
   Byte* data;
   u32 data_stride;
   u32 capacity;  ///< Records that may wait to be read.
   u32 slots;     ///< More than that, so that most reads need no system-scope fence.
   u32 partitions;
-  u32 fork_depth;
+  unsigned short fork_depth;
   unsigned short poll_microseconds;  ///< As in the channel's Ring.
   bool for_gpu;
 
+  /// The value of a free lock. No other feed has it, so a late reader cannot take a later one's.
+  HOSTSTREAM_INLINE u64 unlocked() const { return reinterpret_cast<u64>(own_anchor); }
   HOSTSTREAM_INLINE u32 lag() const { return slots - capacity; }
   /// Brings an offset of less than two laps back into the ring.
   HOSTSTREAM_INLINE u32 wrapped(u32 offset) const {
@@ -66,15 +70,15 @@ struct FeedRing {
   /// It keeps `partitions`, by which readers space their polls.
   HOSTSTREAM_INLINE FeedRing partition(u32 index) const {
     FeedRing ring = *this;
-    ring.cell += index;
-    ring.words += index;
+    ring.device += index;
+    ring.host += index;
     ring.data += u64{index} * data_stride;
     return ring;
   }
 };
 
-struct FeedDescriptor {
-  alignas(line_bytes) Descriptor<FeedRing> descriptor;
+struct alignas(line_bytes) FeedAnchor : Anchor {
+  FeedRing ring;
 };
 
 }  // namespace hoststream::detail

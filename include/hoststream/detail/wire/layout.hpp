@@ -1,15 +1,16 @@
 // The memory that producers and the host share. docs/protocol.md gives the ordering argument.
 //
-//   device memory (producers, the audit)  host memory                      written by
-//   ChannelCell    descriptor, signals    ChannelWords    requests         host
-//                                                         complaint        producers
-//   PartitionCell  cursor                 PartitionWords  tail             host
-//                  gate                                   horizon, ...     producers
-//                  credits, tallies       commit words                     producers
-//   data ring, in batch mode              data ring, in zero-copy mode     producers
+//   device memory (producers, the audit)    host memory                     written by
+//   ChannelAnchor  signals, cursors         HostStatus   requests           host
+//                                                        mistakes           producers
+//   DeviceControl  gate                     HostControl  tail               host
+//                  credits, tallies                      horizon, ...       producers
+//                                           commit words                    producers
+//   data ring, in batch mode                data ring, in zero-copy mode    producers
 //
-// The four structs are a channel's control cells. They are never freed or reused, so a writer may
-// touch them however late it comes. Commit words and data are touched only under a claim.
+// The anchor is never freed or reused, so a writer may touch it however late it comes. All else
+// goes to a later channel, and is written only under a claim or a visit (see visit.hpp). The three
+// other structs, the *control memory*, are never freed, so a late writer may still read them.
 #pragma once
 
 #include <hoststream/detail/wire/shared.hpp>
@@ -17,10 +18,12 @@
 namespace hoststream::detail {
 
 /// Raised whenever device code built from older headers could misread these structs.
-inline constexpr u32 layout_version = 2;
+inline constexpr u32 layout_version = 3;
 inline constexpr u32 line_bytes = 128;
 inline constexpr u32 max_record_bytes = 4096;
 inline constexpr u32 max_partitions = 64;
+/// The cursors that fit in an anchor.
+inline constexpr u32 anchor_cursors = 8;
 /// Records in one claim, and commit words in one partition. Together they keep a lap of commit
 /// words under 2^32 records: see CommitWord.
 inline constexpr u32 max_claim = 1U << 13;
@@ -76,22 +79,27 @@ struct CommitWord {
   HOSTSTREAM_INLINE constexpr u32 length() const { return count() + padding(); }
 };
 
-/// Bits of ChannelWords::requests and ChannelCell::signals. They are never cleared.
+/// Bits of HostStatus::requests and Anchor::signals. They are never cleared.
 inline constexpr u64 stop_bit = 1;
 inline constexpr u64 cancel_bit = 2;
 inline constexpr u64 request_bits = stop_bit | cancel_bit;
+/// In Anchor::signals alone: the control memory is about to go to a later channel or feed.
+inline constexpr u64 retired_bit = 4;
+/// In Anchor::signals alone: a lane has slept with a claim, so Anchor::sleepers is worth reading.
+inline constexpr u64 sleepers_bit = 8;
+inline constexpr u64 signal_bits = request_bits | retired_bit | sleepers_bit;
 
 /// Mistakes in a kernel that would lose records or corrupt them, and therefore fail the channel.
 enum class Misuse : Byte { none, incomplete_group, stage_not_shared };
 
-struct ChannelWords {
+struct HostStatus {
   alignas(64) Word requests;
-  alignas(64) Word complaint;  ///< A Complaint.
-  Word too_long;               ///< The size of a message that was refused.
-  Word misuse;                 ///< A Misuse.
+  alignas(64) Word mismatch;  ///< A Mismatch.
+  Word too_long;              ///< The size of a message that was refused.
+  Word misuse;                ///< A Misuse.
 };
 
-struct PartitionWords {
+struct HostControl {
   alignas(64) Word tail;     ///< The cursor up to which the ring may be overwritten.
   alignas(64) Word horizon;  ///< The gate's ticket: no claim from here on has been committed.
   Word blocked;              ///< 1 while a claim reaches beyond the room that the tail leaves.
@@ -105,25 +113,30 @@ struct Tally {
   Word reported;  ///< The count that the host has, above a lock bit: see `count_lost`.
 };
 
-struct PartitionCell;
-struct ChannelCell;
+struct DeviceControl;
+struct ChannelAnchor;
 
 /// Where a writer's records go: `partitions` consecutive rings of the same shape.
 struct Ring {
-  ChannelCell* channel;
-  ChannelWords* host;
-  PartitionCell* cell;
-  PartitionWords* words;
+  ChannelAnchor* anchor;
+  Word* cursor;  ///< The end of the last claim.
+  HostStatus* status;
+  DeviceControl* device;
+  HostControl* host;
   Word* commits;
   Byte* data;
   u32 data_stride;
   u32 capacity;  ///< Records; a power of two.
   u32 slot_bits;
   u32 partitions;
-  u32 fork_depth;                    ///< Of the process that made it.
+  unsigned short fork_depth;         ///< Of the process that made it.
   unsigned short poll_microseconds;  ///< Added to the time between reads of the host's words.
   bool drops;
   bool for_gpu;
+  /// If so, the cursors lie in the control memory, and a claim is first counted at the anchor. That
+  /// is needed under `drop`, and where the anchor has no room for all cursors.
+  bool two_steps;
+  Byte cursor_stride;  ///< In words.
 
   HOSTSTREAM_INLINE u32 slots() const { return 1U << slot_bits; }
   HOSTSTREAM_INLINE u32 lap(u32 ticket) const { return (ticket >> slot_bits) & 0xff; }
@@ -142,24 +155,25 @@ struct Ring {
   }
 };
 
-struct PartitionCell {
-  alignas(line_bytes) Word cursor;  ///< The end of the last claim.
-  Word abandoned;                   ///< The sum of the steps of claims that will never commit.
+struct DeviceControl {
+  alignas(line_bytes) Word cursor;  ///< Used only where claims take two steps.
   alignas(line_bytes) Word gate;    ///< Claims that end within it may write: see gate.hpp.
   Word excused_at;                  ///< When waiting for room was last seen to be the host's doing.
-  Ring ring;  ///< This partition alone. A BufferedWriter points here, to spare its registers.
+  /// This partition's ring, and in the first one, all of them. Handles lead here.
+  Ring ring;
   alignas(line_bytes) Word credits;  ///< Under `drop`: the cursor, counting admitted pushes.
   Word known_tail;
   Word tail_reads;  ///< Under `drop`: how often the host's tail has been read.
-  Word blocked;     ///< What was last stored to PartitionWords::blocked.
+  Word blocked;     ///< What was last stored to HostControl::blocked.
   Tally dropped;
   Tally unpublished;
 };
 
 HOSTSTREAM_INLINE Ring Ring::partition(u32 index) const {
   Ring ring = *this;
-  ring.cell += index;
-  ring.words += index;
+  ring.cursor += index * cursor_stride;
+  ring.device += index;
+  ring.host += index;
   ring.commits += index << slot_bits;
   ring.data += u64{index} * data_stride;
   ring.partitions = 1;
@@ -170,20 +184,11 @@ HOSTSTREAM_INLINE Ring Ring::partition(u32 index) const {
 using Kind = u32;
 inline constexpr Kind feed_kind = 1U << 15;
 
-/// What a handle points to. The first three fields keep their place in every layout version.
-template <class AnyRing>
-struct Descriptor {
-  u32 version;
-  Kind kind;
-  Word* complaint;
-  AnyRing ring;
-};
-
 /// From device code that was given the wrong handle. It is the same in every layout version.
-struct Complaint {
+struct Mismatch {
   u64 bits;
 
-  HOSTSTREAM_INLINE static constexpr Complaint of(Kind wanted, Kind found) {
+  HOSTSTREAM_INLINE static constexpr Mismatch of(Kind wanted, Kind found) {
     return {u64{layout_version} << 32 | found << 16 | wanted};
   }
   HOSTSTREAM_INLINE constexpr u32 version() const { return static_cast<u32>(bits >> 32); }
@@ -191,16 +196,27 @@ struct Complaint {
   HOSTSTREAM_INLINE constexpr Kind wanted() const { return bits & 0xffff; }
 };
 
-struct ChannelCell {
-  alignas(line_bytes) Descriptor<Ring> descriptor;
-  /// The request bits as the device knows them, under the time at which it last asked the host.
-  alignas(line_bytes) Word signals;
+/// What a handle points to. The first three fields keep their place in every layout version.
+struct Anchor {
+  u32 version;
+  Kind kind;
+  Word* mismatch;
+  /// The signal bits as the device knows them, under the time at which it last asked the host.
+  Word signals;
+  /// In the upper half, the records of claims that will never commit. In the lower, the visitors.
+  Word unsettled;
   Word grid_votes;        ///< A bit for each cooperative grid that has agreed to stop.
   Word no_holding_until;  ///< A time: see Patience.
   Word sleepers;          ///< See `sleepers_stamp`.
 };
 
-/// A handle is the address of a Descriptor with these bits added.
+struct alignas(line_bytes) ChannelAnchor : Anchor {
+  const DeviceControl* controls;
+  /// Those of the partitions. Where claims take two steps, the first counts the claims of all.
+  Word cursors[anchor_cursors];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array
+};
+
+/// A handle is the address of an Anchor with these bits added.
 inline constexpr u64 handle_for_gpu = 1;
 inline constexpr u32 handle_partition_shift = 53;  ///< 0 for all partitions, else the index + 1.
 inline constexpr u64 handle_address = (u64{1} << handle_partition_shift) - line_bytes;

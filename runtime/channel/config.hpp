@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "lifecycle/core.hpp"
+
+namespace hoststream::detail {
+
+/// Throws std::invalid_argument for a bad option of those that Settings does not check.
+void validate(RecordFormat format, const Options& options);
+
+/// A channel's valid options, with every default filled in, and the sizes that follow from them.
+/// The pinned block holds the data rings, then the commit words, then scratch for copies.
+struct ChannelConfig {
+  ChannelConfig(RecordFormat format, const Options& options, const Device& device);
+
+  [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
+  [[nodiscard]] std::size_t scratch_offset() const {
+    return round_up(data_bytes() + sizeof(Word) * slots * partitions, line_bytes);
+  }
+  [[nodiscard]] Footprint footprint() const;
+
+  u32 record_bytes;
+  bool messages;  ///< Then a record of the ring is a MessageUnit, and a claim is a message.
+  u32 capacity;
+  u32 slots;
+  u32 partitions;
+  std::size_t data_stride;
+  bool drops;
+
+  Mode mode;
+  bool ring_on_device = false;
+  unsigned short poll_microseconds = 0;  ///< See Ring.
+  u32 batch_records;
+  Seconds linger;
+
+  Waiter::Policy waiting = Waiter::spin_then_nap;  ///< How consumers wait.
+  std::vector<Placement> placements;               ///< Of each partition's thread.
+  bool cpus_chosen;  ///< By the user, so that failing to use them is an error.
+};
+
+}  // namespace hoststream::detail

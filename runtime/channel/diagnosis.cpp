@@ -1,0 +1,144 @@
+// How a channel stands: its counts, and what it waits for when it does not move.
+#include <algorithm>
+#include <hoststream/message.hpp>
+#include <stdexcept>
+
+#include "channel/port.hpp"
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+/// The share of a ring between its tail and the last of the claims committed in a row.
+double fill_of(const Partition& partition) {
+  const Ring& ring = partition.ring;
+  const Cursor tail = partition.released;
+  Cursor end = partition.read;
+  for (u32 looked = 0; looked < ring.slots(); ++looked) {
+    const auto word = committed(ring, ticket(end));
+    if (!word) break;
+    end += step(word->length());
+  }
+  const double records = static_cast<double>(position(end) - position(tail)) / ring.capacity;
+  const double claims = static_cast<double>(ticket(end) - ticket(tail)) / ring.slots();
+  return std::min(1.0, std::max(records, claims));
+}
+
+std::optional<StallCause> waits_for(const Partition& partition, bool dropping, bool cancelled) {
+  const Activity activity = partition.activity;
+  if (activity == Activity::in_callback) return StallCause::callback;
+  if (activity == Activity::stopped || activity == Activity::awaiting_turn) return std::nullopt;
+  if (partition.has_undelivered()) return StallCause::no_consumer;
+  if (partition.copying) return StallCause::copy;
+
+  const bool blocked = producer_blocked(partition.ring);
+  const bool leased = partition.released != partition.read;
+  if (leased && (blocked || dropping || partition.held_up)) return StallCause::lease;
+  if (blocked && !cancelled) return StallCause::producer;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Stats ChannelPort::counts() const noexcept {
+  Stats stats;
+  for (const Partition& partition : partitions_) {
+    const bool stopped = partition.stopped();
+    const u64 delivered = partition.delivered;
+    stats.delivered += delivered;
+    stats.dropped += load<Scope::system>(partition.ring.host->dropped);
+    stats.discarded += load<Scope::system>(partition.ring.host->unpublished);
+    if (stopped) {
+      // The tail stands still from now on, so the commit words keep the count for us.
+      const Unread unread = count_unread(partition.ring, partition.read);
+      stats.discarded += partition.taken - delivered;
+      stats.discarded += config_.messages ? unread.claims : unread.records;
+    } else {
+      stats.fill = std::max(stats.fill, fill_of(partition));
+    }
+  }
+  return stats;
+}
+
+int ChannelPort::running_callbacks() const {
+  return static_cast<int>(std::ranges::count_if(partitions_, [](const Partition& partition) {
+    const Activity activity = partition.activity;
+    return activity == Activity::in_callback || activity == Activity::awaiting_turn;
+  }));
+}
+
+void ChannelPort::check_reports() {
+  const u64 size = load<Scope::system>(storage_->host_ring().status->too_long);
+  if (size == 0) return;
+  lifecycle_.fail(std::make_exception_ptr(std::length_error(
+      message("a message of ", size, " bytes was dropped; this channel takes ",
+              longest_message(config_.capacity), " at most. Split it; a ring of 128 KiB ",
+              "or more takes ", Message::max_size, "."))));
+}
+
+std::optional<Backlog> ChannelPort::backlog() {
+  if (!is_pulled() || lifecycle_.cancelled()) return std::nullopt;
+  bool pending = false;
+  u64 delivered = 0;
+  for (const Partition& partition : partitions_) {
+    pending |= partition.has_undelivered() || partition.held_up || producer_blocked(partition.ring);
+    delivered += partition.delivered;
+  }
+  const auto receivers = leases_->receivers();
+  if (!pending || receivers == Leases::Receivers::others) return std::nullopt;
+  // A thread that has received before gets this long to hand that job to another. If nobody has
+  // received yet, a thread may still be about to, and `on_stall` has its say first.
+  Seconds patience = std::chrono::milliseconds(250);
+  if (receivers == Leases::Receivers::nobody) {
+    patience += 1.25 * std::min(core_.settings().stall_timeout, Seconds(3));
+  }
+  return Backlog{delivered, patience,
+                 "records are waiting, the channel has no subscriber, and no other thread has "
+                 "called receive. Call close, receive until the end, and then finish; or cancel, "
+                 "to discard them."};
+}
+
+Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
+  Partition& partition = partitions_[index];
+  const u64 dropped = load<Scope::system>(partition.ring.host->dropped);
+  const Cursor released = partition.released;
+  if (released != last.progress[0] || released == partition.read) dropped_before_[index] = dropped;
+  Sample now{waits_for(partition, dropped != dropped_before_[index], lifecycle_.cancelled()),
+             {released, partition.beats, partition.delivered}};
+  if (subscribers_.in_on_end()) now.cause = StallCause::callback;
+  // A slow per-record callback is no stall: make its loop come up and show its progress.
+  if (now == last && now.cause == StallCause::callback) partition.interrupt.set(true);
+  overview.kernel_blocked |= now.cause && producer_blocked(partition.ring);
+  overview.results += partition.taken;
+  return now;
+}
+
+const char* ChannelPort::explain(StallCause cause) const {
+  switch (cause) {
+    case StallCause::callback:
+      return "a callback has not returned. A CUDA call there that waits for the kernel "
+             "(cudaDeviceSynchronize, cudaFree, cudaMemcpy, a first launch) never will, because "
+             "the kernel waits for the callback. Move such work to another thread, or cancel. "
+             "A sink's callback may just be waiting for its disk or its server.";
+    case StallCause::lease:
+      return "a lease has not been released, and the ring is reused only up to the oldest one. "
+             "Release it; copy the records that you need to keep.";
+    case StallCause::no_consumer:
+      return "records are waiting, but the channel has no subscriber and nobody calls receive. "
+             "Subscribe before the first writer(), or receive before waiting for the kernel; "
+             "where launches block (CUDA_LAUNCH_BLOCKING, a profiler), on another thread. "
+             "A loop that pauses on purpose can ignore this cause in on_stall.";
+    case StallCause::copy:
+      return "a batch-mode copy has not completed. It is held up by another thread's cudaFree or "
+             "first launch of a kernel (use preload), by device-to-host copies queued behind the "
+             "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, "
+             "or by a profiler that serializes kernels. "
+             "Zero-copy mode has none of these limits.";
+    default:
+      return "a producer waits for room, but the push before it has not completed. The kernel is "
+             "paused in a debugger, or a profiler is replaying it; run ncu with --replay-mode "
+             "application.";
+  }
+}
+
+}  // namespace hoststream::detail

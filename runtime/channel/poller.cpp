@@ -1,0 +1,105 @@
+#include "channel/poller.hpp"
+
+#include <algorithm>
+
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+
+Poller::Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition,
+               std::unique_ptr<Source> source, u64 first_sequence)
+    : lifecycle_(lifecycle),
+      partition_(partition),
+      source_(std::move(source)),
+      ring_(partition.ring),
+      record_bytes_(config.record_bytes),
+      // Room returns to the producers a run at a time, so a run is a small part of the ring.
+      run_records_(std::max(1U, std::min(config.capacity / 8, (128U << 10) / record_bytes_))),
+      messages_(config.messages),
+      sequence_(first_sequence) {}
+
+Step Poller::step(Consumer& consumer) noexcept {
+  if (done_ || lifecycle_.cancelled()) return Step::done;
+  const bool no_more_commits = lifecycle_.reached(Phase::producers_done);  // Before we look.
+  try {
+    const bool advanced = source_->advance();
+    const bool delivered = deliver(consumer);
+    if (release(consumer) || advanced || delivered) return Step::worked;
+  } catch (...) {
+    lifecycle_.abort(std::current_exception(), Lifecycle::inexact);
+    return Step::done;
+  }
+  // A cancel leaves holes too, but those stay, so that the audit can count them.
+  if (!no_more_commits || partition_.has_undelivered() || lifecycle_.cancelled()) return Step::idle;
+  if (source_->dry_at(read())) {
+    done_ = true;
+  } else if (!committed(ring_, ticket(read()))) {
+    if (step_over_hole()) return Step::worked;
+    done_ = true;
+  }
+  return done_ ? Step::done : Step::idle;
+}
+
+bool Poller::deliver(Consumer& consumer) {
+  const Cursor from = read();
+  const bool ready = consumer.ready(partition_.index);
+  partition_.held_up.store(!ready && committed(ring_, ticket(from)), std::memory_order_relaxed);
+  if (!ready) return false;
+  const u32 to_end = ring_.capacity - ring_.offset(position(from));
+  // The message that reaches the ring's end runs on past it, and the next one does not follow it.
+  const Run run =
+      source_->next_run(from, messages_ ? std::min(run_records_, to_end) : run_records_);
+  if (run.end == from) {
+    if (!run.misplaced) return false;
+    throw Error(
+        message("the ring is corrupt: a kernel wrote out of bounds, or a profiler replayed "
+                "one. Run ncu with --replay-mode application."));
+  }
+  const u32 count = messages_ ? run.claims : run.count;
+  add_to(partition_.taken, count);
+  partition_.read.store(run.end, std::memory_order_release);
+
+  const auto hand_over = [&](u32 start, u32 records, Cursor reached) {
+    const Byte* data = ring_.data + std::size_t{ring_.offset(start)} * record_bytes_;
+    consumer.take({data, records, static_cast<int>(partition_.index), sequence_}, reached);
+    sequence_ += records;
+  };
+  if (!messages_ && to_end < count) {
+    hand_over(position(from), to_end, from);
+    hand_over(0, count - to_end, run.end);
+  } else {
+    hand_over(position(from), count, run.end);
+  }
+  return true;
+}
+
+bool Poller::release(Consumer& consumer) noexcept {
+  // Once delivery is over, the tail stands still, so that the commit words keep the counts.
+  if (partition_.stopped()) return false;
+  const Cursor tail = consumer.released(partition_.index);
+  if (tail == partition_.released.load(std::memory_order_relaxed)) return false;
+  // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
+  if (!partition_.first_hole) release_until(ring_, tail);
+  partition_.released.store(tail, std::memory_order_release);
+  return true;
+}
+
+/// A hole is a claim that will never be committed, since its kernel has trapped.
+bool Poller::step_over_hole() {
+  const auto next = next_committed(ring_, read());
+  if (!next) return false;
+  if (!partition_.first_hole) partition_.first_hole = read();
+  partition_.read = *next;
+  source_->skip_to(*next);
+  return true;
+}
+
+std::optional<Poller::Awaited> Poller::awaited() const {
+  const Word& word = ring_.commit_word(ticket(read()));
+  const u64 value = load<Scope::system>(word);
+  const bool came_meanwhile = !partition_.held_up && committed(ring_, ticket(read()));
+  if (done_ || came_meanwhile || !source_->idle()) return std::nullopt;
+  return Awaited{&word, value};
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "channel/consumer.hpp"
+#include "channel/source.hpp"
+
+namespace hoststream::detail {
+
+/// Passes one partition's records from its source to the consumer, and gives their room back. It
+/// never sleeps, and allocates nothing. One thread at a time uses it.
+class Poller {
+ public:
+  Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition,
+         std::unique_ptr<Source> source, u64 first_sequence);
+
+  /// It is done, for good, after a cancel, or once the kernels have ended and nothing is left.
+  Step step(Consumer& consumer) noexcept;
+  /// The part of a step that gives room back. Returns true if there was any.
+  bool release(Consumer& consumer) noexcept;
+  [[nodiscard]] bool may_block() const { return source_->may_block(); }
+
+  struct Awaited {
+    const Word* word;
+    u64 value;
+  };
+  /// After an idle step: the word that must change, unless the partition's bell rings, before there
+  /// is more to do. There is none while the source has work under way.
+  [[nodiscard]] std::optional<Awaited> awaited() const;
+
+ private:
+  [[nodiscard]] Cursor read() const { return partition_.read.load(std::memory_order_relaxed); }
+  bool deliver(Consumer& consumer);
+  bool step_over_hole();
+
+  Lifecycle& lifecycle_;
+  Partition& partition_;
+  std::unique_ptr<Source> source_;
+  Ring ring_;
+  u32 record_bytes_;
+  u32 run_records_;
+  bool messages_;
+  bool done_ = false;
+  u64 sequence_;
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "channel/leases.hpp"
+#include "channel/poller_thread.hpp"
+#include "channel/subscribers.hpp"
+
+namespace hoststream::detail {
+
+/// A channel: its memory, its pollers and its consumer. Its lifecycle owns it.
+class ChannelPort final : public Port {
+ public:
+  /// Makes a channel and sets it to work. The pointer shares ownership of its Core.
+  static std::shared_ptr<ChannelPort> start(RecordFormat format, const Options& options,
+                                            Origin origin);
+  ChannelPort(Core& core, ChannelConfig config, Origin origin);
+  ~ChannelPort() override { settle_storage(); }
+  void shut_down() noexcept;
+
+  /// Fixes the consumer: without subscribers, records will go to `receive`.
+  void open() override;
+  RawWriter writer(std::optional<int> partition);
+  void subscribe(RawCallback callback, SubscribeOptions options);
+  RawLease receive(const std::shared_ptr<ChannelPort>& self, Seconds timeout, Receiving how);
+  int fd() { return leases_for("fd").fd(); }
+  void give_back(int partition, u32 first, u32 runs) noexcept;
+
+  [[nodiscard]] Core& core() const { return core_; }
+  [[nodiscard]] const ChannelConfig& config() const { return config_; }
+  [[nodiscard]] Partition& partition(u32 index) { return partitions_[index]; }
+  [[nodiscard]] bool is_pulled() const {
+    return consumer_ != nullptr && consumer_ != &subscribers_;
+  }
+  [[nodiscard]] bool pollers_stopped() const { return pollers_stopped_ == config_.partitions; }
+
+  [[nodiscard]] u32 partitions() const override { return config_.partitions; }
+  [[nodiscard]] Signals signals() const override { return storage_->signals(); }
+  [[nodiscard]] bool delivers() const override { return true; }
+  void wake() noexcept override;
+  // The rest tells how the channel stands, and is in diagnosis.cpp.
+  Sample sample(u32 index, const Sample& last, Overview& overview) override;
+  [[nodiscard]] const char* partition_name() const override { return "partition"; }
+  [[nodiscard]] const char* explain(StallCause cause) const override;
+  void check_reports() override;
+  [[nodiscard]] std::optional<Backlog> backlog() override;
+  [[nodiscard]] int running_callbacks() const override;
+  [[nodiscard]] Stats counts() const noexcept override;
+
+ private:
+  void start_threads();
+  void deliver(u32 index);
+  void conclude();
+  void settle_storage();
+  Leases& leases_for(const char* call);
+  bool help_poll();
+
+  Core& core_;
+  Lifecycle& lifecycle_;
+  const ChannelConfig config_;
+  const Pool::Loan<ChannelStorage> storage_;
+  std::vector<Partition> partitions_;
+  std::deque<PollerThread> pollers_;
+  std::atomic<u32> pollers_stopped_{0};
+  /// For each partition, its drops when the tail last moved or nothing was leased.
+  std::vector<u64> dropped_before_;
+
+  std::mutex setup_mutex_;
+  Subscribers subscribers_{lifecycle_, config_, partitions_};
+  std::unique_ptr<Leases> leases_;
+  std::atomic<Consumer*> consumer_{nullptr};  // One of those two, chosen by `open`.
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "channel/commits.hpp"
+#include "channel/partition.hpp"
+#include "channel/storage.hpp"
+
+namespace hoststream::detail {
+
+/// How a partition's committed records get into its pinned ring. Each mode has its own.
+class Source : public Interface {
+ public:
+  /// Does what it can to bring more records. Returns true if there was anything to do.
+  virtual bool advance() { return false; }
+  /// The next records that are in the pinned ring, as `read_run` gives them.
+  virtual Run next_run(Cursor from, u32 enough) = 0;
+  /// Goes on from behind a claim that was never committed. Nothing may be under way.
+  virtual void skip_to(Cursor /*cursor*/) {}
+  /// True if it has failed, and will bring nothing beyond `read`.
+  [[nodiscard]] virtual bool dry_at(Cursor /*read*/) const { return false; }
+  /// True if only a new commit can give it something to do.
+  [[nodiscard]] virtual bool idle() const { return true; }
+  /// True if it makes CUDA calls, so that only the poller's own thread may use it.
+  [[nodiscard]] virtual bool may_block() const { return false; }
+};
+
+/// In zero-copy mode, the kernel has put the records there itself.
+class ZeroCopySource final : public Source {
+ public:
+  explicit ZeroCopySource(const Ring& ring) : ring_(ring) {}
+  Run next_run(Cursor from, u32 enough) override { return read_run(ring_, from, enough); }
+
+ private:
+  Ring ring_;
+};
+
+std::unique_ptr<Source> make_batch_source(Lifecycle& lifecycle, const ChannelConfig& config,
+                                          const ChannelStorage& storage, Partition& partition);
+
+}  // namespace hoststream::detail

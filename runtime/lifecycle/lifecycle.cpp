@@ -1,0 +1,145 @@
+#include "lifecycle/lifecycle.hpp"
+
+#include <cstdio>
+#include <hoststream/detail/device/atomics.hpp>
+
+#include "system/process.hpp"
+
+namespace hoststream::detail {
+
+void Lifecycle::add(std::shared_ptr<Port> port) {
+  const std::scoped_lock lock(ports_mutex_);
+  ports_.push_back(std::move(port));
+  if (ports_.size() > 1) return;
+  owner_ = ports_.front().get();
+  status_ = owner_->signals().status;
+}
+
+void Lifecycle::drop_spent_ports() noexcept {
+  const std::scoped_lock lock(ports_mutex_);
+  std::erase_if(ports_, [&](const auto& port) { return port.get() != owner_ && port->spent(); });
+}
+
+void Lifecycle::for_each_port(
+    const std::function<void(const std::shared_ptr<Port>&)>& visit) const {
+  const std::scoped_lock lock(ports_mutex_);
+  for (const auto& port : ports_) visit(port);
+}
+
+void Lifecycle::enter(Phase phase) noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (faulted_) phase = std::max(phase, Phase::producers_done);
+    if (phase == Phase::producers_done && !owner_->delivers()) phase = Phase::ended;
+    if (reached(phase)) return;
+    cancelled_at_end_ = cancelled();
+    since_end_.restart();
+    phase_ = phase;
+  }
+  if (phase == Phase::ended && !owner_->delivers()) freeze();
+  announce();
+}
+
+void Lifecycle::end_production() {
+  const std::scoped_lock lock(ports_mutex_);  // A port that is added later finds the requests.
+  for (const auto& port : ports_) port->on_producers_done();
+  tell_kernels(request_bits);  // Frees a kernel that came too late.
+  enter(Phase::producers_done);
+}
+
+void Lifecycle::request(Request request) noexcept {
+  for (Request before = request_; before < request;)
+    request_.compare_exchange_weak(before, request);
+  tell_kernels(request == Request::stop ? stop_bit : request_bits);
+  if (request != Request::stop) announce();
+}
+
+void Lifecycle::tell_kernels(u64 requests) const noexcept {
+  fetch_or<Scope::system, Order::release>(status_->requests, requests);
+}
+
+void Lifecycle::announce() noexcept {
+  owner_->wake();
+  changes_.ring();
+}
+
+bool Lifecycle::fail(std::exception_ptr failure, Counts counts) noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (outcome_) return false;
+  if (!failure_) failure_ = std::move(failure);
+  if (counts == inexact) counts_ = inexact;
+  return true;
+}
+
+bool Lifecycle::abort(std::exception_ptr failure, Counts counts) noexcept {
+  const bool in_time = fail(std::move(failure), counts);
+  if (!cancelled()) request(Request::cancel);
+  return in_time;
+}
+
+void Lifecycle::fault(std::exception_ptr failure) noexcept {
+  if (reached(Phase::ended)) return;  // Every record had been counted, so the outcome stands.
+  fail(std::move(failure), inexact);
+  tell_kernels(request_bits);
+  std::unique_lock lock(mutex_);
+  faulted_ = true;
+  // During the set-up, users may still be subscribing. Then `open` sees the fault, and moves on.
+  if (!reached(Phase::open)) return;
+  lock.unlock();
+  enter(Phase::producers_done);
+}
+
+void Lifecycle::rethrow() const {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Lifecycle::freeze() noexcept {
+  const std::scoped_lock lock(mutex_);
+  if (!outcome_) outcome_ = with_flags(owner_->counts());
+  changes_.ring();
+}
+
+std::optional<Stats> Lifecycle::outcome() noexcept {
+  if (!reached(Phase::ended)) return std::nullopt;
+  if (since_end_.elapsed() >= audit_patience) freeze();
+  const std::scoped_lock lock(mutex_);
+  return outcome_;
+}
+
+Stats Lifecycle::stats() const noexcept {
+  const Stats counts = owner_->counts();
+  const std::scoped_lock lock(mutex_);
+  return with_flags(counts);
+}
+
+Stats Lifecycle::with_flags(Stats counts) const noexcept {
+  counts.exact = is_exact();
+  counts.cancelled = reached(Phase::ended) ? cancelled_at_end_ : cancelled();
+  counts.failed = failure_ != nullptr;
+  return counts;
+}
+
+void Lifecycle::call_user(const std::function<void()>& code) noexcept {
+  const Counted running(user_calls_);  // Either the destructor sees this, or we see its request.
+  const char* late = "hoststream: on_stall threw after the outcome was final, and is ignored";
+  try {
+    if (!requested(Request::abandon)) code();
+  } catch (const std::exception& error) {
+    if (!abort(std::current_exception())) std::fprintf(stderr, "%s: %s\n", late, error.what());
+  } catch (...) {
+    if (!abort(std::current_exception())) std::fprintf(stderr, "%s\n", late);
+  }
+}
+
+WaitingForKernel::WaitingForKernel(Lifecycle& lifecycle, Seconds timeout)
+    : waiting_(timeout >= forever ? &lifecycle.waiting_thread_ : nullptr) {
+  if (waiting_ != nullptr) *waiting_ = this_thread_number();
+}
+
+WaitingForKernel::~WaitingForKernel() {
+  u64 self = this_thread_number();
+  if (waiting_ != nullptr) waiting_->compare_exchange_strong(self, 0);
+}
+
+}  // namespace hoststream::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <hoststream/stall.hpp>
+#include <hoststream/stats.hpp>
+#include <optional>
+
+#include "memory/storage.hpp"
+
+namespace hoststream::detail {
+
+/// What a partition's pending work waits for, if it has any, and counters that move when it does.
+struct Sample {
+  std::optional<StallCause> cause;
+  std::array<u64, 3> progress{};
+  friend bool operator==(const Sample&, const Sample&) = default;
+};
+
+/// What the samples of one round have shown so far.
+struct Overview {
+  bool kernel_blocked = false;  ///< A kernel waits for the host, which has a report of its own.
+  u64 results = 0;              ///< Rises as long as kernels bring results.
+};
+
+/// Work that waits for the calling thread, and that no other thread is likely to take on.
+struct Backlog {
+  u64 progress;      ///< Rises when the thread does some of it.
+  Seconds patience;  ///< How long it may stand still.
+  const char* advice;
+};
+
+/// A way by which records pass between kernels and the host: a channel or a feed. None of these
+/// functions waits.
+class Port : public Interface {
+ public:
+  [[nodiscard]] virtual u32 partitions() const = 0;
+  /// Says how a partition stands now. `last` is what the call before gave.
+  virtual Sample sample(u32 partition, const Sample& last, Overview& overview) = 0;
+  /// The words that start a stall's message, such as "partition".
+  [[nodiscard]] virtual const char* partition_name() const = 0;
+  /// What is wrong in a stall, and what to do about it.
+  [[nodiscard]] virtual const char* explain(StallCause cause) const = 0;
+  /// The kernels have ended without a fault.
+  virtual void on_producers_done() {}
+  /// True once the lifecycle has no more reason to know of it.
+  [[nodiscard]] virtual bool spent() const { return false; }
+
+  // The rest is asked only of a lifecycle's first port, its owner.
+
+  [[nodiscard]] virtual Signals signals() const = 0;
+  /// Ends the set-up, unless that is over.
+  virtual void open() = 0;
+  /// True if it has records to hand to the user after the kernels' end. It then calls `end` and
+  /// `freeze` on the lifecycle itself.
+  [[nodiscard]] virtual bool delivers() const { return false; }
+  /// The phase has changed, or a cancel has come. This must be safe in a signal handler.
+  virtual void wake() noexcept {}
+  /// Fails the lifecycle if a kernel has reported a mistake that only this port can explain.
+  virtual void check_reports() {}
+  [[nodiscard]] virtual std::optional<Backlog> backlog() { return std::nullopt; }
+  [[nodiscard]] virtual int running_callbacks() const { return 0; }
+  /// The counts of records. The lifecycle adds the flags.
+  [[nodiscard]] virtual Stats counts() const noexcept { return {}; }
+};
+
+}  // namespace hoststream::detail

@@ -1,0 +1,101 @@
+#include "lifecycle/supervisor.hpp"
+
+#include <algorithm>
+#include <hoststream/detail/device/atomics.hpp>
+#include <stdexcept>
+
+#include "system/text.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+constexpr Seconds once_closed = std::chrono::milliseconds(1);
+
+std::string kind_text(Kind kind) {
+  if (kind == 0) return "a channel of messages";
+  return ((kind & feed_kind) != 0 ? "a feed" : "a channel") + std::string(" with records of ") +
+         std::to_string(kind & ~feed_kind) + " bytes";
+}
+
+const char* explanation(Misuse misuse) {
+  if (misuse == Misuse::stage_not_shared) {
+    return "a BufferedWriter for several threads was given a Stage outside its block's shared "
+           "memory, so its pushes were refused. Declare the Stage __shared__.";
+  }
+  return "a group called read, or pushed a message, after some of its threads had returned from "
+         "the kernel. Their share of the copy would be missing, so the call was refused. Keep all "
+         "threads until the group's last call, or pass a smaller group.";
+}
+
+}  // namespace
+
+Supervisor::Markers Supervisor::mark(const Streams& streams) {
+  Markers markers;
+  lifecycle_.guard([&] {
+    for (const Stream stream : streams) markers.push_back(device_.mark(stream));
+  });
+  return markers;
+}
+
+bool Supervisor::reached(Markers& markers) {
+  const bool healthy = lifecycle_.guard([&] {
+    while (!markers.empty() && markers.back()->reached()) markers.pop_back();
+  });
+  if (healthy && !markers.empty()) return false;
+  check_reports();
+  return true;
+}
+
+void Supervisor::close(const Streams& streams) {
+  const std::scoped_lock lock(close_mutex_);
+  if (closed_streams_) {
+    for (const Stream stream : streams) {
+      if (std::ranges::find(*closed_streams_, stream) != closed_streams_->end()) continue;
+      throw std::logic_error(message("the channel was closed without this stream, so it may have ",
+                                     "ended already. Pass every stream to the first close."));
+    }
+    return;
+  }
+  try {
+    device_.check_launches();
+  } catch (const Error&) {
+    lifecycle_.fail(std::current_exception());  // What other launches push is still delivered.
+  }
+  last_work_ = mark(streams);
+  closed_streams_ = streams;
+  since_close_.restart();
+  lifecycle_.close();
+}
+
+Seconds Supervisor::step(Seconds fair_delay) {
+  const std::unique_lock lock(step_mutex_, std::try_to_lock);
+  if (!lock) return once_closed;
+  const bool closed = lifecycle_.reached(Phase::closed);
+  // A fault passes that phase without a `close`, so this is asked afterwards.
+  if (lifecycle_.kernels_gone()) return forever;
+  lifecycle_.guard([&] { device_.check_health(); });
+  check_reports();
+  if (!closed) return std::max(while_open, fair_delay);
+  if (reached(last_work_) && !lifecycle_.kernels_gone()) lifecycle_.end_production();
+  // Among many channels, one whose kernel has already run for long can wait a little for its end.
+  return std::max(once_closed, std::min(since_close_.elapsed() / 8, fair_delay));
+}
+
+void Supervisor::check_reports() {
+  const HostStatus& status = *lifecycle_.owner().signals().status;
+  const auto abort = [&](const auto&... text) {
+    lifecycle_.abort(std::make_exception_ptr(std::logic_error(message(text...))));
+  };
+  if (const Mismatch mismatch{load<Scope::system>(status.mismatch)}; mismatch.bits != 0) {
+    abort("the handle of ", kind_text(mismatch.found()), " (layout version ", layout_version,
+          ") was taken for that of ", kind_text(mismatch.wanted()), " (layout version ",
+          mismatch.version(), ")");
+  }
+  if (const auto misuse = static_cast<Misuse>(load<Scope::system>(status.misuse));
+      misuse != Misuse::none) {
+    abort(explanation(misuse));
+  }
+  lifecycle_.owner().check_reports();
+}
+
+}  // namespace hoststream::detail

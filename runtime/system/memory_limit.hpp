@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace hoststream::detail {
+
+/// The most memory that this process may ask for at once. Linux would grant more, and then kill the
+/// process when it touches the pages. It is three quarters of the machine's memory, or what the
+/// process has left of the limit of a cgroup that it is in, if that is less.
+std::size_t memory_allowance(const std::string& process = "/proc/self",
+                             const std::string& cgroups = "/sys/fs/cgroup");
+
+}  // namespace hoststream::detail
