@@ -33,6 +33,7 @@ struct Setup {
   std::size_t bytes = 0;    ///< How much a throughput run carries.
   double offered = 0;       ///< Records a second, for a latency run.
   unsigned hit_one_in = 0;  ///< One value in this many is a hit, for a run of an ordinary kernel.
+  int channels = 1;         ///< For a run in which they idle.
 
   [[nodiscard]] hoststream::Options options() const {
     return {.mode = mode,
@@ -90,6 +91,7 @@ Figures relaunch_rate(const Setup& setup);
 Figures at_end_rate(const Setup& setup);
 Figures flag_round_trip(const Setup& setup);
 Figures channel_round_trip(const Setup& setup);
+Figures pull_round_trip(const Setup& setup);
 Figures duplex_round_trip(const Setup& setup);
 Figures launch_round_trip(const Setup& setup);
 Figures stop_delay(const Setup& setup);

@@ -48,9 +48,13 @@ double time_of(Work work) {
 }  // namespace
 
 Figures idle_cost(const Setup& setup) {
-  hoststream::Channel<Item> channel({.mode = setup.mode});
-  channel.subscribe([](const Item&) {});
-  std::ignore = channel.writer();
+  hoststream::Options options{.mode = setup.mode};
+  if (setup.channels > 1) options.capacity_bytes = 64 * KiB;
+  std::vector<hoststream::Channel<Item>> channels;
+  for (int made = 0; made < setup.channels; ++made) {
+    channels.emplace_back(options).subscribe([](const Item&) {});
+    std::ignore = channels.back().writer();
+  }
   std::this_thread::sleep_for(std::chrono::milliseconds(10));
   const double cpu = cpu_seconds();
   const double seconds = time_of([] { std::this_thread::sleep_for(std::chrono::seconds(1)); });

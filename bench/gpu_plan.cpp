@@ -41,6 +41,7 @@ void add_latencies(std::vector<Case>& cases) {
                        one_way_latency});
     }
   }
+  cases.push_back({"round trip", "zerocopy receive", "alone", lone, pull_round_trip});
   cases.push_back({"one way", "host jitter alone", "no GPU work", lone, host_jitter});
   const Setup crowded{.partitions = 1};
   const std::string name = contender_name(crowded);
@@ -80,6 +81,7 @@ void add_costs(std::vector<Case>& cases) {
     cases.push_back({"drain", name, "one record", setup, drain_cost});
     cases.push_back({"idle", name, "adaptive", setup, idle_cost, true});
   }
+  cases.push_back({"idle", "zerocopy push", "1,000 channels", {.channels = 1000}, idle_cost, true});
 }
 
 }  // namespace

@@ -91,6 +91,8 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
       {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
       {"round_trip_vs_flag", round_trip / of("round trip/bare flag/alone", "p50_us"), at_most,
        1.35},
+      {"pull_vs_callback", of("round trip/zerocopy receive/alone", "p50_us") / round_trip, at_most,
+       1.1},
       {"batch_latency_vs_zerocopy",
        of("one way/batch" + paced, "p50_us") / of("one way/zerocopy" + paced, "p50_us"), none, 0},
       {"one_way_p99_us", of("one way/zerocopy" + paced, "p99_us"), at_most, 10},
@@ -98,6 +100,7 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
        of("round trip/zerocopy push/beside stop polling", "p50_us") / round_trip, at_most, 1.15},
       {"stop_us", of("stop/zerocopy push/a full GPU", "p50_us"), at_most, 100},
       {"idle_cpu", of("idle/zerocopy push/adaptive", "host_cores"), at_most, 0.05},
+      {"idle_1000_cpu", of("idle/zerocopy push/1,000 channels", "host_cores"), at_most, 0.15},
       {"wake_p99_us", of("wake/zerocopy push/after 20 ms", "p99_us"), at_most, 300},
       {"feed_vs_memcpy",
        std::fmax(of("feed/write/8 writers"), of("feed/reserve/8 writers")) /

@@ -50,6 +50,9 @@ class Questioner {
     if (answer != asked_) throw std::runtime_error("a round trip brought a wrong answer");
     if (!done()) ask();
   }
+  void hear(const Answer& answer) {
+    hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+  }
   [[nodiscard]] bool done() const { return seconds_.size() == trips; }
   [[nodiscard]] u64 asked() const { return asked_; }
   [[nodiscard]] Line* line() const { return &lines_[first_]; }
@@ -109,12 +112,30 @@ Figures channel_round_trip(const Setup& setup) {
   Questioner questioner;
   hoststream::Channel<Answer> channel(for_latency(setup));
   channel.subscribe([&](const Answer& answer) {
-    questioner.hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+    questioner.hear(answer);
     if (questioner.done()) channel.request_stop();
   });
   questioner.ask();
   launch_answerer(setup, launcher, questioner.line(), channel.writer(), trips);
   channel.finish(launcher.streams());
+  return questioner.figures();
+}
+
+Figures pull_round_trip(const Setup& setup) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  Questioner questioner;
+  hoststream::Options options = for_latency(setup);
+  options.consumer_cpus.clear();  // That CPU is the receiver's.
+  hoststream::Channel<Answer> channel(options);
+  launch_answerer(setup, launcher, questioner.line(), channel.writer(), trips);
+  channel.close(launcher.streams());
+  run_on_latency_cpu([&] {
+    questioner.ask();
+    while (const auto lease = channel.receive()) {
+      for (const Answer& answer : lease) questioner.hear(answer);
+    }
+  });
+  channel.finish();
   return questioner.figures();
 }
 
@@ -126,7 +147,7 @@ Figures duplex_round_trip(const Setup& setup) {
                                 {.capacity_bytes = 64 * KiB, .partitions = setup.partitions});
   Questioner questioner(&feed);
   channel.subscribe([&](const Answer& answer) {
-    questioner.hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+    questioner.hear(answer);
     if (questioner.done()) feed.close();
   });
   questioner.ask();
