@@ -52,7 +52,8 @@ hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/device
   "Order::acquire>(ring.device->gate" "Order::relaxed>(ring.device->gate")
 hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${detail}/device/gate.hpp
   "Order::release>(control.gate" "Order::relaxed>(control.gate")
-hoststream_model_mutant(unlocked_gate single_records "USER ASSERT FAILED" ${detail}/device/gate.hpp
+# A late mover sets the gate back, to where no waiting claim straddles it and would move it on.
+hoststream_model_mutant(unlocked_gate single_records "LIVELOCK" ${detail}/device/gate.hpp
   "if ((gate & gate_lock) != 0) return false" "")
 hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/channel/commits.hpp
   "Order::release>(ring.host->tail" "Order::relaxed>(ring.host->tail")
