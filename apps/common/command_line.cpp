@@ -38,6 +38,11 @@ CommandLine& CommandLine::option(const char* name, const char* value, const char
   return *this;
 }
 
+CommandLine& CommandLine::list(const char* name, const char* value, const char* help) {
+  described_.add_options()(name, po::value<std::vector<std::string>>()->value_name(value), help);
+  return *this;
+}
+
 CommandLine& CommandLine::flag(const char* name, const char* help) {
   described_.add_options()(name, help);
   return *this;
@@ -86,6 +91,10 @@ bool CommandLine::given(const std::string& name) const {
 
 std::string CommandLine::text(const std::string& name) const {
   return values_.count(name) != 0 ? values_[name].as<std::string>() : "";
+}
+
+std::vector<std::string> CommandLine::texts(const std::string& name) const {
+  return given(name) ? values_[name].as<std::vector<std::string>>() : std::vector<std::string>();
 }
 
 std::uint64_t CommandLine::number(const std::string& name, std::uint64_t low,

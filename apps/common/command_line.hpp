@@ -18,6 +18,8 @@ class CommandLine {
 
   /// Adds `--name VALUE`, with a default unless that is null.
   CommandLine& option(const char* name, const char* value, const char* fallback, const char* help);
+  /// Adds `--name VALUE` that may be given many times; `texts` reads it.
+  CommandLine& list(const char* name, const char* value, const char* help);
   CommandLine& flag(const char* name, const char* help);
   /// Lets words that belong to no flag through to `arguments`.
   CommandLine& accept_arguments();
@@ -28,6 +30,7 @@ class CommandLine {
   [[nodiscard]] const std::vector<std::string>& arguments() const { return arguments_; }
   [[nodiscard]] bool given(const std::string& name) const;
   [[nodiscard]] std::string text(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> texts(const std::string& name) const;
   [[nodiscard]] std::uint64_t number(const std::string& name, std::uint64_t low,
                                      std::uint64_t high) const;
   /// Any finite number.

@@ -1,6 +1,8 @@
 # Static, like Boost, so that the program can be copied to another machine.
 find_library(HOSTSTREAM_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 find_path(HOSTSTREAM_CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(HOSTSTREAM_ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
+find_path(HOSTSTREAM_ICU_INCLUDE_DIR unicode/ucnv.h REQUIRED)
 
 # All that handles untrusted text, apart so that the fuzzer can link it.
 add_library(hoststream_anomaly_text STATIC
@@ -14,8 +16,10 @@ add_library(hoststream_anomaly_text STATIC
   output_field.cpp)
 hoststream_own_target(hoststream_anomaly_text)
 target_include_directories(hoststream_anomaly_text PUBLIC ..)
-target_include_directories(hoststream_anomaly_text SYSTEM PUBLIC ${HOSTSTREAM_CSV_INCLUDE_DIR})
-target_link_libraries(hoststream_anomaly_text PUBLIC ${HOSTSTREAM_CSV_LIBRARY} Boost::headers)
+target_include_directories(hoststream_anomaly_text SYSTEM
+  PUBLIC ${HOSTSTREAM_CSV_INCLUDE_DIR} ${HOSTSTREAM_ICU_INCLUDE_DIR})
+target_link_libraries(hoststream_anomaly_text
+  PUBLIC ${HOSTSTREAM_CSV_LIBRARY} ${HOSTSTREAM_ICU_LIBRARY} ${CMAKE_DL_LIBS} Boost::headers)
 
 hoststream_program(stream_anomaly
   ledger.cpp

@@ -12,34 +12,46 @@ constexpr std::size_t batch_bytes = std::size_t{256} << 10;
 
 }  // namespace
 
-void Ledger::start(const std::optional<hoststream::Sink<StoredRow>>& sink) {
-  sink_ = sink;
-  if (!sink_) app::write_stdout("series,timestamp,value,score\n");
+void Ledger::start(const app::Output& output) {
+  output_ = output;
+  if (output.to_nats) open_output();
+  if (!output.wanted()) app::write_stdout("series,timestamp,value,score\n");
+}
+
+void Ledger::open_output() {
+  if (sink_ || !output_.wanted()) return;
+  const std::lock_guard lock(mutex_);
+  sink_ = output_.open<StoredRow>();
 }
 
 void Ledger::check_output() const {
   if (sink_) {
     sink_->write({});
-  } else if (app::stdout_closed()) {
+  } else if (!output_.wanted() && app::stdout_closed()) {
     throw app::OutputClosed();
   }
 }
 
 void Ledger::flush_output() const {
-  if (sink_) sink_->flush();
+  std::unique_lock lock(mutex_);
+  const auto sink = sink_;
+  lock.unlock();
+  if (sink) sink->flush();
 }
 
 std::uint16_t Ledger::add(std::string_view series, std::string_view printed,
                           const Reading& reading) {
   Batch& batch = batches_[sealed_ % batches];
-  if (sink_) {
-    batch.rows.push_back(to_store(series, reading));
+  if (output_.wanted()) {
+    const StoredRow row = to_store(series, reading);
+    open_output();
+    batch.rows.push_back(row);
   } else {
     batch.text += printed;
     batch.text += ',';
     append_field(batch.text, reading.timestamp);
     batch.text += ',';
-    batch.text += reading.value_text;
+    batch.text += reading.number.text;
     batch.text += ',';
     batch.ends.push_back(batch.text.size());
   }

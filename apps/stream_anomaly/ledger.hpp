@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/output.hpp"
 #include "stream_anomaly/input/reading.hpp"
 #include "stream_anomaly/records.hpp"
 #include "stream_anomaly/stored_row.hpp"
@@ -28,8 +29,12 @@ class Ledger {
   static constexpr std::size_t batch_rows = 4096;
   static_assert(batches * batch_rows - 1 <= UINT16_MAX, "a ticket has 16 bits");
 
-  /// Before the first row. Without a sink, rows go to standard output, after a header.
-  void start(const std::optional<hoststream::Sink<StoredRow>>& sink);
+  /// Before the first row. Without --output, rows go to standard output, after a header. A
+  /// recording is not created until its first row or `open_output`, so that bad input replaces no
+  /// old one.
+  void start(const app::Output& output);
+  void open_output();
+  [[nodiscard]] bool has_sink() const { return sink_.has_value(); }
   /// Throws if the output has failed or nobody reads it, even while there is nothing to write.
   void check_output() const;
   void flush_output() const;
@@ -62,7 +67,8 @@ class Ledger {
   void print(Batch& batch);
   static void store(Batch& batch, const hoststream::Sink<StoredRow>& sink);
 
-  std::optional<hoststream::Sink<StoredRow>> sink_;
+  app::Output output_;
+  std::optional<hoststream::Sink<StoredRow>> sink_;  // Set once, under the mutex.
   std::array<Batch, batches> batches_;
   alignas(64) std::string lines_;
 

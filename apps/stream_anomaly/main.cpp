@@ -1,3 +1,4 @@
+#include <chrono>
 #include <filesystem>
 #include <iostream>
 #include <stdexcept>
@@ -17,10 +18,21 @@ std::string place(const app::Input& source, std::uint64_t line) {
 }
 
 /// Moves input to the kernel until its end or a signal, after which half a line is left unread.
-void pump(app::Input& source, Table& table, Scorer& scorer) {
+/// Returns true if the input has ended and proved readable.
+bool pump(app::Input& source, Table& table, Scorer& scorer) {
+  using Clock = std::chrono::steady_clock;
   std::vector<char> buffer(std::size_t{128} << 10);
+  Clock::duration waited{};
   while (!app::interrupted()) {
-    if (const std::size_t got = source.read(buffer); got != 0) {
+    const auto start = Clock::now();
+    const std::size_t got = source.read(buffer);
+    waited += Clock::now() - start;
+    if (got != 0) {
+      // A stream may be slow and yet never pause.
+      if (waited > std::chrono::milliseconds(100)) {
+        waited = {};
+        table.hurry();
+      }
       table.feed({buffer.data(), got});
     } else if (!source.ended()) {
       table.pause();
@@ -30,9 +42,10 @@ void pump(app::Input& source, Table& table, Scorer& scorer) {
     scorer.flush();
   }
   table.pause();
+  return false;
 }
 
-void score_file(const std::string& path, const Dialect& dialect, Scorer& scorer) {
+bool score_file(const std::string& path, const Dialect& dialect, Scorer& scorer) {
   app::Input source(path);
   const std::string stem = std::filesystem::path(source.name()).stem();
   const Listener listener{
@@ -42,25 +55,35 @@ void score_file(const std::string& path, const Dialect& dialect, Scorer& scorer)
       }};
   Table table(dialect, listener);
   try {
-    pump(source, table, scorer);
+    const bool readable = pump(source, table, scorer);
+    table.report();
+    return readable;
   } catch (const Malformed& error) {
-    table.report_skipped();
+    table.report();
     throw std::runtime_error(place(source, error.line) + error.what());
   }
-  table.report_skipped();
 }
 
 void run(const Settings& settings) {
+  const bool replaces =
+      settings.output.npy.overwrite && std::filesystem::exists(settings.output.target);
   Scorer scorer(settings);
   try {
+    bool readable = true;
     for (const std::string& path : settings.files) {
-      if (!app::interrupted()) score_file(path, settings.dialect, scorer);
+      readable = !app::interrupted() && score_file(path, settings.dialect, scorer) && readable;
     }
+    // Input without rows gives an empty recording, but doubtful input replaces no old one.
+    if (readable || (!replaces && !app::interrupted())) scorer.open_output();
   } catch (...) {
     scorer.finish();  // The rows before the trouble are still due.
     throw;
   }
   scorer.finish();
+  if (replaces && !scorer.has_output()) {
+    std::cerr << "stream_anomaly: warning: no row was read, so '" + settings.output.target +
+                     "' is left as it was\n";
+  }
 }
 
 }  // namespace

@@ -5,11 +5,14 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "stream_anomaly/input/reading.hpp"
+
 namespace anomaly {
 
 struct Series {
   std::uint32_t id;    ///< From 0, in the order of first appearance.
   std::string field;   ///< The name as it is printed.
+  std::string unit;    ///< That of its first value.
   std::uint64_t last;  ///< Its latest row, counted from 1 within its partition; 0 for none.
 };
 
@@ -18,8 +21,9 @@ class Roster {
  public:
   explicit Roster(std::uint32_t limit) : limit_(limit) {}
 
-  /// Adds the series if it is new. Throws Malformed, for `line`, if that passes the limit.
-  Series& find(std::string_view name, std::uint64_t line);
+  /// Adds the row's series if it is new. Throws Malformed if that passes the limit, and BadRow if
+  /// the series has another unit.
+  Series& find(std::string_view name, const Reading& row);
 
  private:
   struct Hash : std::hash<std::string_view> {

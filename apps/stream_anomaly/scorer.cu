@@ -62,18 +62,18 @@ class Scorer::Parts {
     launcher_.launch(grid_, ScoreRows{rows_.reader(), scores_.writer(), detectors_.get(),
                                       rings_.get(), settings.window, settings.threshold});
     if (settings.channel.backend == hoststream::Backend::cuda) rows_.watch(launcher_.streams());
-    ledger_.start(settings.output.open<StoredRow>());
+    ledger_.start(settings.output);
   }
 
   void add(std::string_view name, const Reading& reading) {
-    Series& series = roster_.find(name, reading.line);
+    Series& series = roster_.find(name, reading);
     const std::uint16_t ticket = ledger_.add(name, series.field, reading);
     Partition& partition = partitions_[series.id % grid_.blocks];
     ++partition.rows;
     const std::uint16_t back =
         series.last == 0 ? 0 : std::min<std::uint64_t>(partition.rows - series.last, far_back);
     series.last = partition.rows;
-    partition.gathered.push_back({reading.value, series.id, 0, ticket, back});
+    partition.gathered.push_back({reading.number.value, series.id, 0, ticket, back});
     if (ledger_.full()) flush();
   }
 
@@ -90,6 +90,8 @@ class Scorer::Parts {
     }
     ledger_.check_output();
   }
+
+  Ledger& ledger() { return ledger_; }
 
   void finish() {
     rows_.close();  // First, because `streams` waits for host threads.
@@ -135,6 +137,10 @@ Scorer::Scorer(const Settings& settings) : parts_(std::make_unique<Parts>(settin
 Scorer::~Scorer() = default;
 
 void Scorer::add(std::string_view series, const Reading& reading) { parts_->add(series, reading); }
+
+void Scorer::open_output() { parts_->ledger().open_output(); }
+
+bool Scorer::has_output() const { return parts_->ledger().has_sink(); }
 
 void Scorer::flush() { parts_->flush(); }
 

@@ -15,8 +15,12 @@ class Scorer {
   explicit Scorer(const Settings& settings);
   ~Scorer();
 
-  /// Gathers a row. Throws Malformed for one series too many, or text too long to store.
+  /// Gathers a row. Throws Malformed for one series too many, a change of unit, or text too long
+  /// to store.
   void add(std::string_view series, const Reading& reading);
+  /// Creates the recording, if there is to be one and no row has done so.
+  void open_output();
+  [[nodiscard]] bool has_output() const;
   /// Sends what has gathered. Call it before waiting for input.
   void flush();
   /// Returns once every row has been put out and the kernel has ended.

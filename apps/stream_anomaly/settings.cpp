@@ -5,8 +5,8 @@
 
 #include "common/command_line.hpp"
 #include "common/input.hpp"
-#include "stream_anomaly/input/padding.hpp"
 #include "stream_anomaly/input/table.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 namespace {
@@ -45,7 +45,9 @@ void read_columns(const app::CommandLine& line, Dialect& dialect) {
 Dialect read_dialect(const app::CommandLine& line) {
   Dialect dialect;
   read_columns(line, dialect);
-  dialect.missing = unpadded(line.text("missing"));
+  for (const std::string& text : line.texts("missing"))
+    dialect.missing.emplace_back(unpadded(text));
+  dialect.skip_bad_rows = line.given("skip-bad-rows");
   const std::string decimal = line.text("decimal");
   if (decimal == "point" || decimal == "comma") {
     dialect.decimal_mark = decimal == "point" ? '.' : ',';
@@ -90,7 +92,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
               "the column that names a row's series: series if there is one, else the file's stem")
       .option("header", "LINE", nullptr, "the header of input that has none, as from tail -f")
       .option("decimal", "MARK", "auto", "point, comma, or auto: as each file's values show")
-      .option("missing", "TEXT", nullptr, "a value to skip like an empty one, such as NA")
+      .list("missing", "TEXT", "a value to skip like an empty one, such as NA or -999; repeatable")
+      .flag("skip-bad-rows", "skip and count the rows that cannot be read, instead of stopping")
       .option("max-series", "N", nullptr,
               "the series to reserve memory for: 100000, or as many as fit in 1 GiB")
       .option("mode", "MODE", "zerocopy", "how scores come back: zerocopy or batch")

@@ -8,7 +8,7 @@
 
 #include "common/output.hpp"
 #include "stream_anomaly/detector.hpp"
-#include "stream_anomaly/input/dialect.hpp"
+#include "stream_anomaly/input/reading.hpp"
 
 namespace anomaly {
 

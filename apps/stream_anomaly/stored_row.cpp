@@ -4,6 +4,7 @@
 #include <span>
 
 #include "stream_anomaly/input/malformed.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 
@@ -16,7 +17,7 @@ StoredRow to_store(std::string_view series, const Reading& reading) {
     }
     std::ranges::copy(text, field.begin());
   };
-  StoredRow row{{}, {}, reading.value, 0};
+  StoredRow row{{}, {}, reading.number.value, 0};
   fill(row.series, series, "series");
   fill(row.timestamp, reading.timestamp, "timestamp");
   return row;

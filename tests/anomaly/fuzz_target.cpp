@@ -38,14 +38,13 @@ struct Outcome {
 
 Outcome read(std::string_view bytes, const Dialect& dialect, std::size_t piece, bool pauses) {
   Outcome outcome;
-  const Listener listener{
-      [&](const Reading& row) {
-        outcome.readings.push_back({row.line, std::string(row.series), std::string(row.timestamp),
-                                    std::string(row.value_text), row.value});
-      },
-      [&](std::uint64_t line, const std::string& text) {
-        outcome.warnings += std::to_string(line) + text;
-      }};
+  const Listener listener{[&](const Reading& row) {
+                            outcome.readings.push_back({row.line, row.series, row.timestamp,
+                                                        row.number.text, row.number.value});
+                          },
+                          [&](std::uint64_t line, const std::string& text) {
+                            outcome.warnings += std::to_string(line) + text;
+                          }};
   Table table(dialect, listener);
   try {
     for (std::size_t at = 0; at < bytes.size(); at += piece) {
@@ -62,7 +61,7 @@ Outcome read(std::string_view bytes, const Dialect& dialect, std::size_t piece, 
             "no reading follows an error");
     outcome.error = std::to_string(error.line) + error.what();
   }
-  table.report_skipped();
+  table.report();
   return outcome;
 }
 
@@ -102,7 +101,8 @@ std::size_t check_reader(std::string_view input) {
   const std::string_view bytes = input.substr(2);
   Dialect dialect;
   dialect.decimal_mark = "\0\0.,"[flags % 4];
-  if ((flags & 4) != 0) dialect.missing = "NA";
+  if ((flags & 4) != 0) dialect.missing = {"NA", "7"};
+  dialect.skip_bad_rows = (flags & 128) != 0;
   if ((flags & 24) == 24) dialect.header = "timestamp;value";
   if ((flags & 120) == 96) dialect.series_column = "series";
 

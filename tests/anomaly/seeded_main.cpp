@@ -14,12 +14,14 @@ constexpr std::string_view files[] = {
     "timestamp,value\n1,2.5\n2,-3e4\n3,NaN\n4,\n5,\"1,234.5\"\n6,\"1,234\"\n",
     "Title\r\n\r\nValue;SERIES;timestamp;note\r\n1,234;a;=1;\r\n7;\"b\r\n\"\"c\";2\r\n1,5;a;3;x",
     "\xef\xbb\xbfseries\t timestamp \tvalue\r@a\t-1\t1 234,5\r\t\t\r+b\t2\t1.234.567\r",
-    "timestamp;value\n1;1.234\n2;5.678\ntimestamp;value\n3;NA\n"};
+    "timestamp;value\n1;1.234\n2;5.678\ntimestamp;value\n3;NA\n",
+    "# host;timestamp;value\na;1:00;5 ms\n# a;1:01;6\nb;Mean\n#x,y\nvalue;timestamp\n7%;1:02.5\n"};
 
 constexpr std::string_view words[] = {
-    ",",   ";",    "\t",    "|",      "\"",     "\"\"",   "\r",     "\n",        "\r\n",    " ",
-    ".",   "-",    "+",     "=",      "'",      "0",      "123",    "e308",      "e-400",   "inf",
-    "nan", ",000", "value", "series", "\u00a0", "\u2212", "\ufeff", "timestamp", {"\0", 1}, "\xd8"};
+    ",",      ";",      "\t",     "|",         "\"",      "\"\"", "\r",    "\n",
+    "\r\n",   " ",      ".",      "-",         "+",       "=",    "'",     "0",
+    "123",    "e308",   "e-400",  "inf",       "nan",     ",000", "value", "series",
+    "\u00a0", "\u2212", "\ufeff", "timestamp", {"\0", 1}, "\xd8", "#",     "\n#"};
 
 std::string as_utf16(std::string_view latin1, bool big_endian) {
   std::string wide = big_endian ? "\xfe\xff" : "\xff\xfe";

@@ -50,6 +50,7 @@ if(HOSTSTREAM_PROGRAMS)
   hoststream_frozen_program(hoststream_compatibility_record 1.0/record.cpp)
   target_link_libraries(hoststream_compatibility_record PRIVATE hoststream::npy)
   hoststream_compatibility_test(1.0.programs ${python} ${here}/1.0/programs_test.py)
+  hoststream_compatibility_test(1.1.programs ${python} ${here}/1.1/programs_test.py)
   hoststream_compatibility_test(1.0.stored ${python} ${here}/1.0/stored_test.py)
   set_tests_properties(cpu.compatibility.1.0.stored PROPERTIES
     SKIP_REGULAR_EXPRESSION "No module named 'numpy'")

@@ -30,6 +30,7 @@ foreach(backend cpu cuda)
   endif()
 endforeach()
 hoststream_program_test(stream_anomaly cpu _input)
+hoststream_program_test(stream_anomaly cpu _exports)
 if(HOSTSTREAM_HAS_NATS)
   hoststream_program_test(sinks_nats_access cpu)
   set_property(TEST cpu.sinks_nats_access PROPERTY ENVIRONMENT

@@ -88,6 +88,30 @@ class Recording(SinkTest):
             self.expect(result, 2, said)
         self.assertEqual(self.path.read_text(), "precious")
 
+    def test_input_that_has_not_proved_readable_neither_replaces_nor_leaves_a_file(self):
+        header = "timestamp,value\n"
+        for text, flags, status, said in [
+            ("time,level\n1,2\n", [], 1, "found no header"),
+            (header + "1,oops\n", [], 1, "is not a number"),
+            (header + "t" * 49 + ",1\n", [], 1, "stores 48 at most"),
+            ("", [], 0, "is left as it was"),
+            ("", ["--header=timestamp,value"], 0, "is left as it was"),
+            (header + "1,oops\n", ["--skip-bad-rows"], 0, "is left as it was"),
+        ]:
+            with self.subTest(text=text, flags=flags):
+                self.path.write_text("precious")
+                result = run("stream_anomaly", self.output, "--overwrite", *flags, input=text)
+                self.expect(result, status, said)
+                self.assertEqual(self.path.read_text(), "precious")
+                self.path.unlink()
+                self.expect(run("stream_anomaly", self.output, *flags, input=text), status)
+                self.assertEqual(self.path.exists(), status == 0)
+
+    def test_a_header_without_rows_gives_an_empty_recording(self):
+        self.path.write_text("old")
+        self.expect(run("stream_anomaly", self.output, "--overwrite", input="timestamp,value"), 0)
+        self.assertEqual(len(np.load(self.path)), 0)
+
     def test_overwriting_spares_a_reader_and_a_link(self):
         self.expect(run("stream_demo", "--count=50000", self.output), 0)
         mapped = np.load(self.path, mmap_mode="r")

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -133,6 +134,16 @@ class Streaming(AnomalyTest):
             process.stdin.write(b"timestamp;value\nt;1,234\n")
             self.assertEqual(next_line(process.stdout), b"stdin,t,1.234,0\n")
             self.assertIn(b"reading '1,234' as 1.234", next_line(process.stderr))
+
+    def test_three_decimals_do_not_hold_up_a_stream_that_never_pauses(self):
+        with running("--backend=cpu", "--header=timestamp,value") as process:
+            for _ in range(9000):  # Fewer than the reader may look ahead.
+                process.stdin.write(b"t,1.234\n")
+                if select.select([process.stdout], [], [], 0.002)[0]:
+                    break
+            else:
+                self.fail("no score came while the rows kept coming")
+            self.assertEqual(next_line(process.stdout), b"stdin,t,1.234,0\n")
 
     def test_a_stream_without_a_header_is_not_left_in_silence(self):
         with running("--backend=cpu") as process:

@@ -1,91 +1,76 @@
 #include "stream_anomaly/input/decimals.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "stream_anomaly/input/malformed.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 namespace {
 
 std::string name_of(char mark) { return mark == '.' ? "point" : "comma"; }
 
-/// Of a doubtful number, which has nothing else to restore.
-std::string spelling_of(const Number& number) {
-  std::string text = number.text;
-  std::replace(text.begin(), text.end(), '.', number.mark);
-  return excerpt(text);
+/// A doubtful number as the file spells it.
+std::string spelling_of(Number number) {
+  std::ranges::replace(number.text, '.', number.mark);
+  return excerpt(number.text);
 }
 
-Malformed ambiguous(std::uint64_t line, const Number& number) {
-  Number grouped = number;
-  grouped.take_mark_for_grouping();
-  return {line, "the value " + spelling_of(number) +
-                    " is ambiguous: pass --decimal=" + name_of(number.mark) + " for " +
-                    number.text + ", or --decimal=" + name_of(number.mark == '.' ? ',' : '.') +
-                    " for " + grouped.text};
+/// Offers the number's own mark only if no other value has ruled that out.
+Malformed ambiguous(Reading row, bool either) {
+  Number& number = row.number;
+  std::string cause = "the value " + spelling_of(number) + " is ambiguous: pass ";
+  if (either) cause += "--decimal=" + name_of(number.mark) + " for " + number.text + ", or ";
+  number.take_mark_for_grouping();
+  return {row.line, cause + "--decimal=" + name_of(number.mark) + " for " + number.text};
 }
 
 }  // namespace
 
-void Decimals::add(std::uint64_t line, std::string_view series, std::string_view timestamp,
-                   Number& number) {
-  learn(line, number);
-  if (mark_ == 0 && (number.doubtful || !held_.empty())) {
-    held_.push_back({line, std::string(series), std::string(timestamp), number});
-    if (held_.size() == max_held_rows) settle();
-    return;
+void Decimals::add(Reading& row, char delimiter) {
+  const Number& number = row.number;
+  may_guess_ = may_guess_ && delimiter == ';' && number.mark != 0;
+  if (number.mark != 0 && !number.doubtful) {
+    if (mark_ == 0) std::tie(mark_, mark_line_) = std::pair(number.mark, row.line);
+    if (mark_ != number.mark) {
+      const std::string other =
+          mark_line_ == 0 ? "--decimal says " : line_name(mark_line_) + " was read with a decimal ";
+      throw Malformed(row.line, "the value needs a decimal " + name_of(number.mark) + ", but " +
+                                    other + name_of(mark_));
+    }
+    groups_ = groups_ || number.grouped;
   }
-  settle();
-  pass(line, series, timestamp, number);
-}
-
-void Decimals::learn(std::uint64_t line, const Number& number) {
-  if (number.mark == 0) {
-    any_whole_ = true;
-    return;
+  if (mark_ != 0 || (!number.doubtful && held_.empty())) {
+    settle();
+    return pass(row);
   }
-  // Only semicolons, or a comma in an earlier value, are a reason to doubt a point.
-  if (number.doubtful &&
-      (mark_ != 0 || number.mark == ',' || delimiter_ == ';' || !held_.empty())) {
-    return;
-  }
-  if (mark_ == 0) {
-    mark_ = number.mark;
-    mark_line_ = line;
-  } else if (mark_ != number.mark) {
-    const std::string other = mark_line_ == 0 ? "--decimal says " + name_of(mark_)
-                                              : "line " + std::to_string(mark_line_) +
-                                                    " was read with a decimal " + name_of(mark_);
-    throw Malformed(line, "the value needs a decimal " + name_of(number.mark) + ", but " + other);
-  }
-  groups_ = groups_ || number.grouped;
+  if (held_.empty()) presumes_point_ = number.mark == '.' && delimiter != ';';
+  held_.push_back(row);
+  if (held_.size() == max_held_rows) settle();
 }
 
 void Decimals::settle() {
   if (held_.empty()) return;
-  std::vector<Held> rows = std::exchange(held_, {});
+  std::vector<Reading> rows = std::exchange(held_, {});
   if (mark_ == 0) {
     // Where every value is like this, the two readings differ by one factor, which scores ignore.
     // Even so, only a file with semicolons gives a reason to prefer one.
-    const Held& first = rows.front();
-    if (delimiter_ != ';' || any_whole_) throw ambiguous(first.line, first.number);
-    mark_ = first.number.mark;
-    mark_line_ = first.line;
-    listener_.on_warning(first.line, "reading " + spelling_of(first.number) + " as " +
-                                         first.number.text + "; if the " + name_of(mark_) +
-                                         " groups thousands, say so with --decimal");
+    const Reading& first = rows.front();
+    if (!presumes_point_ && !may_guess_) throw ambiguous(first, true);
+    std::tie(mark_, mark_line_) = std::pair(first.number.mark, first.line);
+    if (!presumes_point_) {
+      listener_.on_warning(first.line, "reading " + spelling_of(first.number) + " as " +
+                                           first.number.text + "; if the " + name_of(mark_) +
+                                           " groups thousands, say so with --decimal");
+    }
   }
-  for (Held& row : rows) pass(row.line, row.series, row.timestamp, row.number);
+  for (Reading& row : rows) pass(row);
 }
 
-void Decimals::pass(std::uint64_t line, std::string_view series, std::string_view timestamp,
-                    Number& number) const {
-  if (number.doubtful && number.mark != mark_) {
-    if (!groups_) throw ambiguous(line, number);
-    number.take_mark_for_grouping();
+void Decimals::pass(Reading& row) const {
+  if (row.number.doubtful && row.number.mark != mark_) {
+    if (!groups_) throw ambiguous(row, false);
+    row.number.take_mark_for_grouping();
   }
-  listener_.on_reading({line, series, timestamp, number.text, number.value});
+  listener_.on_reading(row);
 }
 
 }  // namespace anomaly

@@ -1,74 +1,37 @@
 #include "stream_anomaly/input/decoder.hpp"
 
-#include <cerrno>
-#include <cstdint>
+#include <unicode/unistr.h>
+
+// Unicode's own encodings need none of ICU's 30 MB of tables, so this takes their place.
+extern "C" alignas(16) const char U_ICUDATA_ENTRY_POINT[64] = {};
 
 namespace anomaly {
-namespace {
-
-using namespace std::string_view_literals;
-
-struct Mark {
-  std::string_view bytes;
-  const char* encoding;  ///< Null if there is nothing to convert.
-};
-
-// UTF-32LE's mark starts with UTF-16LE's, so it comes first.
-constexpr Mark marks[] = {{"\xef\xbb\xbf"sv, nullptr},
-                          {"\xff\xfe\0\0"sv, "UTF-32LE"},
-                          {"\0\0\xfe\xff"sv, "UTF-32BE"},
-                          {"\xff\xfe"sv, "UTF-16LE"},
-                          {"\xfe\xff"sv, "UTF-16BE"}};
-
-}  // namespace
-
-Decoder::~Decoder() {
-  if (converter_ != nullptr) iconv_close(converter_);
-}
 
 std::string_view Decoder::decode(std::string_view bytes, bool last) {
-  if (started_ && encoding_ == nullptr) return bytes;
-  waiting_ += bytes;
-  started_ = started_ || find_encoding(last);
-  if (!started_ || !problem_.empty()) return {};
-  if (encoding_ == nullptr) return waiting_;
-  convert(last);
-  return text_;
-}
+  UErrorCode status = U_ZERO_ERROR;
+  if (!encoding_) {
+    bytes = start_ += bytes;
+    if (bytes.size() < 4 && !last) return {};
+    int mark = 0;
+    const char* name =
+        ucnv_detectUnicodeSignature(start_.data(), std::min<int>(start_.size(), 4), &mark, &status);
+    bytes.remove_prefix(mark);
+    encoding_ = name != nullptr ? name : "UTF-8";
+    converter_.adoptInstead(ucnv_open(encoding_->c_str(), &status));
+    ucnv_setToUCallBack(converter_.getAlias(), UCNV_TO_U_CALLBACK_STOP, {}, {}, {}, &status);
+  }
+  if (encoding_ == "UTF-8") return bytes;
 
-bool Decoder::find_encoding(bool last) {
-  for (const Mark& mark : marks) {
-    if (waiting_.starts_with(mark.bytes)) {
-      waiting_.erase(0, mark.bytes.size());
-      encoding_ = mark.encoding;
-      break;
-    }
-    if (!last && mark.bytes.starts_with(waiting_)) return false;
-  }
-  if (encoding_ == nullptr) return true;
-  converter_ = iconv_open("UTF-8", encoding_);
-  if (reinterpret_cast<std::intptr_t>(converter_) == -1) {
-    converter_ = nullptr;
-    problem_ = std::string("this system's iconv cannot read ") + encoding_ + "; save it as UTF-8";
-  }
-  return true;
-}
-
-void Decoder::convert(bool last) {
-  text_.resize(2 * waiting_.size());
-  char* from = waiting_.data();
-  char* to = text_.data();
-  std::size_t left = waiting_.size();
-  std::size_t room = text_.size();
-  if (iconv(converter_, &from, &left, &to, &room) == static_cast<std::size_t>(-1)) {
-    if (errno != EINVAL) {
-      problem_ = std::string("this is not valid ") + encoding_;
-    } else if (last) {
-      problem_ = std::string("the input ends inside a ") + encoding_ + " character";
-    }
-  }
-  text_.resize(text_.size() - room);
-  waiting_.erase(0, waiting_.size() - left);
+  std::u16string wide(bytes.size() + 2, 0);
+  char16_t* to = wide.data();
+  const char* from = bytes.data();
+  ucnv_toUnicode(converter_.getAlias(), &to, to + wide.size(), &from, from + bytes.size(), nullptr,
+                 static_cast<UBool>(last), &status);
+  if (status > U_ZERO_ERROR) problem = "this is not valid " + *encoding_;
+  if (status == U_TRUNCATED_CHAR_FOUND)
+    problem = "the input ends inside a " + *encoding_ + " character";
+  text_.clear();
+  return icu::UnicodeString(wide.data(), to - wide.data()).toUTF8String(text_);
 }
 
 }  // namespace anomaly

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 namespace anomaly {
 
@@ -21,19 +20,11 @@ struct Malformed : std::runtime_error {
   std::uint64_t line;
 };
 
-/// A piece of input for a message: in quotes, cut short, and without control characters.
-inline std::string excerpt(std::string_view text) {
-  constexpr std::size_t most = 60;
-  std::size_t size = text.size();
-  if (size > most) {
-    const auto inside_character = [&] { return (text[size] & 0xc0) == 0x80; };
-    for (size = most; size > most - 3 && inside_character();) --size;
-  }
-  std::string shown = "'";
-  for (const unsigned char c : text.substr(0, size)) {
-    shown += c == '\t' ? ' ' : c < ' ' || c == 0x7f ? '?' : static_cast<char>(c);
-  }
-  return shown + (size < text.size() ? "...'" : "'");
-}
+/// Trouble that ends with its row, so that the rest of the file could be read without it.
+struct BadRow : Malformed {
+  using Malformed::Malformed;
+};
+
+inline std::string line_name(std::uint64_t line) { return "line " + std::to_string(line); }
 
 }  // namespace anomaly

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "stream_anomaly/input/padding.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 namespace {
@@ -14,8 +14,6 @@ bool take(std::string_view& text, std::string_view prefix) {
   text.remove_prefix(prefix.size());
   return true;
 }
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 std::string_view take_digits(std::string_view& text) {
   const std::size_t count = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
@@ -51,10 +49,19 @@ void take_groups(std::string_view& rest, Number& number) {
 Number::Kind Number::read(std::string_view field) {
   text.clear();
   mark = 0;
+  unit.clear();
   grouped = doubtful = false;
   std::string_view rest = unpadded(field);
   if (rest.empty()) return Kind::missing;
 
+  // A unit is what follows the last digit, if that starts like a word.
+  const std::size_t digits_end = rest.find_last_of("0123456789") + 1;
+  const std::string_view after = unpadded(rest.substr(digits_end));
+  if (digits_end != 0 && !after.empty() &&
+      (is_letter(after[0]) || after[0] == '%' || after[0] == '$')) {
+    unit = after;
+    rest = rest.substr(0, digits_end);
+  }
   if (take(rest, "-") || take(rest, "\u2212")) {
     text += '-';
   } else {
@@ -81,6 +88,7 @@ Number::Kind Number::read(std::string_view field) {
 }
 
 void Number::take_mark_for_grouping() {
+  mark = mark == '.' ? ',' : '.';
   std::erase(text, '.');
   std::from_chars(text.data(), text.data() + text.size(), value);
 }

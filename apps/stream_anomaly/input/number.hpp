@@ -18,6 +18,7 @@ struct Number {
   double value = 0;
   /// The digits as they were written, with a decimal point, no grouping and no plus sign.
   std::string text;
+  std::string unit;  ///< Such as MiB, or empty.
   /// The decimal mark that the spelling has or implies: '.', ',' or 0.
   char mark = 0;
   /// The other of the two groups its thousands.

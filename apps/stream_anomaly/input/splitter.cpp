@@ -3,20 +3,15 @@
 #include <new>
 
 #include "stream_anomaly/input/malformed.hpp"
-#include "stream_anomaly/input/padding.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 
-Splitter::Splitter(char delimiter) : delimiter_(delimiter) { start(); }
-
-Splitter::~Splitter() { csv_free(&parser_); }
-
-void Splitter::start() {
+Splitter::Splitter(char delimiter) : delimiter_(delimiter) {
   // Without CSV_STRICT, one stray quote would swallow the rows after it.
   csv_init(&parser_, CSV_STRICT | CSV_REPALL_NL);
   csv_set_delim(&parser_, delimiter_);
   csv_set_blk_size(&parser_, 4096);
-  open_ = false;
 }
 
 bool Splitter::add(const Line& line) {
@@ -29,8 +24,9 @@ bool Splitter::add(const Line& line) {
   }
   bytes_ += line.text.size();
   if (bytes_ - 1 > max_row_bytes) {
-    refuse("the row is longer than the limit of " + std::to_string(max_row_bytes) +
-           " bytes; is a quote not closed?");
+    start_afresh();
+    throw Malformed(line_, "the row is longer than the limit of " + std::to_string(max_row_bytes) +
+                               " bytes; is a quote not closed?");
   }
 
   const auto on_field = [](void* text, std::size_t size, void* context) noexcept {
@@ -42,12 +38,21 @@ bool Splitter::add(const Line& line) {
     static_cast<Splitter*>(context)->open_ = false;
   };
   const std::string_view text = line.text;
-  if (csv_parse(&parser_, text.data(), text.size(), on_field, on_row, this) != text.size()) {
-    if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
-    refuse("a quote is out of place in field " + std::to_string(size() + 1) +
-           "; put quotes around the whole field, and double those inside it");
-  }
-  return !open_;
+  if (csv_parse(&parser_, text.data(), text.size(), on_field, on_row, this) == text.size())
+    return !open_;
+  if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
+  start_afresh();
+  const std::string cause = "a quote is out of place in field " + std::to_string(size() + 1) +
+                            "; put quotes around the whole field, and double those inside it";
+  // Over several lines, an open quote may have swallowed sound rows.
+  if (line.number == line_) throw BadRow(line_, cause);
+  throw Malformed(line_, cause);
+}
+
+bool Splitter::try_add(const Line& line) try {
+  return add(line) && size() != 0;
+} catch (const Malformed&) {
+  return false;
 }
 
 void Splitter::finish() const {
@@ -64,10 +69,9 @@ bool Splitter::blank_from(std::size_t field) const {
   return true;
 }
 
-void Splitter::refuse(const std::string& cause) {
-  csv_free(&parser_);
-  start();
-  throw Malformed(line_, cause);
+void Splitter::start_afresh() {
+  csv_fini(&parser_, nullptr, nullptr, nullptr);
+  open_ = false;
 }
 
 }  // namespace anomaly

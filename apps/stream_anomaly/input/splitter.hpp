@@ -17,15 +17,18 @@ class Splitter {
   explicit Splitter(char delimiter);
   Splitter(const Splitter&) = delete;
   Splitter& operator=(const Splitter&) = delete;
-  ~Splitter();
+  ~Splitter() { csv_free(&parser_); }
 
   /// Returns true if the line ends a row, which can be read until the next call. Throws Malformed
   /// for a misplaced quote or too long a row, and starts afresh with the next line.
   bool add(const Line& line);
+  /// For text that need not be CSV: true only if the line ends a sound row that has a field.
+  bool try_add(const Line& line);
   /// Throws Malformed if the input may not end here.
   void finish() const;
 
   [[nodiscard]] char delimiter() const { return delimiter_; }
+  [[nodiscard]] bool open() const { return open_; }
   /// Where the row starts.
   [[nodiscard]] std::uint64_t line() const { return line_; }
   [[nodiscard]] std::size_t size() const { return ends_.size(); }
@@ -37,8 +40,7 @@ class Splitter {
   [[nodiscard]] bool blank_from(std::size_t field) const;
 
  private:
-  void start();
-  [[noreturn]] void refuse(const std::string& cause);
+  void start_afresh();
 
   char delimiter_;
   csv_parser parser_{};

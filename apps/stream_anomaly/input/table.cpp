@@ -1,145 +1,221 @@
 #include "stream_anomaly/input/table.hpp"
 
-#include <algorithm>
-#include <utility>
-
-#include "stream_anomaly/input/padding.hpp"
+#include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 namespace {
 
+constexpr std::string_view summary_labels[] = {"total", "subtotal", "grand total", "sum",
+                                               "average"};
+
 /// Fields that the header lacks must be empty, and only unused ones may be left off the end.
 void check_width(const Header& header, const Splitter& row) {
-  const std::size_t width = header.names.size();
-  if (row.size() == width) return;
-  const auto refuse = [&](const char* hint) {
-    throw Malformed(row.line(), "the header has " + std::to_string(width) +
-                                    " fields, but this row has " + std::to_string(row.size()) +
-                                    hint);
-  };
-  if (row.size() <= std::max({header.timestamp, header.value, header.series.value_or(0)})) {
-    refuse("");
+  const char* problem = nullptr;
+  if (row.size() <= std::max({header.timestamp, header.value, header.series})) problem = "";
+  if (row.size() > header.width) {
+    if (!row.blank_from(header.width)) problem = "";
+    const std::size_t value = header.value.value_or(0);
+    if (header.delimiter == ',' && !row[value + 1].empty() &&
+        row[value].find('.') == std::string::npos &&
+        row[value + 1].find_first_not_of("0123456789.") == std::string::npos) {
+      problem = "; a value with a comma needs quotes";
+    }
   }
-  if (row.size() < width) return;
-  const std::string_view next = row[header.value + 1];
-  if (header.delimiter == ',' && !next.empty() && row[header.value].find('.') == next.npos &&
-      next.find_first_not_of("0123456789.") == next.npos) {
-    refuse("; a value with a comma needs quotes");
-  }
-  if (!row.blank_from(width)) refuse("");
+  if (problem == nullptr) return;
+  throw BadRow(row.line(), "the header has " + std::to_string(header.width) +
+                               " fields, but this row has " + std::to_string(row.size()) + problem);
 }
 
-std::string_view checked_field(const Splitter& row, std::size_t column, const char* name) {
-  const std::string_view text = row[column];
-  if (unpadded(text).empty()) {
-    throw Malformed(row.line(), std::string("the ") + name + " is empty");
-  }
-  if (text.size() > max_field_bytes) {
-    throw Malformed(row.line(), std::string("the ") + name + " is longer than the limit of " +
-                                    std::to_string(max_field_bytes) + " bytes");
-  }
-  return text;
+std::string_view checked_field(const Splitter& row, std::optional<std::size_t> column,
+                               const char* name) {
+  if (!column) return {};
+  const std::string_view text = row[*column];
+  if (unpadded(text).empty()) throw BadRow(row.line(), std::string("the ") + name + " is empty");
+  if (text.size() <= max_field_bytes) return text;
+  throw BadRow(row.line(), std::string("the ") + name + " is longer than the limit of " +
+                               std::to_string(max_field_bytes) + " bytes");
 }
 
-/// Any text may be a timestamp, so only its label gives away a spreadsheet's row of totals.
-void refuse_summary(std::string_view timestamp, std::uint64_t line) {
-  if (timestamp.front() >= '0' && timestamp.front() <= '9') return;
-  for (const std::string_view label : {"total", "subtotal", "grand total", "sum", "average"}) {
-    if (timestamp.size() != label.size() || !same_name(timestamp, label)) continue;
-    throw Malformed(line, "the timestamp " + excerpt(timestamp) +
-                              " marks a summary of other rows; remove this one");
+/// The pattern of a timestamp, with 0 for each number and a for each word. Fractions of a second
+/// and the sign of a time zone vary within one export, so they make no difference.
+std::string form_of(std::string_view timestamp) {
+  std::string form;
+  for (const char c : unpadded(timestamp)) {
+    const char kind = is_digit(c) ? '0' : is_letter(c) ? 'a' : c == '+' ? '-' : c;
+    if (!form.ends_with(kind)) form += kind;
+    if (form.ends_with(":0.0") || form.ends_with(":0,0")) form.resize(form.size() - 2);
   }
+  Number number;
+  return number.read(timestamp) == Number::Kind::finite ? '0' + number.unit : form;
+}
+
+bool same_form(std::string_view a, std::string_view b) {
+  const auto alike = [](char x, char y) { return x == y || (is_digit(x) && is_digit(y)); };
+  return std::ranges::equal(a, b, alike) || form_of(a) == form_of(b);
 }
 
 }  // namespace
 
-Table::Body::Body(Header found, char decimal_mark, const Listener& listener)
-    : header(std::move(found)),
-      row(header.delimiter),
-      decimals(decimal_mark, header.delimiter, listener) {}
-
 Table::Table(const Dialect& dialect, const Listener& listener)
-    : dialect_(dialect), listener_(listener), search_(dialect) {
+    : dialect_(dialect),
+      listener_(listener),
+      decimals_(dialect.decimal_mark,
+                {[this](const Reading& row) { pass(row); }, listener.on_warning}) {
+  for (const std::string& text : dialect.missing) {
+    Number number;
+    if (number.read(text) == Number::Kind::finite && !number.doubtful)
+      missing_numbers_.push_back(number.value);
+  }
   if (!dialect.header) return;
   read_line({*dialect.header + '\n', 0});
-  if (!body_) throw Malformed(0, "it does not name the columns to read");
+  if (!row_) throw Malformed(0, "it does not name the columns to read");
+}
+
+void Table::feed(std::string_view bytes, bool last) try {
+  std::string_view text = decoder_.decode(bytes, last);
+  while (const auto line = lines_.take(text)) read_line(*line);
+  if (decoder_.problem) throw Malformed(lines_.number(), *decoder_.problem);
+  text = last ? "\n" : "";
+  if (const auto line = lines_.take(text)) read_line(*line);
+} catch (const Malformed&) {
+  decimals_.settle();  // If this throws, it is about an earlier line.
+  throw;
+}
+
+void Table::hurry() {
+  if (decimals_.presumes_point()) decimals_.settle();
 }
 
 void Table::pause() {
-  if (body_) {
-    body_->decimals.settle();
-  } else if (search_.passed_titles() && !std::exchange(warned_of_header_, true)) {
-    const Malformed complaint = search_.complaint();
-    listener_.on_warning(complaint.line, std::string("so far, ") + complaint.what());
+  decimals_.settle();
+  if (row_ || !search_.complaint || std::exchange(warned_of_header_, true)) return;
+  listener_.on_warning(search_.complaint->line,
+                       std::string("so far, ") + search_.complaint->what());
+}
+
+bool Table::finish() {
+  feed({}, true);
+  decimals_.settle();
+  if (row_) row_->finish();
+  if (!row_ && search_.complaint) throw Malformed(*search_.complaint);
+  if (!any_text_) listener_.on_warning(1, "the input is empty");
+  return any_text_ && bad_.count == 0;
+}
+
+void Table::report() const {
+  for (const Tally& tally : {missing_, commented_, bad_, unlike_}) {
+    if (tally.count == 0) continue;
+    listener_.on_warning(tally.first_line, tally.verb + std::to_string(tally.count) +
+                                               (tally.count == 1 ? " row" : " rows") + tally.kind +
+                                               (tally.count == 1 ? "" : ", this one first"));
   }
 }
 
-void Table::finish() {
-  read({}, true);
-  if (body_) {
-    body_->decimals.settle();
-    body_->row.finish();
-  } else if (search_.passed_titles()) {
-    throw search_.complaint();
-  } else {
-    listener_.on_warning(1, "the input is empty");
+void Table::read_line(const Line& line) try {
+  any_text_ = any_text_ || (line.number != 0 && !unpadded(line.text).empty());
+  if (row_) {
+    Splitter& row = *row_;
+    if (line.text.starts_with('#') && !row.open() && skip_comment(line)) return;
+    if (row.add(line) && !row.blank_from(0)) read_row(row);
+  } else if (const auto header = search_.add(line)) {
+    header_ = *header;
+    row_.emplace(header_.delimiter);
   }
+} catch (const BadRow& bad) {
+  reject(bad);
 }
 
-void Table::report_skipped() const {
-  if (skipped_ == 0) return;
-  listener_.on_warning(first_skipped_,
-                       skipped_ == 1 ? "skipped 1 row with an empty or NaN value"
-                                     : "skipped " + std::to_string(skipped_) +
-                                           " rows with an empty or NaN value, this one first");
+// A row may start with # too, as with the series #ops or the value #N/A. A line that looks like a
+// row is a comment only if its # stands apart or spoils a timestamp, and then it is counted.
+bool Table::skip_comment(const Line& line) {
+  if (hash_is_data_) return false;
+  Splitter row(header_.delimiter);
+  if (!row.try_add(line) || take_header(row, false) || header_.timestamp >= row.size()) return true;
+  const bool apart = line.text.starts_with("# ");
+  const bool dated = row[header_.timestamp.value_or(0)].find_first_of("0123456789") == 0;
+  if (!dated && !has_value(row, header_) && (apart || header_.value != 0)) return true;
+  if (timestamp_.empty() ? apart && header_.series != 0 : apart || header_.timestamp == 0) {
+    note(commented_, line.number);
+    return true;
+  }
+  listener_.on_warning(line.number, "this and later lines that start with # are read as rows");
+  hash_is_data_ = true;
+  return false;
 }
 
-void Table::read(std::string_view bytes, bool last) {
-  try {
-    read_text(decoder_.decode(bytes, last));
-    if (!decoder_.problem().empty()) throw Malformed(lines_.number(), decoder_.problem());
-    if (last) read_text("\n");
-  } catch (const Malformed&) {
-    if (body_) body_->decimals.settle();  // If this throws, it is about an earlier line.
-    throw;
-  }
+bool Table::take_header(const Splitter& row, bool only_complete) {
+  const Header header = as_header(row, dialect_);
+  if (!header.timestamp || (only_complete && !header.lack.empty())) return false;
+  if (header.width != header_.width) width_ = 0;
+  header_ = header;
+  if (!header.lack.empty()) throw BadRow(row.line(), header.lack);
+  return true;
 }
 
-void Table::read_text(std::string_view text) {
-  while (const auto line = lines_.take(text)) read_line(*line);
+void Table::read_row(const Splitter& row) {
+  using Kind = Number::Kind;
+  const bool has_column = header_.value && header_.value < row.size();
+  const std::string_view value = has_column ? unpadded(row[*header_.value]) : "?";
+  const bool listed = std::ranges::find(dialect_.missing, value) != dialect_.missing.end();
+  const Kind kind = listed ? Kind::missing : reading_.number.read(value);
+  if (kind != Kind::finite && take_header(row, kind == Kind::missing)) return;
+  if (!header_.lack.empty()) throw BadRow(row.line(), header_.lack);
+  check_width(header_, row);
+  if (kind == Kind::missing) return note(missing_, row.line());
+  if (kind != Kind::finite) {
+    throw BadRow(row.line(),
+                 "the value " + excerpt(value) +
+                     (kind == Kind::other ? " is not a number"
+                                          : " is outside the range of a finite double") +
+                     "; if it stands for none, give it as --missing=TEXT");
+  }
+  checked_field(row, header_.value, "value");
+  reading_.line = row.line();
+  reading_.series = checked_field(row, header_.series, "series name");
+  reading_.timestamp = checked_field(row, header_.timestamp, "timestamp");
+  compare_with_others(row);
+  decimals_.add(reading_, header_.delimiter);
 }
 
-void Table::read_line(const Line& line) {
-  if (body_) {
-    if (body_->row.add(line) && !body_->row.blank_from(0)) read_row(*body_);
-  } else if (auto header = search_.add(line)) {
-    body_.emplace(std::move(*header), dialect_.decimal_mark, listener_);
+void Table::compare_with_others(const Splitter& row) {
+  const std::string& timestamp = reading_.timestamp;
+  const auto has_digit = [](std::string_view text) { return std::ranges::any_of(text, is_digit); };
+  // Among timestamps such as Jan and Feb, only its word gives away a spreadsheet's row of totals.
+  const auto is_label = [&](std::string_view word) { return same_name(timestamp, word); };
+  if (!has_digit(timestamp) && ((dialect_.skip_bad_rows && has_digit(timestamp_)) ||
+                                std::ranges::any_of(summary_labels, is_label))) {
+    throw BadRow(row.line(),
+                 "the timestamp " + excerpt(timestamp) + " marks a summary of other rows");
   }
+  if (width_ == 0) std::tie(width_, width_line_) = std::pair(row.size(), row.line());
+  if (!timestamp_.empty() && !same_form(timestamp, timestamp_)) {
+    return note(unlike_, row.line(),
+                "the timestamp " + excerpt(timestamp) + " is unlike " + excerpt(timestamp_) +
+                    " in " + line_name(timestamp_line_));
+  }
+  std::tie(timestamp_, timestamp_line_) = std::tie(timestamp, reading_.line);
+  if (row.size() == width_) return;
+  note(unlike_, row.line(),
+       "this row has " + std::to_string(row.size()) + " fields, but " + line_name(width_line_) +
+           " has " + std::to_string(width_));
 }
 
-void Table::read_row(Body& body) {
-  const Header& header = body.header;
-  const Splitter& row = body.row;
-  check_width(header, row);
+// Only here is the value final: 9.999 may have become 9999.
+void Table::pass(const Reading& row) try {
+  const bool listed = std::ranges::count(missing_numbers_, row.number.value) != 0;
+  listed ? note(missing_, row.line) : listener_.on_reading(row);
+} catch (const BadRow& bad) {
+  reject(bad);
+}
 
-  const std::string_view value = unpadded(row[header.value]);
-  const auto kind = value == dialect_.missing ? Number::Kind::missing : number_.read(value);
-  if (kind == Number::Kind::missing) {
-    if (skipped_++ == 0) first_skipped_ = row.line();
-    return;
-  }
-  if (kind != Number::Kind::finite) {
-    if (header.repeated_by(row)) return;  // As `cat` or a rotated log leaves it.
-    throw Malformed(row.line(), "the value " + excerpt(value) +
-                                    (kind == Number::Kind::other
-                                         ? " is not a number; if it stands for none, pass --missing"
-                                         : " is outside the range of a finite double"));
-  }
-  checked_field(row, header.value, "value");
-  const auto series = header.series ? checked_field(row, *header.series, "series name") : "";
-  const auto timestamp = checked_field(row, header.timestamp, "timestamp");
-  refuse_summary(timestamp, row.line());
-  body.decimals.add(row.line(), series, timestamp, number_);
+void Table::reject(const BadRow& row) {
+  if (dialect_.skip_bad_rows) return note(bad_, row.line, row.what());
+  throw Malformed(row.line, std::string(row.what()) + " (--skip-bad-rows leaves such rows out)");
+}
+
+void Table::note(Tally& tally, std::uint64_t line, const std::string& text) {
+  if (tally.count++ == 0) tally.first_line = line;
+  if (tally.count <= tally.named) listener_.on_warning(line, text);
 }
 
 }  // namespace anomaly

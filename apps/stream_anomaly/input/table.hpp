@@ -1,15 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
 #include "stream_anomaly/input/decimals.hpp"
 #include "stream_anomaly/input/decoder.hpp"
-#include "stream_anomaly/input/dialect.hpp"
 #include "stream_anomaly/input/header.hpp"
-#include "stream_anomaly/input/lines.hpp"
-#include "stream_anomaly/input/reading.hpp"
 
 namespace anomaly {
 
@@ -17,43 +10,61 @@ namespace anomaly {
 /// are cut up makes no difference.
 ///
 /// Any member may throw Malformed, once the readings before that line have been passed on. After
-/// that, only `report_skipped` may be called.
+/// that, only `report` may be called.
 class Table {
  public:
   /// Both must outlive the table.
   Table(const Dialect& dialect, const Listener& listener);
 
-  void feed(std::string_view bytes) { read(bytes, false); }
+  void feed(std::string_view bytes, bool last = false);
+  /// Bytes are coming slowly, so a row that is probably read right may not wait for more.
+  void hurry();
   /// No more bytes are coming for now, so nothing may wait for them.
   void pause();
-  void finish();
+  /// Returns false if the input has not proved readable: it was empty, or had bad rows.
+  bool finish();
 
-  /// Warns of the rows that had no value, if there were any.
-  void report_skipped() const;
+  /// Gives the counts of the rows that were skipped, or were unlike the others.
+  void report() const;
 
  private:
-  struct Body {
-    Body(Header found, char decimal_mark, const Listener& listener);
-    Header header;
-    Splitter row;
-    Decimals decimals;
+  /// Counts rows of one kind. The first few, as many as `named`, get a warning of their own.
+  struct Tally {
+    const char* verb;
+    const char* kind;
+    std::uint64_t named, count = 0, first_line = 0;
   };
 
-  void read(std::string_view bytes, bool last);
-  void read_text(std::string_view text);
   void read_line(const Line& line);
-  void read_row(Body& body);
+  bool skip_comment(const Line& line);
+  bool take_header(const Splitter& row, bool only_complete);
+  void read_row(const Splitter& row);
+  void compare_with_others(const Splitter& row);
+  void pass(const Reading& row);
+  void reject(const BadRow& row);
+  void note(Tally& tally, std::uint64_t line, const std::string& text = "");
 
   const Dialect& dialect_;
   const Listener& listener_;
   Decoder decoder_;
   Lines lines_;
-  HeaderSearch search_;
-  std::optional<Body> body_;
-  Number number_;
+  HeaderSearch search_{dialect_};
+  Header header_;
+  std::optional<Splitter> row_;  // There is one from the first header on.
+  Decimals decimals_;
+  std::vector<double> missing_numbers_;
+  Reading reading_;
+  // What the rows are like: the first's width under this header, and the latest usual timestamp.
+  std::size_t width_ = 0;
+  std::string timestamp_;
+  std::uint64_t width_line_ = 0, timestamp_line_ = 0;
+  bool hash_is_data_ = false;
   bool warned_of_header_ = false;
-  std::uint64_t skipped_ = 0;
-  std::uint64_t first_skipped_ = 0;
+  bool any_text_ = false;
+  Tally missing_{"skipped ", " with an empty, NaN or --missing value", 0};
+  Tally commented_{"skipped ", " commented out with #", 0};
+  Tally bad_{"skipped ", " that could not be read", 5};
+  Tally unlike_{"scored ", " unlike the others", 5};
 };
 
 }  // namespace anomaly
