@@ -3,8 +3,8 @@
 import asyncio
 import ctypes
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from hoststream._arguments import choice, integer, partition_or_all, seconds, st
 from hoststream._callbacks import Callbacks, to_stats
 from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import batch_of, contiguous_records, message_array, record_dtype
+from hoststream._releasing import block_of, once
 from hoststream._results import Stall, Stats, WriteResult
 from hoststream._waiting import SLICE, slices, slices_for_a_kernels_part, wait_until_done
 
@@ -136,12 +137,16 @@ class Channel:
     def receive(self, timeout: float | None = None) -> Any:
         """A batch of your own, or None at the end. Raises TimeoutError, or a failure."""
         records, lease = _native.Records(), ctypes.c_void_p()
+        release = once(_native.lease_release, [lease])
         try:
-            if not self._take(records, lease, timeout):
-                return None
-            return batch_of(records, self._dtype, self._handle, copy=True)
+            try:
+                if not self._take(records, lease, timeout):
+                    return None
+                return batch_of(records, self._dtype, self._handle, copy=True)
+            finally:
+                release()
         finally:
-            _native.lease_release(lease)
+            release()
 
     def __iter__(self) -> Iterator[Any]:
         """Batches of your own, until the end. Close the channel first, so that there is one."""
@@ -167,25 +172,35 @@ class Channel:
         records = _native.Records()
         while True:
             lease = ctypes.c_void_p()
+            release = once(_native.lease_release, [lease])
             try:
-                if not self._take(records, lease, None):
-                    return
-                yield batch_of(records, self._dtype, self._handle, copy=False)
+                try:
+                    if not self._take(records, lease, None):
+                        return
+                    yield batch_of(records, self._dtype, self._handle, copy=False)
+                finally:
+                    release()
             finally:
-                _native.lease_release(lease)
+                release()
 
-    @contextmanager
-    def lease(self, timeout: float | None = None) -> Iterator[Lease | None]:
+    def lease(self, timeout: float | None = None) -> AbstractContextManager[Lease | None]:
         """For `with`: a Lease that is valid in the block, or None at the end."""
+        return block_of(self._leasing(timeout))
+
+    def _leasing(self, timeout: float | None) -> Generator[Lease | None, None, None]:
         records, lease = _native.Records(), ctypes.c_void_p()
+        release = once(_native.lease_release, [lease])
         try:
-            if self._take(records, lease, timeout):
-                view = batch_of(records, self._dtype, self._handle, copy=False)
-                yield Lease(view, records.partition, records.sequence)
-            else:
-                yield None
+            try:
+                if self._take(records, lease, timeout):
+                    view = batch_of(records, self._dtype, self._handle, copy=False)
+                    yield Lease(view, records.partition, records.sequence)
+                else:
+                    yield None
+            finally:
+                release()
         finally:
-            _native.lease_release(lease)
+            release()
 
     def fileno(self) -> int:
         """A descriptor that is readable while `receive(0)` would not time out. Do not close it."""
@@ -267,16 +282,23 @@ class Channel:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        try:
+            self._leave(cleanly=error is None)
+        except BaseException:
+            self._handle.abort()
+            raise
+
+    def _leave(self, cleanly: bool) -> None:
         if self._handle.inherited:
             return
         has_end = self._read_to_end or (self._closed and self._subscribed)
         try:
-            if error is None and has_end and not self._handle.cancelled:
+            if cleanly and has_end and not self._handle.cancelled:
                 self.finish()
         finally:
             self._handle.cancel()
             self._handle.shut_down()
-        if error is None:
+        if cleanly:
             self._callbacks.raise_unreported(self.finish)
 
     def __reduce__(self) -> Any:
@@ -309,13 +331,24 @@ class Channel:
     async def _readable(self) -> None:
         """It always goes through the loop, so a busy channel does not starve other tasks."""
         loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        descriptor = os.dup(self.fileno())  # A loop keeps only one reader for each number.
+        own: list[int] = []  # A loop keeps only one reader for each number, so we take a copy.
+        close = once(os.close, own)
+
+        def release() -> None:
+            for descriptor in own:
+                loop.remove_reader(descriptor)
+            close()
+            own.clear()
+
         try:
-            loop.add_reader(descriptor, ready.set)
-            await ready.wait()
+            try:
+                own.extend(map(os.dup, [self.fileno()]))  # One call both makes and records it.
+                loop.add_reader(own[0], ready.set)
+                await ready.wait()
+            finally:
+                release()
         finally:
-            loop.remove_reader(descriptor)
-            os.close(descriptor)
+            release()
 
 
 def trim_cache() -> int:

@@ -1,8 +1,7 @@
 """Feed: records to running kernels."""
 
 import ctypes
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, Literal
 
@@ -16,6 +15,7 @@ from hoststream._channel import Channel
 from hoststream._lifetime import Handle, end_first_at_exit
 from hoststream._records import contiguous_records, record_dtype
 from hoststream._results import FeedStats, Stall, WriteResult
+from hoststream._turns import Turn
 from hoststream._waiting import slices, slices_for_a_kernels_part, wait_until_done
 
 
@@ -73,7 +73,7 @@ class Feed:
         if channel is not None:
             self._callbacks = channel._callbacks
         # The library's own turn would pass to another writer between two slices.
-        self._turns = [threading.Lock() for _ in range(options.partitions)]
+        self._lines: list[list[Turn]] = [[] for _ in range(options.partitions)]
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -86,7 +86,7 @@ class Feed:
         return records.value
 
     def partitions(self) -> int:
-        return len(self._turns)
+        return len(self._lines)
 
     def reader(self, partition: int | None = None) -> int:
         """The 64-bit handle for a kernel. Without a partition, block b reads `b % partitions()`."""
@@ -103,28 +103,35 @@ class Feed:
         It returns early after a stop or a cancel, and raises once the watched kernels have ended.
         """
         index = integer("partition", partition)
-        if index >= len(self._turns):
+        if index >= len(self._lines):
             raise ValueError(
-                f"hoststream: partition is {index}; allowed: 0 to {len(self._turns) - 1}"
+                f"hoststream: partition is {index}; allowed: 0 to {len(self._lines) - 1}"
             )
-        array, size = contiguous_records(records, self._dtype), self._dtype.itemsize
-        patience, turn = slices(timeout), self._turns[index]
-        if self._handle.inherited:  # The turn may be held by a thread that was left behind.
-            turn = threading.Lock()
-        done, written, has_turn = 0, ctypes.c_size_t(), False
+        array, patience = contiguous_records(records, self._dtype), slices(timeout)
+        turn = Turn(self._lines[index])
         try:
-            for part in patience:
-                if not (has_turn := has_turn or turn.acquire(timeout=part)):
-                    continue
-                at, left = array.ctypes.data + done * size, array.nbytes // size - done
-                with self._callbacks:
-                    status = _native.feed_write(self._handle, index, at, left, part, written)
-                done += written.value
-                if status != _native.TIMED_OUT:
-                    return WriteResult(done, stopped=status == _native.STOPPED)
+            try:
+                return self._write_in_turn(array, index, turn, patience)
+            finally:
+                turn.leave()
         finally:
-            if has_turn:
-                turn.release()
+            turn.leave()
+
+    def _write_in_turn(
+        self, array: NDArray[Any], partition: int, turn: Turn, patience: Iterable[float]
+    ) -> WriteResult:
+        start, size = array.ctypes.data, self._dtype.itemsize
+        done, written = 0, ctypes.c_size_t()
+        for part in patience:
+            has_turn = turn.wait(part)
+            # Out of turn, a write of nothing tells of a stop, a close, a failure or a fork.
+            left, timeout = (array.nbytes // size - done, part) if has_turn else (0, 0)
+            with self._callbacks:
+                at = start + done * size
+                status = _native.feed_write(self._handle, partition, at, left, timeout, written)
+            done += written.value
+            if status == _native.STOPPED or (has_turn and status == _native.OK):
+                return WriteResult(done, stopped=status == _native.STOPPED)
         return WriteResult(done, timed_out=True)
 
     def close(self) -> None:
@@ -187,17 +194,25 @@ class Feed:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        try:
+            self._leave(cleanly=error is None)
+        except BaseException:
+            self.cancel()
+            self._handle.abort()
+            raise
+
+    def _leave(self, cleanly: bool) -> None:
         if self._handle.inherited:
             return
         alone = self._channel is None
         try:
-            if error is None and alone and self._watched and not self._handle.cancelled:
+            if cleanly and alone and self._watched and not self._handle.cancelled:
                 self.finish()
         finally:
-            if error is not None or alone:
+            if alone or not cleanly:
                 self.cancel()  # Readers must not take this for the end of the stream.
             self._handle.shut_down()
-        if error is None and alone:
+        if cleanly and alone:
             self._callbacks.raise_unreported(self.finish)
 
     def __reduce__(self) -> Any:

@@ -10,6 +10,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
+
+from hoststream._releasing import once, when_collected
 
 EXIT_PATIENCE = 1.0
 _NAP = 0.001
@@ -37,9 +40,9 @@ class Handle:
         self.cancelled = False
         self.unreported = ""  # The traceback of a callback's exception, until a call raises that.
 
-        weakref.finalize(self, destroy, self._as_parameter_).atexit = False
+        when_collected(self, once(destroy, [self._as_parameter_]))
         create(self._as_parameter_)
-        weakref.finalize(owner, self._collect).atexit = False
+        when_collected(owner, self._collect)
         _live[id(self)] = weakref.ref(self)
         end_first_at_exit()
 
@@ -63,6 +66,12 @@ class Handle:
             _live.pop(id(self), None)
             self.report()
 
+    def abort(self) -> None:
+        """After an exception in the shut-down, does all of that which needs no wait."""
+        self.cancel()
+        if not self.calling:
+            self.shut_down()
+
     def report(self) -> None:
         """Nobody is left to raise it to."""
         text, self.unreported = self.unreported, ""
@@ -82,19 +91,20 @@ class Handle:
 
 
 _live: dict[int, weakref.ref[Handle]] = {}
-
-
 _modules_seen = 0
+_exit_handler: Callable[[], None] | None = None
 
 
 def end_first_at_exit() -> None:
     """Puts our exit handler before those of the libraries imported so far. CuPy's unloads modules,
     which waits for the very kernels that ours frees."""
-    global _modules_seen
-    if _modules_seen != len(sys.modules):
-        _modules_seen = len(sys.modules)
-        atexit.unregister(_end_all)
-        atexit.register(_end_all)
+    global _modules_seen, _exit_handler
+    if _modules_seen != (modules := len(sys.modules)):
+        # In this order, an exception never leaves us without a handler.
+        earlier, _exit_handler = _exit_handler, atexit.register(partial(_end_all))
+        if earlier is not None:
+            atexit.unregister(earlier)
+        _modules_seen = modules
 
 
 def _end_all() -> None:

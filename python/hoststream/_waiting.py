@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hoststream import _native
 from hoststream._arguments import seconds, stream_array
+from hoststream._releasing import once
 
 SLICE = 0.05
 
@@ -41,9 +42,14 @@ def wait_until_done(
     """Runs a drain or a finish."""
     patience = slices(timeout)
     wait = ctypes.c_void_p()
+    destroy = once(_native.wait_destroy, [wait])
     try:
-        begin(handle, *stream_array(streams), wait)
-        if not any(_native.wait_for(wait, part) == _native.OK for part in patience):
-            raise TimeoutError(f"hoststream: {name} was not done within {timeout} s")
+        try:
+            begin(handle, *stream_array(streams), wait)
+            done = any(_native.wait_for(wait, part) == _native.OK for part in patience)
+        finally:
+            destroy()
     finally:
-        _native.wait_destroy(wait)
+        destroy()
+    if not done:
+        raise TimeoutError(f"hoststream: {name} was not done within {timeout} s")

@@ -3,25 +3,13 @@
 import asyncio
 import contextlib
 import gc
-import os
 import threading
 import weakref
 
 import pytest
-from support import PATIENCE, channel, hits, in_thread, run_python, wait_until
+from support import PATIENCE, channel, hits, in_thread, library_threads, run_python, wait_until
 
 import hoststream
-
-
-def library_threads():
-    names = []
-    for task in os.listdir("/proc/self/task"):
-        try:
-            with open(f"/proc/self/task/{task}/comm") as file:
-                names.append(file.read())
-        except OSError:
-            continue
-    return sum(name.startswith("hoststream") for name in names)
 
 
 def test_leaving_early_cancels_and_frees_the_producer():

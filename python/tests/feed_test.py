@@ -1,16 +1,13 @@
 """Feeds, with threads for their readers."""
 
 import queue
+import threading
 
 import numpy as np
 import pytest
-from support import HIT, PATIENCE, channel, hits, in_thread
+from support import HIT, PATIENCE, channel, feed, hits, in_thread, run_python, wait_until
 
 import hoststream
-
-
-def feed(dtype=HIT, **options):
-    return hoststream.Feed(dtype, backend="cpu", **options)
 
 
 def read_all(source, partition=0):
@@ -70,6 +67,70 @@ def test_a_stop_ends_writes_and_reads():
         out.request_stop()
         assert writer.result(PATIENCE).stopped
         assert source.read(1) is None
+
+
+@pytest.fixture
+def held_turn(monkeypatch):
+    """A feed whose turn is held by a writer that stands still, as it does in a signal handler."""
+    write, entered, go = hoststream._native.feed_write, threading.Event(), threading.Event()
+
+    def stand_still(*arguments):
+        monkeypatch.undo()
+        entered.set()
+        go.wait()
+        return write(*arguments)
+
+    with feed("i4") as source:
+        monkeypatch.setattr(hoststream._native, "feed_write", stand_still)
+        in_thread(source.write, 0)
+        assert entered.wait(PATIENCE)
+        yield source, go.set
+        go.set()
+
+
+@pytest.mark.parametrize("end", ["request_stop", "cancel"])
+def test_a_wait_for_a_turn_sees_a_stop(held_turn, end):
+    source, _ = held_turn
+    assert source.write(1, timeout=0) == hoststream.WriteResult(0, timed_out=True)
+    waiter = in_thread(source.write, 1)
+    getattr(source, end)()
+    assert waiter.result(PATIENCE) == hoststream.WriteResult(0, stopped=True)
+    assert source.write(1, timeout=0) == hoststream.WriteResult(0, stopped=True)
+
+
+def test_a_wait_for_a_turn_sees_a_close(held_turn):
+    source, _ = held_turn
+    waiter = in_thread(source.write, 1)
+    source.close()
+    with pytest.raises(hoststream.UsageError, match="closed"):
+        waiter.result(PATIENCE)
+
+
+def test_writers_take_turns_in_the_order_in_which_they_came(held_turn):
+    (source, go_on), writers = held_turn, []
+    for value in range(1, 6):
+        writers.append(in_thread(source.write, value))
+        wait_until(lambda: len(source._lines[0]) > len(writers))
+    go_on()
+    assert all(each.result(PATIENCE) for each in writers)
+    assert source.read(10).tolist() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_forked_child_does_not_wait_for_a_writer_that_was_left_behind():
+    script = """
+        with hoststream.Feed("i4", backend="cpu", capacity_bytes=4, stall_timeout=1e6) as feed:
+            threading.Thread(target=feed.write, args=(range(100),)).start()
+            while not feed.stats().written:
+                time.sleep(0.001)
+            if os.fork() == 0:
+                try:
+                    feed.write(1)
+                except hoststream.UsageError as error:
+                    print("fork" in str(error), flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert run_python(script) == "True"
 
 
 def test_a_closed_feed_refuses_writes():

@@ -1,5 +1,6 @@
 """What the tests on the CPU backend share."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -16,6 +17,10 @@ PATIENCE = 60
 
 def channel(dtype=HIT, **options):
     return hoststream.Channel(dtype, backend="cpu", **options)
+
+
+def feed(dtype=HIT, **options):
+    return hoststream.Feed(dtype, backend="cpu", **options)
 
 
 def hits(count, first=0):
@@ -42,6 +47,17 @@ def produce(into, records):
         return result
 
     return in_thread(run)
+
+
+def library_threads():
+    names = []
+    for task in os.listdir("/proc/self/task"):
+        try:
+            with open(f"/proc/self/task/{task}/comm") as file:
+                names.append(file.read())
+        except OSError:
+            continue
+    return sum(name.startswith("hoststream") for name in names)
 
 
 def wait_until(condition):
