@@ -15,8 +15,9 @@ from numpy.typing import DTypeLike
 from hoststream import _native
 from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
 from hoststream._callbacks import Callbacks, to_stats
+from hoststream._converting import contiguous_records
 from hoststream._lifetime import Handle, end_first_at_exit
-from hoststream._records import batch_of, contiguous_records, message_array, record_dtype
+from hoststream._records import batch_of, message_array, record_dtype
 from hoststream._releasing import block_of, once
 from hoststream._results import Stall, Stats, WriteResult
 from hoststream._waiting import SLICE, slices, slices_for_a_kernels_part, wait_until_done

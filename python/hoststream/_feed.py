@@ -12,8 +12,9 @@ from hoststream import _native
 from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
 from hoststream._callbacks import Callbacks
 from hoststream._channel import Channel
+from hoststream._converting import contiguous_records
 from hoststream._lifetime import Handle, end_first_at_exit
-from hoststream._records import contiguous_records, record_dtype
+from hoststream._records import record_dtype
 from hoststream._results import FeedStats, Stall, WriteResult
 from hoststream._turns import Turn
 from hoststream._waiting import slices, slices_for_a_kernels_part, wait_until_done

@@ -4,7 +4,7 @@ import ctypes
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from hoststream import _native
 
@@ -63,47 +63,6 @@ def batch_of(
     raw = np.asarray(_Span(records.data, records.count * dtype.itemsize, owner))
     # NumPy would copy structured records field by field, which is several times slower.
     return np.frombuffer(raw.copy() if copy else raw, dtype)
-
-
-def _require_faithful(given: Any, dtype: np.dtype[Any]) -> None:
-    """NumPy would truncate, wrap or spread what does not fit, without a word."""
-    if isinstance(given, np.number | np.bool_):
-        given = given.item()
-    if dtype.names and isinstance(given, tuple):
-        if fits := len(given) == len(dtype.names):
-            for name, value in zip(dtype.names, given, strict=True):
-                _require_faithful(value, dtype[name].base)
-    elif isinstance(given, list | tuple | range):
-        for item in given:
-            _require_faithful(item, dtype)
-        return
-    elif isinstance(given, int | float | complex) and dtype.kind in "biufc":
-        fits = dtype.kind in "fc" or np.array(given, dtype).item() == given
-    elif isinstance(given, str | bytes) and dtype.kind in "SU":
-        fits = len(given) <= dtype.itemsize // (4 if dtype.kind == "U" else 1)
-    else:
-        found = np.asarray(given).dtype
-        # NumPy matches fields by position, whatever their names.
-        if found.names == dtype.names and np.can_cast(found, dtype, "safe"):
-            return
-        hint = "use astype, or a tuple for each record" if dtype.names else "use astype"
-        raise TypeError(
-            f"hoststream: the records are of {found}, which does not safely convert "
-            f"to {dtype}; {hint}"
-        )
-    if not fits:
-        raise ValueError(f"hoststream: {given!r} does not fit into {dtype}")
-
-
-def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """One record or many, side by side in memory. Nothing is lost but by rounding to a float."""
-    _require_faithful(records, dtype.base)
-    array = np.ascontiguousarray(records, dtype.base)
-    if dtype.shape and array.size and array.shape[-len(dtype.shape) :] != dtype.shape:
-        raise ValueError(
-            f"hoststream: the records have shape {array.shape}, and each must have {dtype.shape}"
-        )
-    return array
 
 
 def message_array(messages: Any) -> tuple[Any, object]:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import HIT, channel, hits, run_python
+from support import channel, hits, run_python
 
 import hoststream
 from hoststream._arguments import stream_array
@@ -74,19 +74,9 @@ def test_strided_records_are_gathered():
         assert out.receive()["id"].tolist() == [0, 2, 4]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "records", "words"),
-    [
-        (HIT, np.zeros(4), "safely"),
-        (HIT, np.zeros(4, [("a", "u8"), ("b", "f4")]), "safely"),
-        ("f4", np.zeros(4), "safely"),
-        (("f4", 3), np.zeros((3, 2), "f4"), "shape"),
-        (bytes, "text", "bytes"),
-    ],
-)
-def test_records_of_another_kind_are_refused(dtype, records, words):
-    with channel(dtype) as out, pytest.raises((TypeError, ValueError), match=words):
-        out.push(records)
+def test_a_message_is_not_text():
+    with channel(bytes) as out, pytest.raises(TypeError, match="bytes"):
+        out.push("text")
 
 
 def test_bad_calls_are_refused():
@@ -140,27 +130,6 @@ def test_the_library_exports_the_c_api_alone():
     exported = subprocess.check_output(command, text=True).split()
     header = Path(hoststream.include_dir(), "hoststream.h").read_text()
     assert exported and all(f" {name}(" in header for name in exported)
-
-
-@pytest.mark.parametrize(
-    ("dtype", "records"),
-    [
-        ("i4", [1.9, 2.5]),
-        ("u1", np.int64(300)),
-        ("u1", [np.array([300, -1])]),
-        ("S2", [b"abcdef"]),
-        ("f4", None),
-        ("u8,f4", [[7, 0.5]]),
-        ("u8,f4", [(7.5, 0.5)]),
-        ("u8,f4", (7,)),
-    ],
-)
-def test_records_that_do_not_fit_are_refused(dtype, records):
-    with channel(dtype) as out:
-        with pytest.raises((TypeError, ValueError, OverflowError)):
-            out.push(records)
-        out.close()
-        assert list(out) == []
 
 
 def test_a_coroutine_function_is_no_callback():

@@ -1,0 +1,142 @@
+"""Turns what a caller writes or pushes into records.
+
+NumPy would truncate, wrap, unmask or spread what does not fit, without a word. So we first check
+that nothing is lost, except by rounding to a float.
+"""
+
+import array
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hoststream._times import changed_by_cast
+
+Shape = tuple[int, ...]
+
+_FLOAT_LIMITS = {size: float(np.finfo(f"f{size}").max) for size in (2, 4, 8)}
+_NUMBERS = (int, float, complex)
+_NOT_LISTS = (str, bytes, bytearray, memoryview, array.array)
+
+
+def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """One record or many, side by side in memory."""
+    element, shape = _split(dtype)
+    _check(records, element, "")
+    made = np.ascontiguousarray(records, element)
+    if shape and made.size and made.shape[-len(shape) :] != shape:
+        raise ValueError(
+            f"hoststream: the records have shape {made.shape}, and each must have {shape}"
+        )
+    return made
+
+
+def _split(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
+    """The element and the shape of a dtype, which may be an array of arrays."""
+    shape: Shape = ()
+    while dtype.shape:
+        dtype, shape = dtype.base, shape + dtype.shape
+    return dtype, shape
+
+
+def _check(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
+    """Raises unless each value fits `dtype`, and returns the shape of `given` as an array of it."""
+    if isinstance(given, np.generic):
+        if isinstance(given, np.timedelta64) and dtype.name.startswith("timedelta64["):
+            _check_elements(np.asarray(given), dtype, field)
+            return ()
+        if isinstance(given, np.number | np.bool_):
+            given = given.item()
+
+    if isinstance(given, _NUMBERS) and dtype.kind in "biufc":
+        fits = _number_fits(given, dtype)
+    elif type(given) is np.ndarray and given.dtype == dtype:
+        return given.shape
+    elif isinstance(given, tuple) and dtype.names:
+        if fits := len(given) == len(dtype.names):
+            for name, value in zip(dtype.names, given, strict=True):
+                element, shape = _split(dtype[name])
+                _check_shape(_check(value, element, name), shape, name)
+    elif isinstance(given, Sequence) and not isinstance(given, _NOT_LISTS):
+        shape = ()
+        for item in given:
+            shape = _check(item, dtype, field)  # NumPy refuses items of different shapes.
+        return (len(given), *shape)
+    elif isinstance(given, str | bytes) and dtype.kind in "SU":
+        fits = len(given) <= dtype.itemsize // (4 if dtype.kind == "U" else 1)
+    else:
+        return _check_array(given, dtype, field)
+    if not fits:
+        raise ValueError(f"hoststream: {given!r} does not fit into {_place(dtype, field)}")
+    return ()
+
+
+def _number_fits(number: complex, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind not in "fc":
+        return bool(np.array(number, dtype).item() == number)
+    if dtype.kind == "c":
+        part = np.dtype(dtype.char.lower())
+        return _number_fits(number.real, part) and _number_fits(number.imag, part)
+    if number.imag:
+        return False
+    if not _FLOAT_LIMITS.get(dtype.itemsize, math.inf) < abs(number) < math.inf:
+        return True
+    with np.errstate(over="ignore"):  # Just above the largest float, a number still rounds to it.
+        return bool(np.isfinite(dtype.type(number.real)))
+
+
+def _check_shape(found: Shape, wanted: Shape, field: str) -> None:
+    """NumPy would repeat too few values. If they are enough, it refuses a wrong shape itself."""
+    if found != wanted and math.prod(found) != math.prod(wanted):
+        raise ValueError(
+            f"hoststream: field {field!r} has shape {wanted}, and its value has shape {found}; "
+            "give one value for each element"
+        )
+
+
+def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
+    values = np.asanyarray(given)
+    found = values.dtype
+    if isinstance(given, bytearray | memoryview) and found == np.uint8 and dtype.kind in "SUV":
+        raise TypeError(
+            f"hoststream: each byte of a {type(given).__name__} would become a value of its own "
+            f"in {_place(dtype, field)}; use bytes, or numpy.frombuffer"
+        )
+    safe = found.names == dtype.names and np.can_cast(found, dtype, "safe")
+    if safe or given is np.ma.masked:  # That is a float, but its type is not what is wrong.
+        _check_elements(values, dtype, field)
+        return values.shape
+    hint = "use astype, or a tuple for each record" if dtype.names else "use astype"
+    raise TypeError(
+        f"hoststream: the records are of {found}, which does not safely convert "
+        f"to {_place(dtype, field)}; {hint}"
+    )
+
+
+def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> None:
+    """Finds the losses in a cast that NumPy calls safe."""
+    if dtype.names and values.dtype.names:
+        for source, name in zip(values.dtype.names, dtype.names, strict=True):
+            if source != name and source in dtype.names:
+                raise TypeError(
+                    f"hoststream: field {source!r} would land in {name!r}, since NumPy matches "
+                    f"fields by position; give those of {field!r} in the order {dtype.names}"
+                )
+            element, shape = _split(dtype[name])
+            _check_shape(_split(values.dtype[source])[1], shape, name)
+            _check_elements(np.asanyarray(values[source]), element, name)
+    elif type(values) is not np.ndarray and np.ma.is_masked(values):
+        raise ValueError(
+            f"hoststream: a value for {_place(dtype, field)} is masked, and a record has no mask; "
+            "use filled, or leave it out"
+        )
+    elif values.dtype.kind in "mM" and dtype.kind in "mM" and values.dtype != dtype:
+        wrong = values[changed_by_cast(values, dtype)]
+        if wrong.size:
+            raise ValueError(f"hoststream: {wrong[0]!r} does not fit into {_place(dtype, field)}")
+
+
+def _place(dtype: np.dtype[Any], field: str) -> str:
+    return f"field {field!r} ({dtype})" if field else str(dtype)
