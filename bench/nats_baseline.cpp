@@ -5,9 +5,11 @@
 #if BENCH_HAS_NATS
 #include <nats/nats.h>
 
+#include <algorithm>
 #include <atomic>
 #include <hoststream/nats.hpp>
 #include <memory>
+#include <sstream>
 
 namespace bench {
 namespace {
@@ -17,13 +19,36 @@ void check(natsStatus status) {
   throw std::runtime_error(std::string("the NATS client failed: ") + natsStatus_GetText(status));
 }
 
+/// The parts of an address that a sink has accepted.
+struct Target {
+  explicit Target(const std::string& url) {
+    const std::size_t slash = url.find('/', std::max(url.rfind('@') + 1, url.find("//") + 2));
+    const std::size_t query = std::min(url.find('?', slash), url.size());
+    server = url.substr(0, slash);
+    subject = url.substr(slash + 1, query - slash - 1);
+    std::istringstream settings(url.substr(std::min(query + 1, url.size())));
+    for (std::string name, value;
+         std::getline(settings, name, '=') && std::getline(settings, value, '&');) {
+      if (name == "domain") domain = value;
+      if (name == "inbox_prefix") inbox_prefix = value;
+    }
+  }
+
+  std::string server, subject, domain, inbox_prefix;
+};
+
 class Session {
  public:
-  Session(const std::string& url, jsOptions& options)
-      : subject(url.substr(url.rfind('/') + 1) + ".0") {
+  Session(const Target& target, jsOptions options) : subject(target.subject + ".0") {
+    natsOptions* settings = nullptr;
+    check(natsOptions_Create(&settings));
+    const std::unique_ptr<natsOptions, void (*)(natsOptions*)> owned(settings, natsOptions_Destroy);
+    check(natsOptions_SetURL(settings, target.server.c_str()));
+    check(natsOptions_SetCustomInboxPrefix(settings, target.inbox_prefix.c_str()));
     natsConnection* connection = nullptr;
-    check(natsConnection_ConnectTo(&connection, url.substr(0, url.rfind('/')).c_str()));
+    check(natsConnection_Connect(&connection, settings));
     connection_.reset(connection);
+    options.Domain = target.domain.c_str();
     check(natsConnection_JetStream(&context, connection, &options));
   }
   Session(const Session&) = delete;
@@ -53,7 +78,7 @@ hoststream::Seconds through_client(const std::string& url, std::span<const char>
   options.PublishAsync.MaxPending = hoststream::NatsOptions{}.window_bytes / piece.size();
   options.PublishAsync.StallWait = 30000;
   options.PublishAsync.ErrHandler = [](jsCtx*, jsPubAckErr*, void*) { refused = true; };
-  const Session session(url, options);
+  const Session session(Target(url), options);
   jsPubOptions waiting;
   check(jsPubOptions_Init(&waiting));
   waiting.MaxWait = 30000;
@@ -70,7 +95,7 @@ hoststream::Seconds through_client(const std::string& url, std::span<const char>
 
 void purge(const std::string& url) {
   jsOptions options = default_options();
-  const Session session(url, options);
+  const Session session(Target(url), options);
   jsPubAck* answer = nullptr;  // It names the stream.
   check(js_Publish(&answer, session.context, session.subject.c_str(), "", 0, nullptr, nullptr));
   const std::string stream = answer->Stream;

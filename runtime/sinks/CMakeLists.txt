@@ -26,8 +26,10 @@ if(NOT has_nats)
 endif()
 hoststream_optional_library(nats
   nats/address.cpp
+  nats/answer.cpp
   nats/client.cpp
   nats/connection.cpp
+  nats/handshake.cpp
   nats/outbox.cpp
   nats/sender.cpp
   nats/settings.cpp

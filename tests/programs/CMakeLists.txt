@@ -32,7 +32,12 @@ endforeach()
 hoststream_program_test(stream_anomaly cpu _input)
 hoststream_program_test(stream_anomaly cpu _exports)
 if(HOSTSTREAM_HAS_NATS)
-  hoststream_program_test(sinks_nats_access cpu)
+  foreach(part access ids streams)
+    hoststream_program_test(sinks_nats_${part} cpu)
+  endforeach()
+  if(NOT HOSTSTREAM_SANITIZE)  # Elections are slow, and sinks_nats_ids runs the same code of ours.
+    hoststream_program_test(sinks_nats_cluster cpu)
+  endif()
   set_property(TEST cpu.sinks_nats_access PROPERTY ENVIRONMENT
     "TSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/tls.supp'")
 endif()

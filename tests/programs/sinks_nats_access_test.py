@@ -9,10 +9,10 @@ import ssl
 import subprocess
 import time
 from contextlib import contextmanager
-from unittest import mock
 
+from sinks_nats_relay import Relay
 from sinks_nats_support import NatsTest
-from sinks_support import eventually, np, started
+from sinks_support import eventually, np
 from support import main, require, run
 
 nkeys = require("nkeys")
@@ -54,6 +54,13 @@ class Access(NatsTest):
             (f"nats://u:{SECRET}@/x", "has no valid host"),
             (f"nats://u:{SECRET}%@localhost/x", "is no escape"),
             *[(f"nats://localhost/{x}", "needs a subject") for x in ["a.*", "a..b", "a b", "a/b"]],
+            ("nats://localhost/?domain=hub", "needs a subject"),
+            (f"nats://localhost/x?password={SECRET}", "may set only domain"),
+            ("nats://localhost/x?", "may set only domain"),
+            ("nats://localhost/x?domain=a&domain=b", "each once"),
+            *[(f"nats://localhost/x?domain{x}", "needs a domain") for x in ["", "=a.b", "=*"]],
+            ("nats://localhost/x?domain=a&inbox_prefix=a.", "needs an inbox_prefix"),
+            ("nats://localhost/x?prepare_stream=0", "needs true or false"),
         ]:
             self.check(url, 2, said)
         url = f"nats://u:{SECRET}@localhost/x"
@@ -133,27 +140,28 @@ class Access(NatsTest):
     def test_tls_never_falls_back_to_plain_text(self):
         self.check(f"tls://{self.server().host}/x", 1, "Secure Connection not available")
 
-    @contextmanager
-    def searching_over_tls(self, *flags):
-        """Once its first record is stored."""
+    def tls_server(self):
         certificate, key = self.certificate("server", "DNS:localhost")
         tls = f'cert_file: "{certificate}", key_file: "{key}"'
         server = self.server(f"tls {{{tls}}}")
         server.tls = ssl.create_default_context(cafile=certificate)
+        os.environ["NATS_CA"] = certificate
+        self.addCleanup(os.environ.pop, "NATS_CA")
         server.add_stream("found")
-        flags += ("--workload=search", "--input=-", "--pattern=x")
-        flags += (f"--output=tls://localhost:{server.port}/found",)
-        with (
-            mock.patch.dict(os.environ, NATS_CA=certificate),
-            started("stream_demo", *flags) as process,
-        ):
+        return server
+
+    @contextmanager
+    def searching_over_tls(self, server, port, *flags):
+        """Once its first record is stored."""
+        with self.searching(f"tls://localhost:{port}/found", *flags) as process:
             self.send(process, "x")
             eventually(lambda: server.state("found").messages == 1)
-            yield server, process
+            yield process
 
     def test_tls_loses_and_doubles_nothing_across_a_restart(self):
         burst = 1500000
-        with self.searching_over_tls() as (server, process):
+        server = self.tls_server()
+        with self.searching_over_tls(server, server.port) as process:
             self.send(process, "x" * burst)
             eventually(lambda: server.state("found").bytes > 1 << 20)
             server.kill()
@@ -164,11 +172,45 @@ class Access(NatsTest):
         np.testing.assert_array_equal(np.sort(offsets), np.arange(2 * burst + 1))
 
     def test_tls_gives_up_on_a_server_that_stops_reading(self):
-        with self.searching_over_tls("--output-timeout=2") as (server, process):
+        server = self.tls_server()
+        with self.searching_over_tls(server, server.port, "--output-timeout=2") as process:
             server.process.send_signal(signal.SIGSTOP)
             _, errors = process.communicate("x" * 3000000, timeout=60)  # More than a socket holds.
             self.assertEqual(process.returncode, 1, errors)
             self.assertIn("no acknowledgement came for 2 s", errors)
+
+    def test_a_peer_that_is_silent_in_the_handshake_fails_the_start(self):
+        with Relay(self.tls_server()) as relay:
+            relay.mute = True
+            result = run(
+                "stream_demo", "--output-timeout=1", f"--output=tls://localhost:{relay.port}/x"
+            )
+        self.expect(result, 1, "the server does not answer")
+
+    def test_a_peer_that_is_silent_in_a_later_handshake_fails_the_run_after_the_timeout(self):
+        server = self.tls_server()
+        with (
+            Relay(server) as relay,
+            self.searching_over_tls(server, relay.port, "--output-timeout=1") as process,
+        ):
+            relay.mute = True
+            relay.cut()
+            _, errors = process.communicate("x", timeout=60)
+        self.assertIn("no acknowledgement came for 1 s; the server does not answer", errors)
+
+    def test_a_silent_handshake_does_not_hold_up_the_next_one(self):
+        server = self.tls_server()
+        with (
+            Relay(server) as relay,
+            self.searching_over_tls(server, relay.port, "--output-timeout=8") as process,
+        ):
+            relay.mute = True
+            relay.cut()
+            self.send(process, "x")
+            eventually(lambda: relay.muted)
+            relay.mute = False
+            self.finish(process)
+        self.check_once_each(server.messages("found"), 2)
 
 
 if __name__ == "__main__":

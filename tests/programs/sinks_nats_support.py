@@ -1,19 +1,28 @@
-"""A real nats-server on loopback, and nats-py as its reader."""
+"""A real nats-server on loopback, and nats-py as its reader.
+
+HOSTSTREAM_NATS_SERVER may hold the path of another release's server, which then runs every test.
+"""
 
 import asyncio
 import json
 import os
+import re
 import shutil
+import socket
 import subprocess
+import threading
 from collections import defaultdict
+from contextlib import contextmanager
 
-from sinks_support import ROOT, SinkTest, eventually, np
+from sinks_support import ROOT, SinkTest, eventually, np, started
 from support import lacking, require
 
 nats = require("nats")
 SERVER = shutil.which(
-    "nats-server", path=f"{ROOT}/build-tools/usr/sbin:{os.environ['PATH']}:/usr/sbin"
+    os.environ.get("HOSTSTREAM_NATS_SERVER", "nats-server"),
+    path=f"{ROOT}/build-tools/usr/sbin:{os.environ['PATH']}:/usr/sbin",
 ) or lacking("nats-server")
+VERSION = tuple(map(int, re.findall(rb"\d+", subprocess.check_output([SERVER, "-v"]))[:2]))
 
 for variable in [name for name in os.environ if name.startswith("NATS_")]:
     del os.environ[variable]
@@ -23,6 +32,7 @@ class Server:
     def __init__(self, folder, config, jetstream):
         self.folder, self.port, self.process, self.tls = folder, -1, None, None
         self.flags = ["-js", "-sd", folder / "store"] if jetstream else []
+        self.patience = 30
         folder.mkdir()
         (folder / "config").write_text(config)
 
@@ -49,7 +59,7 @@ class Server:
             tls = {"tls": self.tls, "tls_hostname": "localhost"}
             client = self.client = await nats.connect(self.url, allow_reconnect=False, **tls)
             try:
-                return await action(client.jetstream(timeout=30))
+                return await action(client.jetstream(timeout=self.patience))
             finally:
                 await client.close()
 
@@ -57,6 +67,39 @@ class Server:
 
     def add_stream(self, name, **config):
         self.call(lambda js: js.add_stream(**{"name": name, "subjects": [f"{name}.*"], **config}))
+
+    def update_stream(self, name, **changes):
+        async def update(js):
+            await js.update_stream((await js.stream_info(name)).config, **changes)
+
+        self.call(update)
+
+    @contextmanager
+    def answering(self, subject, answer):
+        """Stands in for JetStream: `answer(message)` gives the reply, or None for silence."""
+        listening, over = threading.Event(), threading.Event()
+
+        async def serve():
+            async def reply(message):
+                if (body := answer(message)) is not None:
+                    await client.publish(message.reply, json.dumps(body).encode())
+
+            client = await nats.connect(self.url, allow_reconnect=False)
+            await client.subscribe(subject, cb=reply)
+            for _ in range(2):  # nats-py may send the first ping ahead of the subscription.
+                await client.flush()
+            listening.set()
+            await asyncio.to_thread(over.wait)
+            await client.close()
+
+        thread = threading.Thread(target=asyncio.run, args=[serve()])
+        thread.start()
+        try:
+            eventually(listening.is_set)
+            yield
+        finally:
+            over.set()
+            thread.join()
 
     def state(self, stream):
         return self.call(lambda js: js.stream_info(stream)).state
@@ -81,10 +124,35 @@ class NatsTest(SinkTest):
         server.start()
         return server
 
+    def spare_port(self):
+        """A server may listen there, and until the test ends nothing else takes it by chance."""
+        held = socket.socket()
+        self.addCleanup(held.close)
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        return held.getsockname()[1]
+
     @staticmethod
     def send(process, text):
         process.stdin.write(text)
         process.stdin.flush()
+
+    @staticmethod
+    def searching(output, *flags):
+        """A producer of the numbers from 0 on: one for each x that it is sent."""
+        search = ["--workload=search", "--input=-", "--pattern=x"]
+        return started("stream_demo", *search, f"--output={output}", *flags)
+
+    def finish(self, process, text=""):
+        """Ends the input, expects success, and gives what went to stderr."""
+        _, errors = process.communicate(text, timeout=120)
+        self.assertEqual(process.returncode, 0, errors)
+        return errors
+
+    def check_once_each(self, messages, count):
+        """They hold the numbers of `searching`, in any order."""
+        numbers = np.frombuffer(b"".join(message.data for message in messages), "<u8")
+        np.testing.assert_array_equal(np.sort(numbers), np.arange(count))
 
     def read(self, server, stream):
         """Each producer's records. Every subject's must be in order, without gap or double."""

@@ -54,9 +54,11 @@ class Publishing(NatsTest):
 
     def test_the_library(self):
         limited = '{user: limited, password: word, permissions: {publish: "everything-else.*"}}'
-        users = f"[{limited}, {{user: anyone, password: word}}]"
+        private = '{user: private, password: word, permissions: {subscribe: "my.replies.>"}}'
+        users = f"[{limited}, {private}, {{user: anyone, password: word}}]"
         server = self.server(f"authorization {{users: {users}}}\nno_auth_user: anyone")
         server.add_stream("everything-else")
+        server.add_stream("queue", retention="workqueue")
         tries = []
 
         async def answer_moodily(js):
@@ -111,8 +113,9 @@ class Publishing(NatsTest):
 
     @unittest.skipUnless((BIN / "sink_bench").exists(), "it is not built with sanitizers")
     def test_the_benchmark_runs_and_tidies_up(self):
-        server = self.server()
-        result = run("sink_bench", f"--output={server.url}/bench", "--bytes=2MiB", "--repeats=1")
+        server = self.server("jetstream {domain: hub}")
+        output = f"--output={server.url}/bench?domain=hub&inbox_prefix=mine"
+        result = run("sink_bench", output, "--bytes=2MiB", "--repeats=1")
         self.expect(result, 0)
         self.assertRegex(result.stdout, r"sink_vs_alone +\d")
         self.assertEqual(server.state("bench").messages, 0)

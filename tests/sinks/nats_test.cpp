@@ -1,4 +1,6 @@
 // tests/programs/sinks_nats_test.py starts a server, runs these cases, and reads what they sent.
+#include <dlfcn.h>
+
 #include <atomic>
 #include <csignal>
 #include <fstream>
@@ -31,6 +33,19 @@ struct Frozen {
   ~Frozen() { kill(server, SIGCONT); }
   const pid_t server = std::stoi(given("HOSTSTREAM_TEST_SERVER_PID"));
 };
+
+/// As a program that links the client would. This one does not, so it uses the copy of the sink.
+void set_inbox_prefix(__natsOptions* options, const char* prefix) {
+  std::ifstream maps("/proc/self/maps");
+  std::string line;
+  while (line.find("/libnats.so") == std::string::npos) REQUIRE(std::getline(maps, line));
+  void* const client = dlopen(line.substr(line.find('/')).c_str(), RTLD_NOW | RTLD_NOLOAD);
+  REQUIRE(client != nullptr);
+  const auto set = reinterpret_cast<int (*)(__natsOptions*, const char*)>(
+      dlsym(client, "natsOptions_SetCustomInboxPrefix"));
+  CHECK(set(options, prefix) == 0);
+  dlclose(client);
+}
 
 std::atomic<int> stalls{0};
 
@@ -139,6 +154,33 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
     CHECK_SAYS(thrown<Error>([&] { forbidden.flush(); }), "Permissions Violation");
   }
 
+  TEST_CASE("replies come under the inbox prefix, however it is given") {
+    const std::string address = "nats://private:word@" + address_of("private").substr(7);
+    CHECK_SAYS(thrown<Error>([&] { (void)nats_sink<int>(address, {.prepare_stream = false}); }),
+               "set inbox_prefix");
+    const auto configure = [](__natsOptions* options) { set_inbox_prefix(options, "my.replies"); };
+    for (const auto& sink :
+         {nats_sink<int>(address, {.inbox_prefix = "my.replies"}),
+          nats_sink<int>(address + "?inbox_prefix=my.replies", {.inbox_prefix = "replaced"}),
+          nats_sink<int>(address, {.configure = configure})}) {
+      sink.write(std::array{0, 1, 2});
+      sink.flush();
+      CHECK(sink.stored() == 3);
+    }
+  }
+
+  TEST_CASE("on_warning hears of a work queue, and may refuse it") {
+    std::string heard;
+    const auto hear = [&](const std::string& text) { heard += text; };
+    (void)nats_sink<int>(address_of("healthy"), {.on_warning = hear});
+    CHECK(heard.empty());
+    (void)nats_sink<int>(address_of("queue"), {.on_warning = hear});
+    CHECK_SAYS(heard, "the stream queue has workqueue retention");
+    const auto refuse = [](const std::string& text) { throw std::domain_error(text); };
+    CHECK(thrown<std::domain_error>(
+              [&] { (void)nats_sink<int>(address_of("queue"), {.on_warning = refuse}); }) == heard);
+  }
+
   TEST_CASE("an unanswered or deferred message is tried again while later ones get through") {
     // The Python test answers on this subject, and ends our input with an error once it is content.
     const auto sink =
@@ -157,6 +199,8 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
     CHECK_SAYS(refusal({.producer = "a b"}), "producer is 'a b'");
     CHECK_SAYS(refusal({.window_bytes = 3}), "window_bytes is 3");
     CHECK_SAYS(refusal({.timeout = 0s}), "timeout is 0 s");
+    CHECK_SAYS(refusal({.domain = "a.b"}), "domain is 'a.b'");
+    CHECK_SAYS(refusal({.inbox_prefix = "a.>"}), "inbox_prefix is 'a.>'");
   }
 }
 

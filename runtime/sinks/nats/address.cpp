@@ -65,7 +65,37 @@ void check_server(std::string_view server) {
   }
 }
 
+void read_setting(std::string_view setting, Address& address) {
+  const std::size_t equals = setting.find('=');
+  const std::string_view name = setting.substr(0, equals);
+  const std::string_view value = equals == none ? "" : setting.substr(equals + 1);
+  if (name == "domain" && !address.domain) {
+    if (!is_domain(value)) refuse("needs a domain of one word, without dots, spaces, * or >");
+    address.domain = value;
+  } else if (name == "inbox_prefix" && !address.inbox_prefix) {
+    if (!is_inbox_prefix(value)) {
+      refuse("needs an inbox_prefix with single dots between words, and without spaces, * or >");
+    }
+    address.inbox_prefix = value;
+  } else if (name == "prepare_stream" && !address.prepare_stream.has_value()) {
+    if (value != "true" && value != "false") refuse("needs true or false for prepare_stream");
+    address.prepare_stream = value == "true";
+  } else {
+    refuse(
+        "may set only domain, inbox_prefix and prepare_stream after its ?, each once, with & "
+        "between them");
+  }
+}
+
 }  // namespace
+
+bool is_inbox_prefix(std::string_view text) {
+  const auto allowed = [](char c) { return c > ' ' && c <= '~' && c != '*' && c != '>'; };
+  return text.size() <= max_subject_bytes && std::ranges::all_of(text, allowed) &&
+         std::ranges::none_of(split(text, '.'), [](const auto& word) { return word.empty(); });
+}
+
+bool is_domain(std::string_view text) { return is_inbox_prefix(text) && text.find('.') == none; }
 
 Address::Address(std::string_view url) : tls(url.starts_with("tls://")) {
   const std::string scheme = tls ? "tls://" : "nats://";
@@ -89,12 +119,24 @@ Address::Address(std::string_view url) : tls(url.starts_with("tls://")) {
     check_server(server);
     servers.push_back(scheme + server);
   }
-  subject = url.substr(slash + 1);
+  const std::size_t query = url.find('?', slash);
+  subject = url.substr(0, query).substr(slash + 1);
   const auto is_word = [](const std::string& word) { return made_of(word, "-_"); };
   if (subject.size() > max_subject_bytes || !std::ranges::all_of(split(subject, '.'), is_word)) {
     refuse("needs a subject of up to 200 letters, digits, - and _, with single dots between words");
   }
+  if (query != none) {
+    for (const std::string& setting : split(url.substr(query + 1), '&'))
+      read_setting(setting, *this);
+  }
   shown = scheme + std::string(url);
+}
+
+NatsOptions Address::applied_to(NatsOptions options) const {
+  options.domain = domain.value_or(options.domain);
+  options.inbox_prefix = inbox_prefix.value_or(options.inbox_prefix);
+  options.prepare_stream = prepare_stream.value_or(options.prepare_stream);
+  return options;
 }
 
 }  // namespace hoststream::detail::nats

@@ -1,7 +1,5 @@
 #include "sinks/nats/client.hpp"
 
-#include <dlfcn.h>
-
 #include <hoststream/error.hpp>
 
 #include "system/text.hpp"
@@ -22,7 +20,7 @@ Client load() {
   };
   found(library);
 #define HOSTSTREAM_FIND(name) reinterpret_cast<decltype(&::name)>(found(dlsym(library, #name))),
-  return {HOSTSTREAM_NATS_CALLS(HOSTSTREAM_FIND)};
+  return {library, HOSTSTREAM_NATS_CALLS(HOSTSTREAM_FIND)};
 }
 
 }  // namespace

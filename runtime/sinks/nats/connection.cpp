@@ -6,29 +6,46 @@
 #include <sstream>
 #include <string_view>
 
+#include "sinks/nats/handshake.hpp"
+#include "system/text.hpp"
+#include "system/waiting.hpp"
+
 namespace hoststream::detail::nats {
 namespace {
 
-constexpr int id_in_process = 10158;
-
 void check(natsStatus status) {
-  if (status == NATS_OK) return;
-  if (status == NATS_MAX_PAYLOAD) throw Refusal(explain(status));
-  throw Setback(explain(status));
+  if (status != NATS_OK) throw Setback(explain(status));
 }
 
-/// JetStream's errors have HTTP's codes. From 500 on, as for a full stream or a cluster without a
-/// leader, the request itself is not at fault. Nor is it with "too many requests", or while a
-/// cluster is still storing an earlier try.
-void throw_if_error(const nlohmann::json& body) {
-  if (!body.is_object()) throw Refusal("the subject is answered by something other than JetStream");
-  if (!body.contains("error")) return;
-  const std::string cause = "the server says: " + body["error"].value("description", "");
-  const int code = body["error"].value("code", 0);
-  if (code >= 500 || code == 429 || body["error"].value("err_code", 0) == id_in_process) {
-    throw Setback(cause);
+std::int64_t milliseconds(Seconds time) { return static_cast<std::int64_t>(time.count() * 1000); }
+
+Owned<natsConnection> connect(natsOptions* settings, Seconds patience) {
+  const HandshakeLimit limit(patience);
+  natsConnection* connection = nullptr;
+  // Client 3.4.1 sends no signature if that begins with a zero byte, so the server refuses good
+  // credentials once in 256 connections. Each connection signs another number.
+  natsStatus status = NATS_CONNECTION_AUTH_FAILED;
+  for (int tries = 0; tries < 3 && status == NATS_CONNECTION_AUTH_FAILED; ++tries) {
+    status = client().natsConnection_Connect(&connection, settings);
   }
-  throw Refusal(cause);
+  Owned<natsConnection> owned(connection);
+  check(status == NATS_SSL_ERROR && limit.reached() ? NATS_TIMEOUT : status);
+  return owned;
+}
+
+/// `configure` may have set one, and no public call of the client tells it. So this uses a private
+/// call, in the releases that are known to have it in this form.
+std::string inbox_prefix_of(natsConnection* connection) {
+  const auto new_inbox =
+      client_before(3, 15)
+          ? optional_call<natsStatus(natsConnection*, natsInbox**)>("natsConn_newInbox")
+          : nullptr;
+  if (new_inbox == nullptr) return "_INBOX";
+  natsInbox* inbox = nullptr;
+  check(new_inbox(connection, &inbox));
+  const Owned<natsInbox> owned(inbox);
+  const std::string_view subject = inbox;
+  return std::string(subject.substr(0, subject.rfind('.')));
 }
 
 }  // namespace
@@ -40,19 +57,25 @@ std::string unique_word() {
   return word.str();
 }
 
-Connection::Connection(natsOptions* settings) : inbox_("_INBOX." + unique_word() + '.') {
-  natsConnection* connection = nullptr;
-  // Client 3.4.1 sends no signature if that begins with a zero byte, so the server refuses good
-  // credentials once in 256 connections. Each connection signs another number.
-  natsStatus status = NATS_CONNECTION_AUTH_FAILED;
-  for (int tries = 0; tries < 3 && status == NATS_CONNECTION_AUTH_FAILED; ++tries) {
-    status = client().natsConnection_Connect(&connection, settings);
-  }
-  connection_.reset(connection);
-  check(status);
+Connection::Connection(natsOptions* settings, const std::string& inbox_prefix, Seconds patience)
+    : connection_(connect(settings, patience)) {
+  inbox_ = (inbox_prefix.empty() ? inbox_prefix_of(connection_.get()) : inbox_prefix) + '.' +
+           unique_word() + '.';
   natsSubscription* replies = nullptr;
-  check(client().natsConnection_SubscribeSync(&replies, connection, (inbox_ + '*').c_str()));
+  check(client().natsConnection_SubscribeSync(&replies, connection_.get(), (inbox_ + '*').c_str()));
   replies_.reset(replies);
+  // The server tells the max_payload of the account or user only after it has accepted us. One
+  // round trip brings that, and any objection to the subscription.
+  check(client().natsConnection_FlushTimeout(connection_.get(), milliseconds(patience)));
+  throw_if_forbidden("; set inbox_prefix to one under which this user may subscribe");
+}
+
+/// A forbidden subject gets no reply, only an error on the connection.
+void Connection::throw_if_forbidden(const char* advice) const {
+  const char* text = "";
+  if (client().natsConnection_GetLastError(connection_.get(), &text) == NATS_NOT_PERMITTED) {
+    throw Refusal(std::string("the server says: ") + text + advice);
+  }
 }
 
 std::size_t Connection::max_payload() const {
@@ -68,20 +91,22 @@ void Connection::send(std::uint64_t number, const std::string& subject, const He
   for (const auto& [key, value] : headers) {
     check(client().natsMsgHeader_Set(mail, key, value.c_str()));
   }
-  check(client().natsConnection_PublishMsg(connection_.get(), mail));
+  const natsStatus status = client().natsConnection_PublishMsg(connection_.get(), mail);
+  if (status == NATS_MAX_PAYLOAD) {
+    throw Refusal("a message does not fit, since the server's max_payload has shrunk to " +
+                  size_text(max_payload()));
+  }
+  if (status == NATS_TIMEOUT) send_timed_out_ = true;
+  check(status);
 }
 
 std::optional<Reply> Connection::receive(Seconds timeout, const std::string& unheard) {
   natsMsg* mail = nullptr;
-  const natsStatus status = client().natsSubscription_NextMsg(
-      &mail, replies_.get(), static_cast<std::int64_t>(timeout.count() * 1000));
+  const natsStatus status =
+      client().natsSubscription_NextMsg(&mail, replies_.get(), milliseconds(timeout));
   const Owned<natsMsg> owned(mail);
   if (status == NATS_TIMEOUT) {
-    // A forbidden subject gets no reply, only an error on the connection.
-    const char* text = "";
-    if (client().natsConnection_GetLastError(connection_.get(), &text) == NATS_NOT_PERMITTED) {
-      throw Refusal(std::string("the server says: ") + text);
-    }
+    throw_if_forbidden();
     return std::nullopt;
   }
   if (status == NATS_NO_RESPONDERS) throw Setback(unheard);
@@ -93,8 +118,18 @@ std::optional<Reply> Connection::receive(Seconds timeout, const std::string& unh
   Reply reply{0, nlohmann::json::parse(data, nullptr, false)};
   std::from_chars(subject.data() + subject.rfind('.') + 1, subject.data() + subject.size(),
                   reply.number);
-  throw_if_error(reply.body);
+  if (!reply.body.is_object()) throw Refusal(not_jetstream);
   return reply;
+}
+
+bool Connection::server_silent() const {
+  if (send_timed_out_) return true;  // The client has then closed the socket itself.
+  // A server that lives answers a ping, and the socket of one that has died is closed at once.
+  constexpr Seconds limit = std::chrono::milliseconds(250);
+  const Stopwatch waited;
+  return client().natsConnection_FlushTimeout(connection_.get(), milliseconds(limit)) ==
+             NATS_TIMEOUT ||
+         waited.elapsed() > limit;
 }
 
 }  // namespace hoststream::detail::nats

@@ -1,6 +1,7 @@
 #include "sinks/nats/sender.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <random>
 #include <utility>
 
@@ -37,47 +38,70 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
                std::string producer, const Field& record)
     : outbox_(outbox),
       subject_(address.subject),
+      domain_(options.domain),
+      inbox_prefix_(options.inbox_prefix),
       no_stream_("JetStream is not ready, or no stream takes all of " + subject_ + ".*"),
       producer_(std::move(producer)),
       fields_(descr(record, json_notation)),
       timeout_(options.timeout),
       settings_(client_settings(address, options, producer_, patience())) {
-  Connection& connection = connection_.emplace(settings_.get());
+  Connection& connection = connected();
   StreamLimits limits;
-  if (options.prepare_stream) limits = prepare_stream(connection, subject_, patience());
+  if (options.prepare_stream) limits = prepare_stream(connection, subject_, domain_, patience());
   // A retry must arrive while the stream still remembers the first try.
   timeout_shortened_ = limits.duplicate_window / 2 < timeout_;
   if (timeout_shortened_) timeout_ = limits.duplicate_window / 2;
 
   const std::size_t limit = std::min(limits.message_bytes, connection.max_payload());
-  const std::size_t header_bytes = wire_bytes(headers(max_partitions - 1, UINT64_MAX));
+  const std::size_t header_bytes = wire_bytes(headers(max_partitions - 1, UINT64_MAX, UINT32_MAX));
   if (limit < header_bytes + record.bytes) {
     throw Refusal("a message may have " + size_text(limit) + " there, but one record with its " +
                   "headers takes " + size_text(header_bytes + record.bytes));
   }
-  outbox.limit_parcels(limit - header_bytes);
+  // A message that is larger than the whole stream would never find room.
+  outbox.limit_parcels(std::min(limit - header_bytes, limits.total_bytes / 4));
+
+  for (const std::string& warning : limits.warnings) {
+    const std::string text = message("publishing to ", address.shown, ": ", warning);
+    options.on_warning ? options.on_warning(text)
+                       : void(std::fprintf(stderr, "%s\n", text.c_str()));
+  }
 }
 
 Seconds Sender::patience() const {
   return std::clamp<Seconds>(timeout_ / 4, milliseconds(1000), milliseconds(5000));
 }
 
-Headers Sender::headers(int partition, u64 sequence) const {
+Headers Sender::headers(int partition, u64 sequence, std::uint32_t revision) const {
   const std::string first = std::to_string(sequence);
-  return {{"Nats-Msg-Id", producer_ + '.' + std::to_string(partition) + '.' + first},
+  std::string id = producer_ + '.' + std::to_string(partition) + '.' + first;
+  if (revision != 0) id += ".r" + std::to_string(revision);
+  return {{"Nats-Msg-Id", std::move(id)},
           {"Hoststream-Format", "1"},
           {"Hoststream-Fields", fields_},
           {"Hoststream-Producer", producer_},
           {"Hoststream-Sequence", first}};
 }
 
+Connection& Sender::connected() {
+  return connection_ ? *connection_
+                     : connection_.emplace(settings_.get(), inbox_prefix_, patience());
+}
+
+void Sender::disconnect() {
+  const bool silent = open_ != 0 && connection_ && connection_->server_silent();
+  for (Flight& flight : flights_) flight.tries.abandon(silent);
+  connection_.reset();
+  deferral_.reset();
+  sent_ = open_ = 0;
+}
+
 void Sender::run() {
   while (!outbox_.dismissed()) {
     try {
-      use(connection_ ? *connection_ : connection_.emplace(settings_.get()));
+      use(connected());
     } catch (const Setback& setback) {
-      connection_.reset();
-      sent_ = 0;
+      disconnect();
       last_setback_ = setback.what();
       give_up_if_late();
       outbox_.nap(pause_after(setbacks_));
@@ -96,20 +120,27 @@ void Sender::use(Connection& connection) {
       continue;
     }
     const u64 oldest = flights_.front().parcel.number;
+    const std::size_t open = open_;
     for (auto reply = connection.receive(sent ? Seconds(0) : reply_slice, no_stream_); reply;
          reply = connection.receive(Seconds(0), no_stream_)) {
       note(*reply);
     }
+    if (deferral_ && open_ == 0) throw Setback(*deferral_);
     // Time for which the process was suspended does not count.
     unanswered += std::min<Seconds>(lap.elapsed(), milliseconds(100));
     lap.restart();
-    if (flights_.empty() || flights_.front().parcel.number != oldest) unanswered = {};
-    if (unanswered > patience()) throw Setback(explain(NATS_TIMEOUT));
+    const bool moved_on = flights_.empty() || flights_.front().parcel.number != oldest;
+    if (moved_on) heard_other_domain_ = false;
+    if (moved_on || (deferral_ && open_ < open)) unanswered = {};
+    if (unanswered <= patience()) continue;
+    throw Setback(deferral_.value_or(heard_other_domain_ ? "only a stream outside the domain " +
+                                                               domain_ + " answers"
+                                                         : explain(NATS_TIMEOUT)));
   }
 }
 
 bool Sender::send_next(Connection& connection) {
-  if (setbacks_ != 0 && sent_ != 0) return false;
+  if (deferral_ || (setbacks_ != 0 && sent_ != 0)) return false;
   if (sent_ == flights_.size()) {
     auto parcel = outbox_.take(flights_.size() < eager_flights);
     if (!parcel) return false;
@@ -118,34 +149,47 @@ bool Sender::send_next(Connection& connection) {
     throw Setback(last_setback_);  // Too late to be safe from doubling.
   }
   Flight& flight = flights_[sent_++];
-  if (flight.acknowledged) return true;
+  if (flight.tries.stored()) return true;
+  flight.tries.begin(refused_ids_are_held_);
+  ++open_;
   const Parcel& parcel = flight.parcel;
   flight.after = last_place_[parcel.partition];
   connection.send(parcel.number, subject_ + '.' + std::to_string(parcel.partition),
-                  headers(parcel.partition, parcel.sequence), parcel.bytes);
+                  headers(parcel.partition, parcel.sequence, flight.tries.revision()),
+                  parcel.bytes);
   return true;
 }
 
 void Sender::note(const Reply& reply) {
-  const auto place = reply.body.value<u64>("seq", 0);
-  const bool duplicate = reply.body.value("duplicate", false);
-  // Some clusters answer so while the first try is on its way, and that may yet fail.
-  if (place == 0 && duplicate) throw Setback("the server is still busy with an earlier try");
-  if (place == 0) throw Refusal("the subject is answered by something other than JetStream");
   if (flights_.empty()) return;
   const u64 index = reply.number - flights_.front().parcel.number;
-  if (index >= sent_) return;
-
+  if (index >= sent_ || flights_[index].tries.stored()) return;
   Flight& flight = flights_[index];
-  if (place <= flight.after && !duplicate) {
+
+  const Answer answer = read_answer(reply.body);
+  const bool stored = answer.verdict == Verdict::stored;
+  // A message goes to every stream that takes its subject, in whichever domain.
+  if (stored && !domain_.empty() && reply.body.value("domain", "") != domain_) {
+    heard_other_domain_ = true;
+    return;
+  }
+  if (flight.tries.open()) --open_;
+  flight.tries.end(answer.verdict);
+  if (stored) return acknowledge(flight, answer);
+  if (answer.verdict == Verdict::id_held && flight.tries.id_spent()) refused_ids_are_held_ = true;
+  if (!deferral_) deferral_ = answer.cause;
+}
+
+void Sender::acknowledge(Flight& flight, const Answer& answer) {
+  if (answer.place <= flight.after && !answer.duplicate) {
     throw Refusal("the stream has lost messages that it had acknowledged: it went back from " +
-                  std::to_string(flight.after) + " messages to " + std::to_string(place - 1));
+                  std::to_string(flight.after) + " messages to " +
+                  std::to_string(answer.place - 1));
   }
   u64& last_place = last_place_[flight.parcel.partition];
-  last_place = std::max(last_place, place);
-  flight.acknowledged = true;
+  last_place = std::max<u64>(last_place, answer.place);
   setbacks_ = 0;
-  for (; !flights_.empty() && flights_.front().acknowledged; flights_.pop_front()) {
+  for (; !flights_.empty() && flights_.front().tries.stored(); flights_.pop_front()) {
     outbox_.settle(std::move(flights_.front().parcel));
     if (sent_ != 0) --sent_;
   }

@@ -9,12 +9,14 @@
 #include "sinks/nats/address.hpp"
 #include "sinks/nats/connection.hpp"
 #include "sinks/nats/outbox.hpp"
+#include "sinks/nats/tries.hpp"
 #include "system/waiting.hpp"
 
 namespace hoststream::detail::nats {
 
 /// Publishes an outbox's parcels, on one thread. After any setback it connects anew and sends all
 /// that is unacknowledged again, in order and with the same ids, by which the server drops doubles.
+/// `Tries` has the one exception.
 class Sender {
  public:
   /// Connects, prepares the stream, and limits the outbox's parcels.
@@ -28,20 +30,25 @@ class Sender {
   struct Flight {
     Parcel parcel;
     Stopwatch age{};
-    bool acknowledged = false;
+    Tries tries{};
     u64 after = 0;  ///< Its partition's last place in the stream, when it was last sent.
   };
 
   /// For one step of one try.
   [[nodiscard]] Seconds patience() const;
-  [[nodiscard]] Headers headers(int partition, u64 sequence) const;
+  [[nodiscard]] Headers headers(int partition, u64 sequence, std::uint32_t revision) const;
+  Connection& connected();
+  void disconnect();
   void use(Connection& connection);
   bool send_next(Connection& connection);
   void note(const Reply& reply);
+  void acknowledge(Flight& flight, const Answer& answer);
   void give_up_if_late() const;
 
   Outbox& outbox_;
   const std::string subject_;
+  const std::string domain_;
+  const std::string inbox_prefix_;
   const std::string no_stream_;
   const std::string producer_;
   const std::string fields_;
@@ -52,6 +59,12 @@ class Sender {
 
   std::deque<Flight> flights_;
   std::size_t sent_ = 0;  // Those at the front that this connection has carried.
+  std::size_t open_ = 0;  // Those among them that are unanswered.
+  /// Why a message was not stored. Nothing more is sent on this connection, but it is kept until
+  /// the open tries are answered too, since a message whose answer is lost cannot change its id.
+  std::optional<std::string> deferral_;
+  bool heard_other_domain_ = false;    // Since the oldest message became the oldest.
+  bool refused_ids_are_held_ = false;  // The stream has shown the fault that `Tries` describes.
   /// Setbacks since the last acknowledgement. Until the next one, a single message is in flight, so
   /// that a server which is still starting cannot refuse one and then store its successor.
   int setbacks_ = 0;

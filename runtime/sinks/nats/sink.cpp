@@ -29,6 +29,16 @@ void validate(const NatsOptions& options, std::size_t record_bytes) {
         message("producer is '", options.producer,
                 "'; allowed: up to 64 ASCII characters, without spaces, quotes or backslashes"));
   }
+  if (!options.domain.empty() && !is_domain(options.domain)) {
+    throw std::invalid_argument(
+        message("domain is '", options.domain,
+                "'; allowed: up to 200 ASCII characters, without dots, spaces, * or >"));
+  }
+  if (!options.inbox_prefix.empty() && !is_inbox_prefix(options.inbox_prefix)) {
+    throw std::invalid_argument(message("inbox_prefix is '", options.inbox_prefix,
+                                        "'; allowed: up to 200 ASCII characters, with single dots "
+                                        "between words, and without spaces, * or >"));
+  }
 }
 
 /// Without the random part, the server would take a restarted producer's messages for doubles.
@@ -106,7 +116,8 @@ std::shared_ptr<RawSink> open_nats(std::string_view url, const Field& record,
                                    const NatsOptions& options) {
   const nats::Address address(url);
   nats::validate(options, record.bytes);
-  return std::make_shared<GuardedSink>(std::make_shared<nats::NatsSink>(address, record, options));
+  return std::make_shared<GuardedSink>(
+      std::make_shared<nats::NatsSink>(address, record, address.applied_to(options)));
 }
 
 }  // namespace hoststream::detail

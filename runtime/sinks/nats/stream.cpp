@@ -1,6 +1,8 @@
 #include "sinks/nats/stream.hpp"
 
 #include <algorithm>
+#include <hoststream/detail/wire/layout.hpp>
+#include <set>
 
 #include "system/waiting.hpp"
 
@@ -9,47 +11,111 @@ namespace {
 
 using Json = nlohmann::json;
 
-Json ask(Connection& connection, const std::string& topic, const Json& request, Seconds patience) {
-  connection.send(0, "$JS.API.STREAM." + topic, {}, request.dump());
-  for (const Stopwatch waited; waited.elapsed() < patience;) {
-    const auto reply = connection.receive(std::chrono::milliseconds(20),
-                                          "the server has no JetStream; start it with -js");
-    if (reply) return reply->body;
+/// JetStream's requests about streams.
+class StreamApi {
+ public:
+  StreamApi(Connection& connection, const std::string& domain, Seconds patience)
+      : connection_(connection),
+        prefix_(domain.empty() ? "$JS.API.STREAM." : "$JS." + domain + ".API.STREAM."),
+        unheard_(domain.empty() ? "the server has no JetStream; start it with -js, or name the "
+                                  "domain that has one"
+                                : "no JetStream answers in the domain " + domain),
+        patience_(patience) {}
+
+  /// The streams that take any subject that matches.
+  std::set<std::string> names(const std::string& filter) {
+    const Json streams = ask("NAMES", {{"subject", filter}})["streams"];
+    return {streams.begin(), streams.end()};
   }
-  throw Setback("JetStream does not answer");
+
+  Json info(const std::string& name) { return ask("INFO." + name, Json::object()); }
+
+  Json create(const std::string& subject) {
+    std::string name = subject;
+    std::ranges::replace(name, '.', '_');
+    try {
+      // Producers may race here: asking for the same stream twice is no error.
+      return ask("CREATE." + name,
+                 {{"name", name}, {"subjects", {subject + ".*"}}, {"storage", "file"}});
+    } catch (const Refusal& refusal) {
+      throw Refusal("no stream takes " + subject + ".*, and one named " + name +
+                    " cannot be created: " + refusal.what());
+    }
+  }
+
+ private:
+  Json ask(const std::string& topic, const Json& request) {
+    const std::uint64_t number = --last_request_;
+    connection_.send(number, prefix_ + topic, {}, request.dump());
+    for (const Stopwatch waited; waited.elapsed() < patience_;) {
+      const auto reply = connection_.receive(std::chrono::milliseconds(20), unheard_);
+      if (!reply || reply->number != number) continue;
+      if (!reply->body.contains("error")) return reply->body;
+      throw Refusal("the server says: " + reply->body["error"].value("description", ""));
+    }
+    throw Setback("JetStream does not answer");
+  }
+
+  Connection& connection_;
+  const std::string prefix_;
+  const std::string unheard_;
+  const Seconds patience_;
+  /// A cluster may answer twice. Requests count down from the top, and messages up from 0, so that
+  /// a second answer is never taken for that of something else.
+  std::uint64_t last_request_ = 0;
+};
+
+/// The descriptions of the streams that take the subject's partitions.
+std::vector<Json> find_or_create(StreamApi& api, const std::string& subject) {
+  std::set<std::string> names = api.names(subject + ".0");
+  if (names.empty()) return {api.create(subject)};
+  if (api.names(subject + ".*").size() > 1) {
+    for (u32 partition = 1; partition < max_partitions; ++partition) {
+      names.merge(api.names(subject + '.' + std::to_string(partition)));
+    }
+  }
+  std::vector<Json> streams;
+  streams.reserve(names.size());
+  for (const std::string& name : names) streams.push_back(api.info(name));
+  return streams;
 }
 
-Json find_or_create(Connection& connection, const std::string& subject, Seconds patience) {
-  const Json names = ask(connection, "NAMES", {{"subject", subject + ".0"}}, patience)["streams"];
-  if (!names.empty()) {
-    return ask(connection, "INFO." + names.at(0).get<std::string>(), Json::object(), patience);
+void tighten(std::size_t& limit, const Json& config, const char* key) {
+  const auto bytes = config.value<std::int64_t>(key, -1);
+  if (bytes > 0) limit = std::min<std::size_t>(limit, bytes);
+}
+
+void examine(const Json& stream, StreamLimits& limits) {
+  const Json& config = stream.at("config");
+  const std::string it = "the stream " + config.value("name", "");
+  if (config.value("no_ack", false)) throw Refusal(it + " is set to acknowledge nothing");
+  const std::chrono::nanoseconds window(config.value<std::int64_t>("duplicate_window", 0));
+  if (window.count() <= 0) {
+    throw Refusal(it + " has a duplicate_window of 0, so it would store a retry twice; give it " +
+                  "one of at least twice the timeout, such as 2 minutes");
   }
-  std::string name = subject;
-  std::ranges::replace(name, '.', '_');
-  try {
-    // Producers may race here: asking for the same stream twice is no error.
-    const Json stream{{"name", name}, {"subjects", {subject + ".*"}}, {"storage", "file"}};
-    return ask(connection, "CREATE." + name, stream, patience);
-  } catch (const Refusal& refusal) {
-    throw Refusal("no stream takes " + subject + ".*, and one named " + name +
-                  " cannot be created: " + refusal.what());
+  limits.duplicate_window = std::min<Seconds>(limits.duplicate_window, window);
+  tighten(limits.message_bytes, config, "max_msg_size");
+  tighten(limits.total_bytes, config, "max_bytes");
+
+  const std::string retention = config.value("retention", "limits");
+  if (retention == "limits") return;
+  std::string warning = it + " has " + retention + " retention, so after a restart of the server " +
+                        "its readers may get a message twice. They can drop doubles by subject, " +
+                        "Hoststream-Producer and Hoststream-Sequence.";
+  if (retention == "interest" && stream.value("/state/consumer_count"_json_pointer, 0) == 0) {
+    warning += " It also has no consumer, and discards every record until it has one.";
   }
+  limits.warnings.push_back(std::move(warning));
 }
 
 }  // namespace
 
-StreamLimits prepare_stream(Connection& connection, const std::string& subject, Seconds patience) {
-  const Json config = find_or_create(connection, subject, patience).at("config");
-  if (config.value("no_ack", false)) {
-    throw Refusal("the stream " + config.value("name", "") + " is set to acknowledge nothing");
-  }
+StreamLimits prepare_stream(Connection& connection, const std::string& subject,
+                            const std::string& domain, Seconds patience) {
+  StreamApi api(connection, domain, patience);
   StreamLimits limits;
-  if (const auto bytes = config.value<std::int64_t>("max_msg_size", -1); bytes > 0) {
-    limits.message_bytes = bytes;
-  }
-  if (const auto window = config.value<std::int64_t>("duplicate_window", 0); window > 0) {
-    limits.duplicate_window = std::chrono::nanoseconds(window);
-  }
+  for (const Json& stream : find_or_create(api, subject)) examine(stream, limits);
   return limits;
 }
 

@@ -3,18 +3,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "sinks/nats/connection.hpp"
 
 namespace hoststream::detail::nats {
 
+/// The strictest among the streams that take a subject's partitions.
 struct StreamLimits {
   std::size_t message_bytes = SIZE_MAX;
-  /// How long the stream remembers a message's id.
+  std::size_t total_bytes = SIZE_MAX;
+  /// How long a message's id is remembered.
   Seconds duplicate_window = forever;
+  /// One for each stream that may double or drop what it has acknowledged.
+  std::vector<std::string> warnings;
 };
 
-/// Finds the stream that takes `subject.0`, or creates one for `subject.*`.
-StreamLimits prepare_stream(Connection& connection, const std::string& subject, Seconds patience);
+/// Finds the streams that take `subject.p`, and creates one for `subject.*` if none takes
+/// `subject.0`. Throws Refusal for a stream to which a message cannot safely be sent again. An
+/// empty `domain` means the JetStream of the server that is connected.
+StreamLimits prepare_stream(Connection& connection, const std::string& subject,
+                            const std::string& domain, Seconds patience);
 
 }  // namespace hoststream::detail::nats
