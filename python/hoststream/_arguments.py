@@ -29,7 +29,8 @@ def seconds(name: str, value: Any) -> float:
     return float(value)
 
 
-def choice(name: str, value: object, *allowed: str) -> int:
+def choice(name: str, value: object) -> int:
+    allowed = _native.CHOICES[name]
     if value not in allowed:
         names = " or ".join(map(repr, allowed))
         raise ValueError(f"hoststream: {name} is {value!r}; allowed: {names}")

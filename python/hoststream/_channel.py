@@ -68,14 +68,14 @@ class Channel:
 
         options = _native.Options()
         _native.options_init(options, ctypes.sizeof(options))
-        options.mode = choice("mode", mode, "zerocopy", "batch")
-        options.backend = choice("backend", backend, "cuda", "cpu")
+        options.mode = choice("mode", mode)
+        options.backend = choice("backend", backend)
         if device is not None:
             options.device = integer("device", device)
         options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
         options.partitions = self._partitions = integer("partitions", partitions)
-        options.overflow = choice("overflow", overflow, "block", "drop")
-        options.wait = choice("wait", wait, "adaptive", "spin")
+        options.overflow = choice("overflow", overflow)
+        options.wait = choice("wait", wait)
         options.batch_bytes = integer("batch_bytes", batch_bytes, bits=64)
         options.linger = seconds("linger", linger)
         cpus = [integer("an entry of consumer_cpus", cpu) for cpu in consumer_cpus]

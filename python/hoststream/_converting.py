@@ -97,7 +97,7 @@ def _check_shape(found: Shape, wanted: Shape, field: str) -> None:
 
 
 def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
-    values = np.asanyarray(given)
+    values: NDArray[Any] = np.asanyarray(given)
     found = values.dtype
     if isinstance(given, bytearray | memoryview) and found == np.uint8 and dtype.kind in "SUV":
         raise TypeError(
@@ -127,7 +127,7 @@ def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> N
             element, shape = _split(dtype[name])
             _check_shape(_split(values.dtype[source])[1], shape, name)
             _check_elements(np.asanyarray(values[source]), element, name)
-    elif type(values) is not np.ndarray and np.ma.is_masked(values):
+    elif isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError(
             f"hoststream: a value for {_place(dtype, field)} is masked, and a record has no mask; "
             "use filled, or leave it out"

@@ -56,7 +56,7 @@ class Feed:
         options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
         options.partitions = integer("partitions", partitions)
         if backend is not None:
-            options.backend = choice("backend", backend, "cuda", "cpu")
+            options.backend = choice("backend", backend)
         if device is not None:
             options.device = integer("device", device)
         if stall_timeout is not None:

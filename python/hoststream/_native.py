@@ -21,6 +21,13 @@ FOREVER = 1e300
 MESSAGES = size(-1).value
 ALL_PARTITIONS = -1
 RECEIVE_JOIN, RECEIVE_WILL_RETRY = 1, 2
+# The names of each option's values, in the order of their numbers.
+CHOICES = {
+    "mode": ("zerocopy", "batch"),
+    "backend": ("cuda", "cpu"),
+    "overflow": ("block", "drop"),
+    "wait": ("adaptive", "spin"),
+}
 
 
 class Records(Structure):
