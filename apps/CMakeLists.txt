@@ -19,7 +19,19 @@ hoststream_program(stream_demo
   stream_demo/summary.cpp)
 target_link_libraries(stream_demo PRIVATE hoststream_app_common)
 
-add_subdirectory(stream_anomaly)
+# The other programs build without this one's libraries. The tests need them all.
+find_path(HOSTSTREAM_CSV_INCLUDE_DIR csv.h)
+find_path(HOSTSTREAM_ICU_INCLUDE_DIR unicode/ucnv.h)
+if(HOSTSTREAM_TESTS OR (HOSTSTREAM_CSV_INCLUDE_DIR AND HOSTSTREAM_ICU_INCLUDE_DIR))
+  add_subdirectory(stream_anomaly)
+else()
+  set(needs "needs libcsv-dev and libicu-dev")
+  message(STATUS "hoststream: building without stream_anomaly, which ${needs}")
+  add_custom_target(stream_anomaly VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E echo
+            "stream_anomaly ${needs}. Install them, and run: cmake ${CMAKE_BINARY_DIR}"
+    COMMAND ${CMAKE_COMMAND} -E false)
+endif()
 
 hoststream_program(stream_frames
   stream_frames/main.cpp stream_frames/settings.cpp stream_frames/source.cpp)

@@ -5,8 +5,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034  # Used by the scripts that source this one.
 {
-  demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev
-    libcsv-dev libnats-dev)
+  demo_packages=(g++ cmake ninja-build libboost-dev libboost-program-options-dev nlohmann-json3-dev)
+  program_packages=("${demo_packages[@]}" libcsv-dev libicu-dev libnats-dev)
   test_packages=(git doctest-dev relacy-dev python3 python3-matplotlib python3-numpy python3-venv
     openssl libeigen3-dev)
 }
