@@ -16,7 +16,8 @@ Series& Roster::find(std::string_view name, const Reading& row) {
       return text.empty() ? "no unit" : "the unit " + excerpt(text);
     };
     throw BadRow(row.line, "the value has " + phrase(row.number.unit) + ", but the series " +
-                               excerpt(name) + " began with " + phrase(unit));
+                               excerpt(name) + " began with " + phrase(unit) +
+                               "; export plain numbers in one unit");
   }
   if (by_name_.size() == limit_) {
     throw Malformed(row.line, "the series " + excerpt(name) + " is beyond the limit of " +

@@ -32,10 +32,11 @@ void read_columns(const app::CommandLine& line, Dialect& dialect) {
   const auto column = [&](const char* flag) {
     const std::string name = line.text(flag);
     const auto same = [&](const std::string& other) { return same_name(name, other); };
-    if (unpadded(name).empty() || std::any_of(taken.begin(), taken.end(), same)) {
+    if ((unpadded(name).empty() && !taken.empty()) ||
+        std::any_of(taken.begin(), taken.end(), same)) {
       line.refuse(flag, "the name of a column that has no other use");
     }
-    return taken.emplace_back(name);
+    return taken.emplace_back(unpadded(name));
   };
   dialect.timestamp_column = column("timestamp-column");
   dialect.value_column = column("value-column");

@@ -96,6 +96,7 @@ class Recording(SinkTest):
             (header + "t" * 49 + ",1\n", [], 1, "stores 48 at most"),
             ("", [], 0, "is left as it was"),
             ("", ["--header=timestamp,value"], 0, "is left as it was"),
+            (header + "1,\n#REF!,#REF!\n", [], 0, "is left as it was"),
             (header + "1,oops\n", ["--skip-bad-rows"], 0, "is left as it was"),
         ]:
             with self.subTest(text=text, flags=flags):

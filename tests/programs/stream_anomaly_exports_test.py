@@ -42,6 +42,9 @@ class UnlikeRows(Export):
             ("01.02.2026", "02.2026"),
             ("1767225600", "合計"),
             ("17", "2 rows"),
+            ("13/01/2026", "2026/01/14"),
+            ("1767225600", "1767225601000"),
+            ("1767225600", "17"),
         ]:
             for first, second in [(usual, odd), (odd, usual)]:
                 said = [f"stdin:3: warning: the timestamp '{second}' is unlike '{first}' in line 2"]
@@ -50,7 +53,7 @@ class UnlikeRows(Export):
     def test_what_varies_within_one_export_gets_none(self):
         for timestamps in [
             ["9", "10", "-1", "10.5", "1e-05"],
-            ["2026-01-01T00:00:00Z", "2026-01-01T00:00:00.25Z"],
+            ["2026-01-01T00:00:00Z", "2026-01-01T00:00:00.25Z", "2026-07-01T00:00:00+01:00"],
             ["2026-03-29 01:00:00-01:00", "2026-03-29 02:00:00.5+00:00"],
             ["9/30/26 9:59 AM", "10/1/26 12:00 PM"],
             ["Sep  9 10:00:00", "Oct 10 10:00:00"],
@@ -61,35 +64,33 @@ class UnlikeRows(Export):
 
     def test_many_are_counted_and_only_the_first_five_are_named(self):
         result = anomaly(data=b"timestamp,value\n1,1\n" + b"x,1\n" * 1000)
-        self.expect(result, 0, "stdin:3: warning: scored 1000 rows unlike the others")
+        self.expect(result, 0, "stdin:3: warning: found 1000 rows unlike the others")
         self.assertEqual(len(result.stderr.splitlines()), 6)
 
 
 class Comments(Export):
-    def test_a_comment_is_skipped_whatever_it_holds(self):
-        for comment in ["#", "# restarted", '# 5" disks, "new', "#a,b,c,d", "#default,"]:
-            self.check(f"timestamp,value\n{comment}\n1,5\n{comment}\r\n2,6\n", "5 6")
+    def test_a_comment_is_skipped_and_counted_whatever_it_holds(self):
+        for comment in ["#", '# 5" disks, "new', "#a,b,c", "# timestamp, in UTC", "#REF!,#REF!"]:
+            text = f"timestamp,value\n{comment}\n1,5\n{comment}\r\n2,6\n"
+            self.check(text, "5 6", said=["stdin:2: warning: skipped 2 rows commented out"])
 
-    def test_a_row_that_is_commented_out_is_skipped_and_counted(self):
+    def test_a_row_that_is_commented_out_is_not_scored(self):
         for text, line in [
             ("timestamp,value\n1,5\n# 2,600\n3,6\n", 3),
             ("timestamp,value\n1,5\n#2,600\n3,6\n", 3),
             ("timestamp,value\n# 1,600\n2,5\n3,6\n", 2),
             ("series,timestamp,value\na,1,5\n# a,2,600\na,3,6\n", 3),
+            ("host,timestamp,value\na,1,5\n# a,2,600\na,3,6\n", 3),
         ]:
             self.check(text, "5 6", said=[f"stdin:{line}: warning: skipped 1 row commented out"])
 
     def test_data_that_starts_with_a_hash_stays_data(self):
-        said = ["lines that start with # are read as rows"]
+        said = ["rows that start with # are read as data"]
         self.check("series,timestamp,value\ndev,1,5\n#ops,2,6\n", "5 6", said=said)
-        self.check("series,timestamp,value\n# of jobs,1,5\n# of jobs,2,6\n", "5 6", said=said)
+        self.check("series,timestamp,value\ncpu,1,5\n# of jobs,2,6\n", "5 6", said=said)
+        self.check("id,timestamp,value\n# 1,1,5\n# 2,2,6\n", "5 6", said=said)
         self.check("timestamp,value\n#1,5\n#2,6\n", "5 6", said=said)
         self.check('series,timestamp,value\na,1,5\n"# b",2,6\n"c\n# d",3,7\n', "5 6 7")
-
-    def test_a_bad_value_after_a_hash_is_not_taken_for_a_comment(self):
-        for text in ["value,timestamp\n5,a\n#N/A,b\n", "series,timestamp,value\na,1,5\n#b,2,#N/A"]:
-            self.check(text, "5", said=["stdin:3: the value '#N/A' is not a number"], status=1)
-            self.check(text, "5", "--missing=#N/A", said=["skipped 1 row with"])
 
 
 class LaterHeaders(Export):
@@ -102,7 +103,9 @@ class LaterHeaders(Export):
         )
         flags = ["--timestamp-column=_time", "--value-column=_value", "--series-column=table"]
         wanted = [("0", "2026-01-01T00:00:00Z", "1.5", 0), ("1", "2026-01-01T00:01:00Z", "2.5", 0)]
-        self.assertEqual(self.check(text, "1.5 2.5", *flags), wanted)
+        self.assertEqual(self.check(text, "1.5 2.5", *flags, said=["2 rows commented out"]), wanted)
+        text += ",result,table,host,count,_stop\r\n,,2,n3,8640,2026-01-02T00:00:00Z\r\n"
+        self.check(text, "1.5 2.5", *flags, SKIP, said=["the header has no column '_time'"])
 
     def test_columns_may_move_even_to_where_the_old_value_is_empty(self):
         self.check("timestamp,value\n1,5\nvalue,timestamp\n6,2\ntimestamp,,value\n3,0,7\n", "5 6 7")
@@ -117,6 +120,20 @@ class LaterHeaders(Export):
             text = f"timestamp;value\n1;5\n{mark}timestamp;free\n2;900\nvalue;timestamp\n6;3\n"
             self.check(text, "5", said=["stdin:3: the header has no column 'value'"], status=1)
             self.check(text, "5 6", SKIP, said=["stdin:3: warning: skipped 2 rows"])
+
+    def test_the_wanted_table_need_not_be_the_first(self):
+        for rows in [1, 100]:
+            text = "# timestamp;user\n" + "1;900\n" * rows + "# timestamp;value\n1;5\n"
+            self.check(text, "", said=["stdin:1: the header has no column", SKIP], status=1)
+            self.check(text, "5", SKIP, said=[f"skipped {rows + 1} rows"])
+        self.check("timestamp;user\n1;900\n", "", SKIP, said=["no column 'value'"], status=1)
+
+    def test_series_do_not_run_together_under_a_header_without_theirs(self):
+        text = "series,timestamp,value\na,1,5\nhost,timestamp,value\nb,2,6\n"
+        self.check(text, "5", said=["stdin:3: the header has no column 'series'"], status=1)
+
+    def test_joined_files_may_each_have_a_byte_order_mark_before_a_quote(self):
+        self.check('\ufeff"timestamp","value"\n1,5\n\ufeff"value","timestamp"\n6,2\n', "5 6")
 
     def test_a_row_without_a_value_is_no_header_for_naming_a_column(self):
         self.check("timestamp,field,value\n1,timestamp,\n2,value,5\n", "5", said=["skipped 1 row"])
@@ -145,6 +162,10 @@ class Units(Export):
     def test_each_series_has_its_own(self):
         self.check("series,timestamp,value\na,1,41 %\nb,1,512 MiB\nc,1,7\na,2,43%\n", "41 512 7 43")
 
+    def test_a_currency_may_come_first(self):
+        self.check('timestamp,value\n1,$5.00\n2,"-$1,234.50"\n', "5.00 -1234.50")
+        self.check("timestamp,value\n1,$5\n2,€6\n", "5", said=["the unit '€'"], status=1)
+
     def test_a_change_within_a_series_is_refused(self):
         for first, second, said in [
             ("5 MiB", "1 GiB", "the unit 'GiB', but the series 'stdin' began with the unit 'MiB'"),
@@ -170,6 +191,16 @@ class Advice(Export):
             self.check(text, "5 7", SKIP, said=["stdin:3: warning: skipped 1 row that"])
         text = "timestamp,value\n1,5\n" + "\n".join([*bad, "Mean,6", "3,7"])
         self.check(text, "5 7", SKIP, said=["stdin:3: warning: skipped 9 rows that"])
+
+    def test_missing_is_advised_only_for_a_value_without_digits(self):
+        for value, advised in [("n/a", True), ("inf", True), ("(5.00)", False), ("1h30", False)]:
+            result = anomaly(data=f"timestamp,value\n1,{value}\n".encode())
+            self.assertEqual((result.returncode, "--missing" in result.stderr), (1, advised))
+
+    def test_a_first_column_without_a_name_can_be_named(self):
+        text = ",value\n2026-01-01,5\n"
+        self.check(text, "", said=["--timestamp-column"], status=1)
+        self.check(text, "5", "--timestamp-column", "")
 
     def test_the_flag_hides_nothing_that_reaches_beyond_one_row(self):
         for rows, said in [

@@ -19,8 +19,8 @@ class Decimals {
 
   /// Waits no longer: passes on the rows that it holds, or throws Malformed.
   void settle();
-  /// Whether `settle` would take a point for the decimal mark, which needs no warning.
-  [[nodiscard]] bool presumes_point() const { return presumes_point_; }
+  /// Settles only if that takes a point for the decimal mark, which needs no warning.
+  void hurry() { presumes_point_ ? settle() : void(); }
 
  private:
   void pass(Reading& row) const;

@@ -14,9 +14,7 @@ std::optional<Line> Lines::take(std::string_view& text) {
     return Line{"\n", ended_};
   }
 
-  const auto stops = [](unsigned char c) {
-    return c <= '\r' && (c == '\n' || c == '\r' || c == '\0');
-  };
+  const auto stops = [](char c) { return c == '\n' || c == '\r' || c == '\0'; };
   const std::size_t size = std::find_if(text.begin(), text.end(), stops) - text.begin();
   if (unfinished_.size() + size > max_row_bytes) {
     throw Malformed(number(), "the line is longer than the limit of " +
@@ -35,10 +33,7 @@ std::optional<Line> Lines::take(std::string_view& text) {
   std::string_view line = text.substr(0, size + 1);
   text.remove_prefix(line.size());
   after_cr_ = line.back() == '\r';
-  if (!unfinished_.empty()) {
-    line = joined_.assign(unfinished_).append(line);
-    unfinished_.clear();
-  }
+  if (!unfinished_.empty()) line = joined_ = std::exchange(unfinished_, {}).append(line);
   return Line{line, ++ended_};
 }
 

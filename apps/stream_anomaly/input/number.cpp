@@ -10,7 +10,7 @@ namespace anomaly {
 namespace {
 
 bool take(std::string_view& text, std::string_view prefix) {
-  if (prefix.empty() || !text.starts_with(prefix)) return false;
+  if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
 }
@@ -54,18 +54,17 @@ Number::Kind Number::read(std::string_view field) {
   std::string_view rest = unpadded(field);
   if (rest.empty()) return Kind::missing;
 
-  // A unit is what follows the last digit, if that starts like a word.
+  // A unit follows the last digit and starts like a word, or is a currency in front of the first.
   const std::size_t digits_end = rest.find_last_of("0123456789") + 1;
-  const std::string_view after = unpadded(rest.substr(digits_end));
-  if (digits_end != 0 && !after.empty() &&
-      (is_letter(after[0]) || after[0] == '%' || after[0] == '$')) {
+  const std::string_view after = digits_end != 0 ? unpadded(rest.substr(digits_end)) : "";
+  if (!after.empty() && (is_letter(after[0]) || after[0] == '%' || after[0] == '$')) {
     unit = after;
     rest = rest.substr(0, digits_end);
   }
-  if (take(rest, "-") || take(rest, "\u2212")) {
-    text += '-';
-  } else {
-    take(rest, "+");
+  if (take(rest, "-") || take(rest, "\u2212")) text += '-';
+  if (text.empty()) take(rest, "+");
+  for (const std::string_view currency : {"$", "€", "£", "¥"}) {
+    if (digits_end != 0 && take(rest, currency)) unit += currency;
   }
   const std::string_view whole = take_digits(rest);
   text += whole;

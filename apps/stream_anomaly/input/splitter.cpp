@@ -56,10 +56,8 @@ bool Splitter::try_add(const Line& line) try {
 }
 
 void Splitter::finish() const {
-  if (open_) {
-    throw Malformed(line_,
-                    "the quote that opens field " + std::to_string(size() + 1) + " is not closed");
-  }
+  const std::string field = "field " + std::to_string(size() + 1);
+  if (open_) throw Malformed(line_, "the quote that opens " + field + " is not closed");
 }
 
 bool Splitter::blank_from(std::size_t field) const {

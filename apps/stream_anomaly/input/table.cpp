@@ -5,25 +5,22 @@
 namespace anomaly {
 namespace {
 
-constexpr std::string_view summary_labels[] = {"total", "subtotal", "grand total", "sum",
-                                               "average"};
+constexpr const char* summaries[] = {"total", "subtotal", "grand total", "sum", "average"};
 
 /// Fields that the header lacks must be empty, and only unused ones may be left off the end.
-void check_width(const Header& header, const Splitter& row) {
-  const char* problem = nullptr;
-  if (row.size() <= std::max({header.timestamp, header.value, header.series})) problem = "";
-  if (row.size() > header.width) {
-    if (!row.blank_from(header.width)) problem = "";
-    const std::size_t value = header.value.value_or(0);
-    if (header.delimiter == ',' && !row[value + 1].empty() &&
-        row[value].find('.') == std::string::npos &&
-        row[value + 1].find_first_not_of("0123456789.") == std::string::npos) {
-      problem = "; a value with a comma needs quotes";
-    }
-  }
-  if (problem == nullptr) return;
+void check_width(const Header& header, const Splitter& row, const Line& line) {
+  const bool wide = row.size() > header.width;
+  const std::size_t at = header.value.value_or(0);
+  const bool split = wide && header.delimiter == ',' && !row[at + 1].empty() &&
+                     row[at].find('.') == std::string::npos &&
+                     row[at + 1].find_first_not_of("0123456789.") == std::string::npos;
+  if (!split && row.blank_from(header.width) &&
+      row.size() > std::max({header.timestamp, header.value, header.series}))
+    return;
   throw BadRow(row.line(), "the header has " + std::to_string(header.width) +
-                               " fields, but this row has " + std::to_string(row.size()) + problem);
+                               " fields, but this row has " + std::to_string(row.size()) + ": " +
+                               excerpt(unpadded(line.text)) +
+                               (split ? "; a value with a comma needs quotes" : ""));
 }
 
 std::string_view checked_field(const Splitter& row, std::optional<std::size_t> column,
@@ -37,16 +34,23 @@ std::string_view checked_field(const Splitter& row, std::optional<std::size_t> c
 }
 
 /// The pattern of a timestamp, with 0 for each number and a for each word. Fractions of a second
-/// and the sign of a time zone vary within one export, so they make no difference.
+/// and the time zone's offset vary within one export, so they make no difference. The length of a
+/// Unix time does, and so does a year that comes first.
 std::string form_of(std::string_view timestamp) {
-  std::string form;
-  for (const char c : unpadded(timestamp)) {
+  timestamp = unpadded(timestamp);
+  const std::size_t digits = std::ranges::find_if_not(timestamp, is_digit) - timestamp.begin();
+  if (Number number; number.read(timestamp) == Number::Kind::finite) {
+    return std::to_string(digits < 10 ? 0 : digits) + number.unit;
+  }
+  std::string form = digits == 4 ? "year" : "";
+  for (const char c : timestamp) {
     const char kind = is_digit(c) ? '0' : is_letter(c) ? 'a' : c == '+' ? '-' : c;
     if (!form.ends_with(kind)) form += kind;
     if (form.ends_with(":0.0") || form.ends_with(":0,0")) form.resize(form.size() - 2);
   }
-  Number number;
-  return number.read(timestamp) == Number::Kind::finite ? '0' + number.unit : form;
+  return timestamp.ends_with('Z') && form.ends_with(":0a")
+             ? form.replace(form.size() - 1, 1, "-0:0")
+             : form;
 }
 
 bool same_form(std::string_view a, std::string_view b) {
@@ -56,19 +60,19 @@ bool same_form(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-Table::Table(const Dialect& dialect, const Listener& listener)
-    : dialect_(dialect),
+Table::Table(Dialect dialect, const Listener& listener)
+    : dialect_(std::move(dialect)),
       listener_(listener),
-      decimals_(dialect.decimal_mark,
+      decimals_(dialect_.decimal_mark,
                 {[this](const Reading& row) { pass(row); }, listener.on_warning}) {
-  for (const std::string& text : dialect.missing) {
+  for (const std::string& text : dialect_.missing) {
     Number number;
     if (number.read(text) == Number::Kind::finite && !number.doubtful)
       missing_numbers_.push_back(number.value);
   }
-  if (!dialect.header) return;
-  read_line({*dialect.header + '\n', 0});
-  if (!row_) throw Malformed(0, "it does not name the columns to read");
+  if (!dialect_.header) return;
+  read_line({*dialect_.header + '\n', 0});
+  if (!row_ || !header_.lack.empty()) throw Malformed(0, "it does not name the columns to read");
 }
 
 void Table::feed(std::string_view bytes, bool last) try {
@@ -82,15 +86,11 @@ void Table::feed(std::string_view bytes, bool last) try {
   throw;
 }
 
-void Table::hurry() {
-  if (decimals_.presumes_point()) decimals_.settle();
-}
-
 void Table::pause() {
   decimals_.settle();
   if (row_ || !search_.complaint || std::exchange(warned_of_header_, true)) return;
-  listener_.on_warning(search_.complaint->line,
-                       std::string("so far, ") + search_.complaint->what());
+  const Malformed& complaint = *search_.complaint;
+  listener_.on_warning(complaint.line, std::string("so far, ") + complaint.what());
 }
 
 bool Table::finish() {
@@ -98,61 +98,73 @@ bool Table::finish() {
   decimals_.settle();
   if (row_) row_->finish();
   if (!row_ && search_.complaint) throw Malformed(*search_.complaint);
+  if (!header_.lack.empty() && timestamp_.empty()) throw Malformed(bad_.first_line, header_.lack);
   if (!any_text_) listener_.on_warning(1, "the input is empty");
-  return any_text_ && bad_.count == 0;
+  return any_text_ && missing_.count + commented_.count + bad_.count == 0;
 }
 
 void Table::report() const {
   for (const Tally& tally : {missing_, commented_, bad_, unlike_}) {
     if (tally.count == 0) continue;
-    listener_.on_warning(tally.first_line, tally.verb + std::to_string(tally.count) +
-                                               (tally.count == 1 ? " row" : " rows") + tally.kind +
-                                               (tally.count == 1 ? "" : ", this one first"));
+    const std::string rows = tally.count == 1 ? "1 row" : std::to_string(tally.count) + " rows";
+    listener_.on_warning(tally.first_line, tally.verb + rows + tally.kind + ", starting here");
   }
 }
 
-void Table::read_line(const Line& line) try {
+void Table::read_line(Line line) try {
   any_text_ = any_text_ || (line.number != 0 && !unpadded(line.text).empty());
   if (row_) {
     Splitter& row = *row_;
+    if (!row.open() && line.text.starts_with("\ufeff")) line.text.remove_prefix(3);  // From `cat`.
     if (line.text.starts_with('#') && !row.open() && skip_comment(line)) return;
-    if (row.add(line) && !row.blank_from(0)) read_row(row);
+    if (row.add(line) && !row.blank_from(0)) read_row(row, line);
   } else if (const auto header = search_.add(line)) {
-    header_ = *header;
-    row_.emplace(header_.delimiter);
+    row_.emplace(header->delimiter);
+    use(*header, line.number);
   }
 } catch (const BadRow& bad) {
   reject(bad);
 }
 
-// A row may start with # too, as with the series #ops or the value #N/A. A line that looks like a
-// row is a comment only if its # stands apart or spoils a timestamp, and then it is counted.
+// Data may start with # too, as the series #ops does. A line that has a value is a comment only if
+// the # spoils a timestamp, or stands apart from a field that is otherwise like those before it.
 bool Table::skip_comment(const Line& line) {
-  if (hash_is_data_) return false;
   Splitter row(header_.delimiter);
-  if (!row.try_add(line) || take_header(row, false) || header_.timestamp >= row.size()) return true;
-  const bool apart = line.text.starts_with("# ");
-  const bool dated = row[header_.timestamp.value_or(0)].find_first_of("0123456789") == 0;
-  if (!dated && !has_value(row, header_) && (apart || header_.value != 0)) return true;
-  if (timestamp_.empty() ? apart && header_.series != 0 : apart || header_.timestamp == 0) {
-    note(commented_, line.number);
-    return true;
+  const bool sound = row.try_add(line);
+  const bool prose = line.text.find(", ") != std::string::npos;
+  if (sound && take_header(row, prose)) return true;
+  if (sound && has_value(row, header_)) {
+    const bool apart = line.text.starts_with("# ");
+    const bool alike = header_.series != 0 || same_form(row[0].substr(1), reading_.series);
+    const bool later = !timestamp_.empty();
+    if (hash_is_data_ || !(header_.timestamp == 0 ? apart || later : apart && later && alike)) {
+      if (!std::exchange(hash_is_data_, true))
+        listener_.on_warning(line.number, "rows that start with # are read as data");
+      return false;
+    }
   }
-  listener_.on_warning(line.number, "this and later lines that start with # are read as rows");
-  hash_is_data_ = true;
-  return false;
-}
-
-bool Table::take_header(const Splitter& row, bool only_complete) {
-  const Header header = as_header(row, dialect_);
-  if (!header.timestamp || (only_complete && !header.lack.empty())) return false;
-  if (header.width != header_.width) width_ = 0;
-  header_ = header;
-  if (!header.lack.empty()) throw BadRow(row.line(), header.lack);
+  note(commented_, line.number);
   return true;
 }
 
-void Table::read_row(const Splitter& row) {
+// A row that names only the timestamp's or the series' column starts a table of other values.
+bool Table::take_header(const Splitter& row, bool only_complete) {
+  const Header header = as_header(row, dialect_);
+  const bool named = header.series || (header.timestamp && !dialect_.timestamp_column.empty());
+  if (!header.lack.empty() && (only_complete || !named)) return false;
+  use(header, row.line());
+  return true;
+}
+
+void Table::use(const Header& header, std::uint64_t line) {
+  if (header.width != header_.width) width_ = 0;
+  header_ = header;
+  // Under a later header without it, all series would run into one.
+  if (header.series && !dialect_.series_column) dialect_.series_column = "series";
+  if (!header.lack.empty()) throw BadRow(line, header.lack);
+}
+
+void Table::read_row(const Splitter& row, const Line& line) {
   using Kind = Number::Kind;
   const bool has_column = header_.value && header_.value < row.size();
   const std::string_view value = has_column ? unpadded(row[*header_.value]) : "?";
@@ -160,14 +172,15 @@ void Table::read_row(const Splitter& row) {
   const Kind kind = listed ? Kind::missing : reading_.number.read(value);
   if (kind != Kind::finite && take_header(row, kind == Kind::missing)) return;
   if (!header_.lack.empty()) throw BadRow(row.line(), header_.lack);
-  check_width(header_, row);
+  check_width(header_, row, line);
   if (kind == Kind::missing) return note(missing_, row.line());
   if (kind != Kind::finite) {
+    const char* fault =
+        kind == Kind::other ? " is not a number" : " is outside the range of a finite double";
     throw BadRow(row.line(),
-                 "the value " + excerpt(value) +
-                     (kind == Kind::other ? " is not a number"
-                                          : " is outside the range of a finite double") +
-                     "; if it stands for none, give it as --missing=TEXT");
+                 "the value " + excerpt(value) + fault +
+                     (has_digit(value) ? "; export plain numbers"
+                                       : "; if it stands for none, give it to --missing"));
   }
   checked_field(row, header_.value, "value");
   reading_.line = row.line();
@@ -179,13 +192,11 @@ void Table::read_row(const Splitter& row) {
 
 void Table::compare_with_others(const Splitter& row) {
   const std::string& timestamp = reading_.timestamp;
-  const auto has_digit = [](std::string_view text) { return std::ranges::any_of(text, is_digit); };
   // Among timestamps such as Jan and Feb, only its word gives away a spreadsheet's row of totals.
   const auto is_label = [&](std::string_view word) { return same_name(timestamp, word); };
-  if (!has_digit(timestamp) && ((dialect_.skip_bad_rows && has_digit(timestamp_)) ||
-                                std::ranges::any_of(summary_labels, is_label))) {
-    throw BadRow(row.line(),
-                 "the timestamp " + excerpt(timestamp) + " marks a summary of other rows");
+  const bool skips = dialect_.skip_bad_rows && has_digit(timestamp_);
+  if (!has_digit(timestamp) && (skips || std::ranges::any_of(summaries, is_label))) {
+    throw BadRow(row.line(), "the timestamp " + excerpt(timestamp) + " marks a summary of rows");
   }
   if (width_ == 0) std::tie(width_, width_line_) = std::pair(row.size(), row.line());
   if (!timestamp_.empty() && !same_form(timestamp, timestamp_)) {

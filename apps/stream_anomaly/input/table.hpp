@@ -13,15 +13,15 @@ namespace anomaly {
 /// that, only `report` may be called.
 class Table {
  public:
-  /// Both must outlive the table.
-  Table(const Dialect& dialect, const Listener& listener);
+  /// The listener must outlive the table.
+  Table(Dialect dialect, const Listener& listener);
 
   void feed(std::string_view bytes, bool last = false);
   /// Bytes are coming slowly, so a row that is probably read right may not wait for more.
-  void hurry();
+  void hurry() { decimals_.hurry(); }
   /// No more bytes are coming for now, so nothing may wait for them.
   void pause();
-  /// Returns false if the input has not proved readable: it was empty, or had bad rows.
+  /// Returns false if the input has not proved readable: it was empty, or rows were skipped.
   bool finish();
 
   /// Gives the counts of the rows that were skipped, or were unlike the others.
@@ -35,16 +35,17 @@ class Table {
     std::uint64_t named, count = 0, first_line = 0;
   };
 
-  void read_line(const Line& line);
+  void read_line(Line line);
   bool skip_comment(const Line& line);
   bool take_header(const Splitter& row, bool only_complete);
-  void read_row(const Splitter& row);
+  void use(const Header& header, std::uint64_t line);
+  void read_row(const Splitter& row, const Line& line);
   void compare_with_others(const Splitter& row);
   void pass(const Reading& row);
   void reject(const BadRow& row);
   void note(Tally& tally, std::uint64_t line, const std::string& text = "");
 
-  const Dialect& dialect_;
+  Dialect dialect_;
   const Listener& listener_;
   Decoder decoder_;
   Lines lines_;
@@ -58,13 +59,11 @@ class Table {
   std::size_t width_ = 0;
   std::string timestamp_;
   std::uint64_t width_line_ = 0, timestamp_line_ = 0;
-  bool hash_is_data_ = false;
-  bool warned_of_header_ = false;
-  bool any_text_ = false;
+  bool hash_is_data_ = false, warned_of_header_ = false, any_text_ = false;
   Tally missing_{"skipped ", " with an empty, NaN or --missing value", 0};
-  Tally commented_{"skipped ", " commented out with #", 0};
+  Tally commented_{"skipped ", " commented out with # (quotes would make it data)", 0};
   Tally bad_{"skipped ", " that could not be read", 5};
-  Tally unlike_{"scored ", " unlike the others", 5};
+  Tally unlike_{"found ", " unlike the others", 5};
 };
 
 }  // namespace anomaly

@@ -9,6 +9,7 @@
 namespace anomaly {
 
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+inline bool has_digit(std::string_view text) { return std::ranges::any_of(text, is_digit); }
 /// Any character outside ASCII counts as a letter.
 inline bool is_letter(char c) { return (c & 0x80) != 0 || ((c | 32) >= 'a' && (c | 32) <= 'z'); }
 
