@@ -12,6 +12,7 @@ import unittest
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sinks_nats_relay import Relay
 from sinks_nats_support import NatsTest
 from sinks_support import SAMPLE, documented_reader, eventually, np, started
 from support import BIN, main, run
@@ -185,6 +186,21 @@ class Outages(NatsTest):
             self.send(process, "x")
             self.assertEqual(process.wait(timeout=60), 1)
             self.assertIn("no acknowledgement came for 1 s", process.stderr.read())
+
+    def test_the_timeout_holds_for_an_outage_that_began_with_nothing_in_flight(self):
+        server = self.server()
+        server.add_stream("found")
+        with (
+            Relay(server) as relay,
+            self.searching(f"{relay.url}/found", "--output-timeout=1") as process,
+        ):
+            relay.fickle = True
+            self.send(process, "x")
+            eventually(lambda: b"NATS/1.0 503" in relay.heard)
+            server.kill()
+            self.send(process, "x")
+            self.assertEqual(process.wait(timeout=60), 1)
+            self.assertRegex(process.stderr.read(), "no acknowledgement came for 1 s.* 1 more")
 
     def test_retries_end_within_the_duplicate_window(self):
         server = self.server()

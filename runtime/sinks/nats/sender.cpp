@@ -98,6 +98,11 @@ void Sender::disconnect() {
 
 void Sender::run() {
   while (!outbox_.dismissed()) {
+    // The timeout runs on a message in flight, so connecting again without one would have no end.
+    if (!connection_ && flights_.empty() && !take_parcel()) {
+      outbox_.await_parcel();
+      continue;
+    }
     try {
       use(connected());
     } catch (const Setback& setback) {
@@ -139,12 +144,16 @@ void Sender::use(Connection& connection) {
   }
 }
 
+bool Sender::take_parcel() {
+  auto parcel = outbox_.take(flights_.size() < eager_flights);
+  if (parcel) flights_.push_back({std::move(*parcel)});
+  return parcel.has_value();
+}
+
 bool Sender::send_next(Connection& connection) {
   if (deferral_ || (setbacks_ != 0 && sent_ != 0)) return false;
   if (sent_ == flights_.size()) {
-    auto parcel = outbox_.take(flights_.size() < eager_flights);
-    if (!parcel) return false;
-    flights_.push_back({std::move(*parcel)});
+    if (!take_parcel()) return false;
   } else if (flights_[sent_].age.elapsed() > timeout_) {
     throw Setback(last_setback_);  // Too late to be safe from doubling.
   }

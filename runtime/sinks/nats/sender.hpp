@@ -40,6 +40,7 @@ class Sender {
   Connection& connected();
   void disconnect();
   void use(Connection& connection);
+  bool take_parcel();
   bool send_next(Connection& connection);
   void note(const Reply& reply);
   void acknowledge(Flight& flight, const Answer& answer);
