@@ -189,6 +189,17 @@ class Domains(NatsTest):
         self.assertEqual(process.returncode, 1)
         self.assertIn("only a stream outside the domain hub answers", errors)
 
+    def test_without_a_name_only_the_servers_own_domain_can_acknowledge(self):
+        hub, leaf = self.hub_and_leaf(leaf_has_jetstream=True)
+        hub.add_stream("x")
+        with self.searching(f"{leaf.url}/x", "--output-timeout=1") as process:
+            self.send(process, "x")
+            eventually(lambda: hub.state("x").messages == 1 and leaf.state("x").messages == 1)
+            leaf.call(lambda js: js.delete_stream("x"))
+            _, errors = process.communicate("x", timeout=60)
+        self.assertEqual(process.returncode, 1)
+        self.assertIn("only a stream outside the domain edge answers", errors)
+
 
 if __name__ == "__main__":
     main()

@@ -38,7 +38,6 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
                std::string producer, const Field& record)
     : outbox_(outbox),
       subject_(address.subject),
-      domain_(options.domain),
       inbox_prefix_(options.inbox_prefix),
       no_stream_("JetStream is not ready, or no stream takes all of " + subject_ + ".*"),
       producer_(std::move(producer)),
@@ -47,7 +46,10 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
       settings_(client_settings(address, options, producer_, patience())) {
   Connection& connection = connected();
   StreamLimits limits;
-  if (options.prepare_stream) limits = prepare_stream(connection, subject_, domain_, patience());
+  if (options.prepare_stream) {
+    limits = prepare_stream(connection, subject_, options.domain, patience());
+  }
+  domain_ = options.domain.empty() ? limits.domain : options.domain;
   // A retry must arrive while the stream still remembers the first try.
   timeout_shortened_ = limits.duplicate_window / 2 < timeout_;
   if (timeout_shortened_) timeout_ = limits.duplicate_window / 2;
@@ -131,16 +133,14 @@ void Sender::use(Connection& connection) {
       note(*reply);
     }
     if (deferral_ && open_ == 0) throw Setback(*deferral_);
-    // Time for which the process was suspended does not count.
-    unanswered += std::min<Seconds>(lap.elapsed(), milliseconds(100));
+    // A long lap may be a slow link, which must count, or a suspension of the process, after which
+    // the answer needs a moment to be read. So no single lap uses up the patience.
+    unanswered += std::min(lap.elapsed(), patience() / 2);
     lap.restart();
     const bool moved_on = flights_.empty() || flights_.front().parcel.number != oldest;
     if (moved_on) heard_other_domain_ = false;
     if (moved_on || (deferral_ && open_ < open)) unanswered = {};
-    if (unanswered <= patience()) continue;
-    throw Setback(deferral_.value_or(heard_other_domain_ ? "only a stream outside the domain " +
-                                                               domain_ + " answers"
-                                                         : explain(NATS_TIMEOUT)));
+    if (unanswered > patience()) throw Setback(why_unanswered());
   }
 }
 
@@ -178,7 +178,7 @@ void Sender::note(const Reply& reply) {
   const Answer answer = read_answer(reply.body);
   const bool stored = answer.verdict == Verdict::stored;
   // A message goes to every stream that takes its subject, in whichever domain.
-  if (stored && !domain_.empty() && reply.body.value("domain", "") != domain_) {
+  if (stored && domain_ && reply.body.value("domain", "") != *domain_) {
     heard_other_domain_ = true;
     return;
   }
@@ -202,6 +202,14 @@ void Sender::acknowledge(Flight& flight, const Answer& answer) {
     outbox_.settle(std::move(flights_.front().parcel));
     if (sent_ != 0) --sent_;
   }
+}
+
+std::string Sender::why_unanswered() const {
+  if (deferral_) return *deferral_;
+  if (!heard_other_domain_) return explain(NATS_TIMEOUT);
+  const std::string name = domain_.value_or("");
+  return "only a stream outside the domain " + (name.empty() ? "of this server" : name) +
+         " answers";
 }
 
 void Sender::give_up_if_late() const {

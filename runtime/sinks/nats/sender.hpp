@@ -44,11 +44,13 @@ class Sender {
   bool send_next(Connection& connection);
   void note(const Reply& reply);
   void acknowledge(Flight& flight, const Answer& answer);
+  [[nodiscard]] std::string why_unanswered() const;
   void give_up_if_late() const;
 
   Outbox& outbox_;
   const std::string subject_;
-  const std::string domain_;
+  /// Whose acknowledgements count. It is unknown if it was neither named nor asked for.
+  std::optional<std::string> domain_;
   const std::string inbox_prefix_;
   const std::string no_stream_;
   const std::string producer_;

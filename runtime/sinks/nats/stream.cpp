@@ -30,13 +30,14 @@ class StreamApi {
 
   Json info(const std::string& name) { return ask("INFO." + name, Json::object()); }
 
-  Json create(const std::string& subject) {
+  /// Returns the new stream's name.
+  std::string create(const std::string& subject) {
     std::string name = subject;
     std::ranges::replace(name, '.', '_');
     try {
       // Producers may race here: asking for the same stream twice is no error.
-      return ask("CREATE." + name,
-                 {{"name", name}, {"subjects", {subject + ".*"}}, {"storage", "file"}});
+      ask("CREATE." + name, {{"name", name}, {"subjects", {subject + ".*"}}, {"storage", "file"}});
+      return name;
     } catch (const Refusal& refusal) {
       throw Refusal("no stream takes " + subject + ".*, and one named " + name +
                     " cannot be created: " + refusal.what());
@@ -68,8 +69,9 @@ class StreamApi {
 /// The descriptions of the streams that take the subject's partitions.
 std::vector<Json> find_or_create(StreamApi& api, const std::string& subject) {
   std::set<std::string> names = api.names(subject + ".0");
-  if (names.empty()) return {api.create(subject)};
-  if (api.names(subject + ".*").size() > 1) {
+  if (names.empty()) {
+    names.insert(api.create(subject));  // Only `info` tells its domain.
+  } else if (api.names(subject + ".*").size() > 1) {
     for (u32 partition = 1; partition < max_partitions; ++partition) {
       names.merge(api.names(subject + '.' + std::to_string(partition)));
     }
@@ -95,6 +97,7 @@ void examine(const Json& stream, StreamLimits& limits) {
                   "one of at least twice the timeout, such as 2 minutes");
   }
   limits.duplicate_window = std::min<Seconds>(limits.duplicate_window, window);
+  limits.domain = stream.value("domain", "");
   tighten(limits.message_bytes, config, "max_msg_size");
   tighten(limits.total_bytes, config, "max_bytes");
 

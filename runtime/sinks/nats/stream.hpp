@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct StreamLimits {
   std::size_t total_bytes = SIZE_MAX;
   /// How long a message's id is remembered.
   Seconds duplicate_window = forever;
+  /// The JetStream domain that holds them, which is empty if it has no name.
+  std::optional<std::string> domain;
   /// One for each stream that may double or drop what it has acknowledged.
   std::vector<std::string> warnings;
 };
