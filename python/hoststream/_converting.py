@@ -18,7 +18,8 @@ Shape = tuple[int, ...]
 
 _FLOAT_LIMITS = {size: float(np.finfo(f"f{size}").max) for size in (2, 4, 8)}
 _NUMBERS = (int, float, complex)
-_NOT_LISTS = (str, bytes, bytearray, memoryview, array.array)
+_BUFFERS = (bytearray, memoryview, array.array)
+_NOT_LISTS = (str, bytes, *_BUFFERS)
 
 
 def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -56,11 +57,11 @@ def _check(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
         return given.shape
     elif isinstance(given, tuple) and dtype.names:
         if fits := len(given) == len(dtype.names):
+            _check_order(getattr(given, "_fields", ()), dtype.names)
             for name, value in zip(dtype.names, given, strict=True):
-                element, shape = _split(dtype[name])
-                _check_shape(_check(value, element, name), shape, name)
+                _check_field(value, dtype[name], name)
     elif isinstance(given, Sequence) and not isinstance(given, _NOT_LISTS):
-        shape = ()
+        shape: Shape = ()
         for item in given:
             shape = _check(item, dtype, field)  # NumPy refuses items of different shapes.
         return (len(given), *shape)
@@ -71,6 +72,34 @@ def _check(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
     if not fits:
         raise ValueError(f"hoststream: {given!r} does not fit into {_place(dtype, field)}")
     return ()
+
+
+def _check_field(given: Any, dtype: np.dtype[Any], field: str) -> None:
+    if dtype.kind == "V" and not (dtype.names or dtype.shape) and _is_buffer(given):
+        # Within a tuple, NumPy copies a buffer's bytes into a raw field.
+        if (size := memoryview(given).nbytes) > dtype.itemsize:
+            raise ValueError(f"hoststream: {size} bytes do not fit into {_place(dtype, field)}")
+        return
+    element, shape = _split(dtype)
+    found = _check(given, element, field)
+    if found and not shape and not isinstance(given, np.ndarray):  # NumPy takes [False] for True.
+        raise ValueError(f"hoststream: {given!r} does not fit into {_place(dtype, field)}")
+    _check_shape(found, shape, field)
+
+
+def _is_buffer(given: Any) -> bool:
+    if type(given) is np.ndarray:
+        return given.ndim > 0 and given.dtype.kind in "iuf"
+    return isinstance(given, _BUFFERS)
+
+
+def _check_order(given: Sequence[str], wanted: tuple[str, ...]) -> None:
+    for source, name in zip(given, wanted, strict=False):
+        if source != name and source in wanted:
+            raise TypeError(
+                f"hoststream: field {source!r} would land in {name!r}, since NumPy matches "
+                f"fields by position; give them in the order {wanted}"
+            )
 
 
 def _number_fits(number: complex, dtype: np.dtype[Any]) -> bool:
@@ -99,10 +128,10 @@ def _check_shape(found: Shape, wanted: Shape, field: str) -> None:
 def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
     values: NDArray[Any] = np.asanyarray(given)
     found = values.dtype
-    if isinstance(given, bytearray | memoryview) and found == np.uint8 and dtype.kind in "SUV":
+    if found.char in "bB" and dtype.kind in "SUV" and not dtype.names and dtype != "V1":
         raise TypeError(
-            f"hoststream: each byte of a {type(given).__name__} would become a value of its own "
-            f"in {_place(dtype, field)}; use bytes, or numpy.frombuffer"
+            f"hoststream: each byte of the {type(given).__name__} would become a value of its own "
+            f"in {_place(dtype, field)}; use bytes, or numpy.frombuffer(data, {dtype.str!r})"
         )
     safe = found.names == dtype.names and np.can_cast(found, dtype, "safe")
     if safe or given is np.ma.masked:  # That is a float, but its type is not what is wrong.
@@ -118,12 +147,8 @@ def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
 def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> None:
     """Finds the losses in a cast that NumPy calls safe."""
     if dtype.names and values.dtype.names:
+        _check_order(values.dtype.names, dtype.names)
         for source, name in zip(values.dtype.names, dtype.names, strict=True):
-            if source != name and source in dtype.names:
-                raise TypeError(
-                    f"hoststream: field {source!r} would land in {name!r}, since NumPy matches "
-                    f"fields by position; give those of {field!r} in the order {dtype.names}"
-                )
             element, shape = _split(dtype[name])
             _check_shape(_split(values.dtype[source])[1], shape, name)
             _check_elements(np.asanyarray(values[source]), element, name)

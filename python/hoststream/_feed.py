@@ -124,16 +124,26 @@ class Feed:
         start, size = array.ctypes.data, self._dtype.itemsize
         done, written = 0, ctypes.c_size_t()
         for part in patience:
-            has_turn = turn.wait(part)
-            # Out of turn, a write of nothing tells of a stop, a close, a failure or a fork.
-            left, timeout = (array.nbytes // size - done, part) if has_turn else (0, 0)
+            if not turn.wait(0):
+                if part == 0:  # If calls that cannot wait queued, they would keep each other out.
+                    turn.leave()
+                if self._stopped(partition):
+                    return WriteResult(done, stopped=True)
+                if not turn.wait(part):
+                    continue
+            at, left = start + done * size, array.nbytes // size - done
             with self._callbacks:
-                at = start + done * size
-                status = _native.feed_write(self._handle, partition, at, left, timeout, written)
+                status = _native.feed_write(self._handle, partition, at, left, part, written)
             done += written.value
-            if status == _native.STOPPED or (has_turn and status == _native.OK):
+            if status != _native.TIMED_OUT:
                 return WriteResult(done, stopped=status == _native.STOPPED)
         return WriteResult(done, timed_out=True)
+
+    def _stopped(self, partition: int) -> bool:
+        """A write of nothing tells of a stop, and raises after a close, a failure or a fork."""
+        with self._callbacks:
+            status = _native.feed_write(self._handle, partition, None, 0, 0, ctypes.c_size_t())
+        return bool(status == _native.STOPPED)
 
     def close(self) -> None:
         """Ends the stream: readers take what is left, and are then answered `ended`."""

@@ -38,4 +38,6 @@ def _changed_by_scaling(times: NDArray[Any], step: Fraction) -> NDArray[np.bool_
     changed = np.abs(ticks) > _MOST_TICKS // step.numerator
     if step.denominator > 1:
         changed |= ticks % step.denominator != 0
+        # To round down, NumPy first subtracts the divisor less one from a negative time.
+        changed |= ticks < -((_MOST_TICKS + 2 - step.denominator) // step.numerator)
     return changed & (ticks != _NAT)  # type: ignore[no-any-return]

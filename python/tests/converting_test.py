@@ -2,7 +2,7 @@
 
 import array
 import itertools
-from collections import deque
+from collections import deque, namedtuple
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ TRIPLE = [("n", "i4"), ("v", "i4", 3)]
 SQUARE = [("m", "i4", (2, 2))]
 STAMPED = [("at", "M8[ns]"), ("n", "i4")]
 POINT = [("x", "i4"), ("y", "i4")]
+RAW = [("n", "i4"), ("p", "V4")]
 HALF_MASKED = np.ma.array([1, 2], "i4", mask=[False, True])
 MASKED_POINTS = np.ma.array([(1, 2), (3, 4)], POINT, mask=[(0, 0), (0, 1)])
 
@@ -50,6 +51,11 @@ REFUSED = [
     ("u8,f4", [[7, 0.5]], "safely"),
     ("S4", bytearray(b"ab"), "each byte"),
     ("V2", [memoryview(b"ab")], "each byte"),
+    ("V4", np.frombuffer(b"abcd", "u1"), "each byte"),
+    ("S4", array.array("b", b"ab"), "each byte"),
+    (RAW, (1, bytearray(b"abcde")), "5 bytes do not fit"),
+    (RAW, (1, np.zeros(2, "i4")), "8 bytes do not fit"),
+    (POINT, [namedtuple("Row", "y x")(1, 2)], "'y' would land in 'x'"),
     ([("p", POINT)], np.zeros(1, [("p", POINT[::-1])]), "'y' would land in 'x'"),
     # Numbers and text.
     ("i4", [1.9, 2.5], "1.9 does not fit"),
@@ -86,6 +92,7 @@ REFUSED = [
     ("m8[ns]", np.array([-(2**62)], "m8[2ns]"), "does not fit"),  # It would become NaT.
     ("m8[ns]", duration(10**15, "D"), "does not fit"),
     ("m8[us]", duration(5, "ns"), "does not fit"),
+    ("m8[us]", duration(-(2**63) + 808, "ns"), "does not fit"),  # It would change its sign.
     ("m8", duration(5, "s"), "safely"),
     (STAMPED, (date("9999-12-31"), 1), "field 'at'"),
     (STAMPED, np.array([("9999-12-31", 1)], [("at", "M8[s]"), ("n", "i4")]), "field 'at'"),
@@ -96,6 +103,7 @@ REFUSED = [
     (TRIPLE, (1, np.int32(5)), "'v' has shape"),
     (TRIPLE, np.zeros(3, [("n", "i4"), ("v", "i4")]), "'v' has shape"),
     (TRIPLE, np.zeros(1, [("n", "i4"), ("v", "i4")])[0], "'v' has shape"),
+    ("?,i4", ([False], 1), "does not fit into field 'f0'"),
     (SQUARE, ([1, 2],), "'m' has shape"),
     (SQUARE, ([[1], [2]],), "'m' has shape"),
     (SQUARE, ([1, 2, 3, 4],), "shape"),
@@ -116,6 +124,15 @@ KEPT = [
     ("i4", array.array("i", [1, 2]), [1, 2]),
     ("u1", bytearray(b"ab"), [97, 98]),
     ("V2", b"ab", [b"ab"]),
+    ("V1", bytearray(b"ab"), [b"a", b"b"]),
+    ("V2", np.frombuffer(bytearray(b"abcd"), "V2"), [b"ab", b"cd"]),
+    (RAW, [(1, bytearray(b"abcd")), (2, memoryview(b"ab"))], [(1, b"abcd"), (2, b"ab")]),
+    (
+        RAW,
+        [(1, array.array("B", b"abcd")), (2, np.frombuffer(b"efgh", "u1"))],
+        [(1, b"abcd"), (2, b"efgh")],
+    ),
+    (POINT, [namedtuple("Row", "x y")(1, 2), namedtuple("Row", "a b")(3, 4)], [(1, 2), (3, 4)]),
     ("S2", ["a", b"bc"], [b"a", b"bc"]),
     ("f4", [0.1, np.inf, -np.inf, np.nan, 2**100], [0.1, np.inf, -np.inf, np.nan, 2.0**100]),
     ("f2", 65519, [65504]),
@@ -132,6 +149,7 @@ KEPT = [
     ("M8[W]", date("1970"), ["1970-01-01"]),
     ("m8[ns]", [7, duration(8), duration(-1, "s"), duration("NaT")], [7, 8, -(10**9), "NaT"]),
     ("m8[us]", duration(5000, "ns"), [5]),
+    ("m8[us]", duration(-(2**63) + 1808, "ns"), [-9223372036854774]),
     ("m8[M]", duration(2, "Y"), [24]),
     ("i8", duration(5, "ns"), [5]),
     (STAMPED, (date("2020-01-01"), 1), [("2020-01-01", 1)]),

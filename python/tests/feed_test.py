@@ -116,6 +116,22 @@ def test_writers_take_turns_in_the_order_in_which_they_came(held_turn):
     assert source.read(10).tolist() == [0, 1, 2, 3, 4, 5]
 
 
+def test_a_write_that_cannot_wait_keeps_no_other_from_a_free_turn(held_turn, monkeypatch):
+    (source, go_on), others = held_turn, []
+
+    def free_the_turn_meanwhile(*arguments):
+        monkeypatch.undo()
+        go_on()
+        wait_until(lambda: holder not in source._lines[0])
+        others.append(source.write(1, timeout=0))
+        return hoststream._native.feed_write(*arguments)
+
+    [holder] = source._lines[0]
+    monkeypatch.setattr(hoststream._native, "feed_write", free_the_turn_meanwhile)
+    assert source.write(2, timeout=0) and all(others)
+    assert source.read(10).tolist() == [0, 1, 2]
+
+
 def test_a_forked_child_does_not_wait_for_a_writer_that_was_left_behind():
     script = """
         with hoststream.Feed("i4", backend="cpu", capacity_bytes=4, stall_timeout=1e6) as feed:
