@@ -124,6 +124,7 @@ void Sender::use(Connection& connection) {
     const bool sent = send_next(connection);
     if (flights_.empty()) {
       outbox_.await_parcel();
+      lap.restart();
       continue;
     }
     const u64 oldest = flights_.front().parcel.number;
