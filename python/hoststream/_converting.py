@@ -70,7 +70,7 @@ def _check(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
     else:
         return _check_array(given, dtype, field)
     if not fits:
-        raise ValueError(f"hoststream: {given!r} does not fit into {_place(dtype, field)}")
+        raise _misfit(given, dtype, field)
     return ()
 
 
@@ -83,7 +83,7 @@ def _check_field(given: Any, dtype: np.dtype[Any], field: str) -> None:
     element, shape = _split(dtype)
     found = _check(given, element, field)
     if found and not shape and not isinstance(given, np.ndarray):  # NumPy takes [False] for True.
-        raise ValueError(f"hoststream: {given!r} does not fit into {_place(dtype, field)}")
+        raise _misfit(given, dtype, field)
     _check_shape(found, shape, field)
 
 
@@ -160,7 +160,11 @@ def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> N
     elif values.dtype.kind in "mM" and dtype.kind in "mM" and values.dtype != dtype:
         wrong = values[changed_by_cast(values, dtype)]
         if wrong.size:
-            raise ValueError(f"hoststream: {wrong[0]!r} does not fit into {_place(dtype, field)}")
+            raise _misfit(wrong[0], dtype, field)
+
+
+def _misfit(value: object, dtype: np.dtype[Any], field: str) -> ValueError:
+    return ValueError(f"hoststream: {value!r} does not fit into {_place(dtype, field)}")
 
 
 def _place(dtype: np.dtype[Any], field: str) -> str:

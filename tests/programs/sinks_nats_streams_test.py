@@ -178,27 +178,26 @@ class Domains(NatsTest):
         self.expect(demo(f"{leaf.url}/x?domain=hub"), 0)
         self.assertEqual([len(values) for values in self.read(hub, "x").values()], [3000])
 
-    def test_only_the_named_domain_can_acknowledge(self):
-        hub, leaf = self.hub_and_leaf(leaf_has_jetstream=True)
-        leaf.add_stream("x")
-        with self.searching(f"{leaf.url}/x?domain=hub", "--output-timeout=1") as process:
+    def check_only_it_can_acknowledge(self, domain, url, own, other, lose_its_stream):
+        other.add_stream("x")
+        with self.searching(url, "--output-timeout=1") as process:
             self.send(process, "x")
-            eventually(lambda: leaf.state("x").messages == 1 and hub.state("x").messages == 1)
-            hub.kill()
+            # Once the other stream has the message, the sink has created its own.
+            eventually(lambda: other.state("x").messages == 1 and own.state("x").messages == 1)
+            lose_its_stream()
             _, errors = process.communicate("x", timeout=60)
         self.assertEqual(process.returncode, 1)
-        self.assertIn("only a stream outside the domain hub answers", errors)
+        self.assertIn(f"only a stream outside the domain {domain} answers", errors)
+
+    def test_only_the_named_domain_can_acknowledge(self):
+        hub, leaf = self.hub_and_leaf(leaf_has_jetstream=True)
+        self.check_only_it_can_acknowledge("hub", f"{leaf.url}/x?domain=hub", hub, leaf, hub.kill)
 
     def test_without_a_name_only_the_servers_own_domain_can_acknowledge(self):
         hub, leaf = self.hub_and_leaf(leaf_has_jetstream=True)
-        hub.add_stream("x")
-        with self.searching(f"{leaf.url}/x", "--output-timeout=1") as process:
-            self.send(process, "x")
-            eventually(lambda: hub.state("x").messages == 1 and leaf.state("x").messages == 1)
-            leaf.call(lambda js: js.delete_stream("x"))
-            _, errors = process.communicate("x", timeout=60)
-        self.assertEqual(process.returncode, 1)
-        self.assertIn("only a stream outside the domain edge answers", errors)
+        self.check_only_it_can_acknowledge(
+            "edge", f"{leaf.url}/x", leaf, hub, lambda: leaf.call(lambda js: js.delete_stream("x"))
+        )
 
 
 if __name__ == "__main__":
