@@ -22,6 +22,7 @@ struct Setup {
   hoststream::Backend backend = hoststream::Backend::cuda;
   hoststream::Mode mode = hoststream::Mode::zerocopy;
   bool buffered = false;
+  bool relaxed = false;      ///< `push_relaxed` instead of `push`.
   bool large_stage = false;  ///< 32 KiB instead of 4, with 16 B records.
   unsigned record_bytes = 16;
   unsigned lanes = 32;  ///< Of every 32 lanes, this many push, on average.

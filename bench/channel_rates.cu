@@ -4,17 +4,17 @@
 namespace bench {
 namespace {
 
+enum class Way : unsigned char { push, relaxed, buffered };
 enum class Pushers : unsigned char { all, some, one };
 
-template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
+template <class R, Way How, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
 struct Produce {
+  static constexpr bool staged = How == Way::buffered;
   struct Nothing {};
-  using Shared = std::conditional_t<Buffered, hoststream::Stage<R, StageBytes>, Nothing>;
+  using Shared = std::conditional_t<staged, hoststream::Stage<R, StageBytes>, Nothing>;
   // Each warp waits for its fence, so small pushes need all the warps that there is room for. A
   // lone thread would only wait for the registers that this spills.
-  static constexpr int blocks_to_fit = Who == Pushers::one            ? 1
-                                       : !Buffered && sizeof(R) <= 16 ? 8
-                                                                      : 0;
+  static constexpr int blocks_to_fit = Who == Pushers::one ? 1 : !staged && sizeof(R) <= 16 ? 8 : 0;
   hoststream::Writer<R> out;
   u32 ids;
   u32 lanes;
@@ -23,10 +23,10 @@ struct Produce {
   template <class Block>
   HOSTSTREAM_HOST_DEVICE void operator()([[maybe_unused]] const Block& block, app::Worker me,
                                          [[maybe_unused]] Shared& stage) const {
-    if constexpr (Buffered && Who == Pushers::one) {
+    if constexpr (staged && Who == Pushers::one) {
       hoststream::BufferedWriter buffered(hoststream::SingleThread{}, out, stage);
       push_all(buffered, {0, 1});
-    } else if constexpr (Buffered) {
+    } else if constexpr (staged) {
       hoststream::BufferedWriter buffered(block, out, stage);
       push_all(buffered, me);
     } else {
@@ -41,15 +41,19 @@ struct Produce {
       if (Who == Pushers::some && app::mix(id, 2) >> 27 >= lanes) continue;
       const R record = R::make(id);
       total.add(record);
-      sink.push(record);
+      if constexpr (How == Way::relaxed) {
+        sink.push_relaxed(record);
+      } else {
+        sink.push(record);
+      }
     }
     totals[me.index] = total;
   }
 };
 
-template <class R, bool Buffered, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
+template <class R, Way How, Pushers Who = Pushers::all, unsigned StageBytes = 4 * KiB>
 Figures measure(const Setup& setup) {
-  using Body = Produce<R, Buffered, Who, StageBytes>;
+  using Body = Produce<R, How, Who, StageBytes>;
   app::Launcher launcher(setup.backend);
   const app::Grid grid = setup.blocks_each == 0
                              ? app::Grid{1, 1}
@@ -87,22 +91,21 @@ Figures measure(const Setup& setup) {
   return figures;
 }
 
+template <class R, Pushers Who>
+Figures measure_any_way(const Setup& setup) {
+  if (setup.buffered) return measure<R, Way::buffered, Who>(setup);
+  return setup.relaxed ? measure<R, Way::relaxed, Who>(setup) : measure<R, Way::push, Who>(setup);
+}
+
 }  // namespace
 
 Figures channel_rate(const Setup& setup) {
-  if (setup.large_stage) return measure<Record<16>, true, Pushers::all, 32 * KiB>(setup);
-  if (setup.lanes < 32) {
-    using R = Record<16>;
-    return setup.buffered ? measure<R, true, Pushers::some>(setup)
-                          : measure<R, false, Pushers::some>(setup);
-  }
-  if (setup.blocks_each == 0) {
-    using R = Record<8>;
-    return setup.buffered ? measure<R, true, Pushers::one>(setup)
-                          : measure<R, false, Pushers::one>(setup);
-  }
+  if (setup.large_stage) return measure<Record<16>, Way::buffered, Pushers::all, 32 * KiB>(setup);
+  if (setup.lanes < 32) return measure_any_way<Record<16>, Pushers::some>(setup);
+  if (setup.blocks_each == 0) return measure_any_way<Record<8>, Pushers::one>(setup);
+  if (setup.relaxed) return measure<Record<16>, Way::relaxed>(setup);
   return with_record(setup, [&]<class R>(R) {
-    return setup.buffered ? measure<R, true>(setup) : measure<R, false>(setup);
+    return setup.buffered ? measure<R, Way::buffered>(setup) : measure<R, Way::push>(setup);
   });
 }
 

@@ -41,6 +41,8 @@ void add_latencies(std::vector<Case>& cases) {
                        one_way_latency});
     }
   }
+  const Setup relaxed{.relaxed = true, .blocks_each = 0, .partitions = 1};
+  cases.push_back({"round trip", contender_name(relaxed), "alone", relaxed, channel_round_trip});
   cases.push_back({"round trip", "zerocopy receive", "alone", lone, pull_round_trip});
   cases.push_back({"one way", "host jitter alone", "no GPU work", lone, host_jitter});
   const Setup crowded{.partitions = 1};
@@ -61,6 +63,8 @@ void add_feeds(std::vector<Case>& cases, const Setup& base) {
   Setup lone{.blocks_each = 0, .partitions = 1};
   cases.push_back({"round trip", "launch, copy, sync", "alone", lone, launch_round_trip});
   cases.push_back({"round trip", "feed and push", "alone", lone, duplex_round_trip});
+  const Setup relaxed{.relaxed = true, .record_bytes = 8, .blocks_each = 0, .partitions = 1};
+  cases.push_back({"round trip", "feed and relaxed", "alone", relaxed, duplex_round_trip});
   lone.partitions = 128;
   cases.push_back(
       {"round trip", "feed and push", "beside 127 idle readers", lone, duplex_round_trip});

@@ -47,6 +47,17 @@ class Medians {
     }
     return best;
   }
+  /// The lowest rate of `push_relaxed`, over that of `push` at the same point.
+  [[nodiscard]] double relaxed_over_push() const {
+    double worst = NAN;
+    for (const Case& one : cases_) {
+      if (one.sweep != "relaxed" || !one.setup.relaxed) continue;
+      const std::string push =
+          "relaxed/" + contender_name({.mode = one.setup.mode}) + "/" + one.point;
+      worst = std::fmin(worst, one.median("gb_per_s") / (*this)(push));
+    }
+    return worst;
+  }
   [[nodiscard]] double link() const {
     return fastest([](const Case& one) { return one.sweep == "ceiling"; });
   }
@@ -73,6 +84,9 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
            one.setup.record_bytes == 16;
   });
   const double round_trip = of("round trip/zerocopy push/alone", "p50_us");
+  const double flag = of("round trip/bare flag/alone", "p50_us");
+  const double narrow = of.dearest("relaxed", 4096);
+  const double wide = of.dearest("relaxed, 16 B", 4096);
   const double array = of("frames/array/4096 x 4096, 8-bit", "overlap");
   const double pitched = of("frames/pitched/4096 x 4096, 8-bit", "overlap");
   const std::string lone = "/one thread, 8 B";
@@ -89,8 +103,7 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
       {"lone_vs_textbook",
        of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone), at_least, 20},
       {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
-      {"round_trip_vs_flag", round_trip / of("round trip/bare flag/alone", "p50_us"), at_most,
-       1.35},
+      {"round_trip_vs_flag", round_trip / flag, at_most, 1.35},
       {"pull_vs_callback", of("round trip/zerocopy receive/alone", "p50_us") / round_trip, at_most,
        1.1},
       {"batch_latency_vs_zerocopy",
@@ -107,15 +120,19 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
            of.fastest(
                [](const Case& one) { return one.name().starts_with("feed/cudaMemcpyAsync"); }),
        at_least, 0.8},
-      {"duplex_vs_flag",
-       of("round trip/feed and push/alone", "p50_us") / of("round trip/bare flag/alone", "p50_us"),
-       at_most, 2.2},
+      {"duplex_vs_flag", of("round trip/feed and push/alone", "p50_us") / flag, at_most, 2.2},
       {"frames_overlap", std::isnan(array + pitched) ? NAN : std::max(array, pitched), at_most,
        1.1},
       {"push_cost", of.dearest("push", 65536), at_most, 1.1},
       {"push_cost_busy", of.dearest("push", 16384), at_most, 1.3},
       {"push_cost_after_stall", of.dearest("push after a stall", 65536), at_most, 1.25},
       {"buffered_cost", of.dearest("buffered", 2048, {"scan", "lookup", "search"}), at_most, 1.4},
+      {"relaxed_round_trip_vs_flag", of("round trip/zerocopy relaxed/alone", "p50_us") / flag,
+       at_most, 1.15},
+      {"relaxed_duplex_vs_flag", of("round trip/feed and relaxed/alone", "p50_us") / flag, at_most,
+       1.25},
+      {"relaxed_cost", std::isnan(narrow + wide) ? NAN : std::max(narrow, wide), at_most, 1.08},
+      {"relaxed_vs_push", of.relaxed_over_push(), at_least, 0.95},
   };
   std::erase_if(list, [](const Headline& one) { return std::isnan(one.value); });
   return list;

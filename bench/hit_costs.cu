@@ -35,6 +35,23 @@ struct Pushing {
   hoststream::Writer<Hit> out;
 };
 
+struct PushingRelaxed : Pushing {
+  __device__ void push(Hit hit) const { out.push_relaxed(hit); }
+};
+
+struct WideHit : Hit {
+  u64 complement;  ///< Of the index and the value.
+};
+
+struct PushingWideRelaxed {
+  using Record = WideHit;
+  __device__ static bool goes_on() { return true; }
+  __device__ void push(Hit hit) const {
+    out.push_relaxed({hit, ~(u64{hit.index} << 32 | hit.value)});
+  }
+  hoststream::Writer<WideHit> out;
+};
+
 struct PushingUntilStopped : Pushing {
   __device__ bool goes_on() const { return !out.stop_requested(); }
 };
@@ -139,6 +156,9 @@ class Workspace {
 /// Counts the hits that arrive, as long as they are hits.
 struct HitCounter {
   void operator()(const Hit& hit) { count += hit.value < limit ? 1 : 0; }
+  void operator()(const WideHit& hit) {
+    count += hit.value < limit && ~hit.complement == (u64{hit.index} << 32 | hit.value) ? 1 : 0;
+  }
   void operator()(hoststream::Message message) {
     Hit hit{};
     std::memcpy(&hit, message.data(), sizeof hit);
@@ -153,9 +173,9 @@ struct HitCounter {
 };
 
 template <class Kernel, class Out>
-Figures steady_cost(const Setup& setup, hoststream::Overflow overflow) {
+Figures steady_cost(const Setup& setup, hoststream::Overflow overflow, u32 passes = 4) {
   Workspace& space = Workspace::get();
-  const Field field = space.field(setup, 4);
+  const Field field = space.field(setup, passes);
   HitCounter counter{field.limit};
   hoststream::Channel<typename Out::Record> channel({.mode = setup.mode, .overflow = overflow});
   channel.subscribe(std::ref(counter));
@@ -224,6 +244,15 @@ void add_cases(std::vector<Case>& cases, const std::string& kernel) {
   const auto push = [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, block); };
   const auto stage = [](const Setup& s) { return steady_cost<Kernel, Staging>(s, block); };
   for (const unsigned one_in : {1U << 20, 65536U, 16384U, 4096U}) add("push", one_in, push);
+  const auto relaxed = [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block); };
+  for (const unsigned one_in : {65536U, 4096U}) add("relaxed", one_in, relaxed);
+  add("relaxed, 16 B", 4096,
+      [](const Setup& s) { return steady_cost<Kernel, PushingWideRelaxed>(s, block); });
+  // The others' hits fit in the ring. Here the consumer has to keep up.
+  add("relaxed, sustained", 4096,
+      [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block, 32); });
+  add("relaxed, 16 B, sustained", 4096,
+      [](const Setup& s) { return steady_cost<Kernel, PushingWideRelaxed>(s, block, 32); });
   add("batch push", 65536, push, hoststream::Mode::batch);
   add("push after a stall", 65536, cost_after_stall<Kernel>);
   add("push under drop", 65536,

@@ -3,7 +3,8 @@
 namespace bench {
 
 std::string contender_name(const Setup& setup) {
-  return std::string(to_string(setup.mode)) + (setup.buffered ? " buffered" : " push");
+  const char* const way = setup.buffered ? " buffered" : setup.relaxed ? " relaxed" : " push";
+  return std::string(to_string(setup.mode)) + way;
 }
 
 std::string size_name(std::size_t bytes) {
@@ -22,6 +23,34 @@ std::vector<Setup> contenders(Setup base) {
   }
   return setups;
 }
+
+namespace {
+
+/// Each point has `push` and `push_relaxed` at full speed, one right after the other.
+void add_relaxed_pairs(std::vector<Case>& cases, const Setup& base) {
+  const auto add = [&](const std::string& point, Setup setup) {
+    setup.backend = base.backend;
+    for (const bool relaxed : {false, true}) {
+      setup.relaxed = relaxed;
+      cases.push_back({"relaxed", contender_name(setup), point, setup, channel_rate});
+    }
+  };
+  for (const int partitions : {1, base.partitions}) {
+    for (const unsigned lanes : {32, 8, 1}) {
+      add(std::to_string(lanes) + " of 32, " + std::to_string(partitions) + " x 4 MiB",
+          {.lanes = lanes, .partitions = partitions, .bytes = base.bytes / (lanes == 32 ? 4 : 16)});
+    }
+  }
+  for (const auto mode : {hoststream::Mode::zerocopy, hoststream::Mode::batch}) {
+    add("one thread, 8 B", {.mode = mode,
+                            .record_bytes = 8,
+                            .blocks_each = 0,
+                            .partitions = 1,
+                            .bytes = base.bytes / 16384});
+  }
+}
+
+}  // namespace
 
 std::vector<Case> plan_channel_sweeps(const Setup& base) {
   std::vector<Case> cases;
@@ -95,6 +124,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
       add("length", "10x", [&](Setup& s) { s.bytes *= 10; });
     }
   }
+  add_relaxed_pairs(cases, base);
   return cases;
 }
 

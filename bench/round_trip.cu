@@ -26,8 +26,18 @@ __global__ void __launch_bounds__(256, 8)
   }
 }
 
+__global__ void answer_relaxed(Line* question, hoststream::Writer<Answer> out, u32 count) {
+  for (u32 trip = 1; trip <= count && await_word(*question, trip); ++trip) {
+    out.push_relaxed({{trip, ~u64{trip}}});
+  }
+}
+
 __global__ void answer_feed(hoststream::Reader<Answer> in, hoststream::Writer<Answer> out) {
   for (Answer question; in.read(question);) out.push({{question.words[0], ~question.words[1]}});
+}
+
+__global__ void answer_feed(hoststream::Reader<u64> in, hoststream::Writer<u64> out) {
+  for (u64 question; in.read(question);) out.push_relaxed(question);
 }
 
 __global__ void answer_once(u64 question, u64* answer) { *answer = question; }
@@ -35,15 +45,15 @@ __global__ void answer_once(u64 question, u64* answer) { *answer = question; }
 /// Asks the next question as each answer comes, and keeps the times.
 class Questioner {
  public:
-  explicit Questioner(hoststream::Feed<Answer>* feed = nullptr) : feed_(feed) {
+  /// Without `send`, it asks by a word.
+  explicit Questioner(std::function<void(u64)> send = {}) : send_(std::move(send)) {
     seconds_.reserve(trips);
   }
 
   void ask() {
     asked_at_ = now();
     ++asked_;
-    if (feed_ == nullptr) return line()->write(asked_);
-    feed_->write(Answer{{asked_, asked_}});
+    send_ ? send_(asked_) : line()->write(asked_);
   }
   void hear(u64 answer) {
     seconds_.push_back(now() - asked_at_);
@@ -67,7 +77,7 @@ class Questioner {
   static inline u32 runs_ = 0;
   u32 first_ = 2 * (runs_++ % 256);
   std::shared_ptr<Line[]> lines_ = pinned<Line>(512);
-  hoststream::Feed<Answer>* feed_;
+  std::function<void(u64)> send_;
   std::vector<double> seconds_;
   u64 asked_ = 0;
   double asked_at_ = 0;
@@ -82,13 +92,32 @@ hoststream::Options for_latency(const Setup& setup) {
 
 void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question,
                      hoststream::Writer<Answer> out, u32 count) {
+  const auto kernel = setup.relaxed ? answer_relaxed : answer_by_push;
   const int blocks = hoststream::resident_blocks(
-      answer_by_push, 256,
+      kernel, 256,
       {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
   const bool lone = setup.blocks_each == 0;
-  answer_by_push<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question,
-                                                                                       out, count);
+  kernel<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question, out,
+                                                                               count);
   check(cudaGetLastError());
+}
+
+template <class R, class Question>
+Figures duplex_with(const Setup& setup, Question question) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  hoststream::Channel<R> channel(for_latency(setup));
+  // Each of the other partitions has a block that waits in vain.
+  hoststream::Feed<R> feed(channel, {.capacity_bytes = 64 * KiB, .partitions = setup.partitions});
+  Questioner questioner([&](u64 number) { feed.write(question(number)); });
+  channel.subscribe([&](const R& answer) {
+    questioner.hear(answer);
+    if (questioner.done()) feed.close();
+  });
+  questioner.ask();
+  answer_feed<<<setup.partitions, 1, 0, launcher.streams().front()>>>(feed.reader(),
+                                                                      channel.writer());
+  channel.finish(launcher.streams());
+  return questioner.figures();
 }
 
 }  // namespace
@@ -140,21 +169,8 @@ Figures pull_round_trip(const Setup& setup) {
 }
 
 Figures duplex_round_trip(const Setup& setup) {
-  app::Launcher launcher(hoststream::Backend::cuda);
-  hoststream::Channel<Answer> channel(for_latency(setup));
-  // Each of the other partitions has a block that waits in vain.
-  hoststream::Feed<Answer> feed(channel,
-                                {.capacity_bytes = 64 * KiB, .partitions = setup.partitions});
-  Questioner questioner(&feed);
-  channel.subscribe([&](const Answer& answer) {
-    questioner.hear(answer);
-    if (questioner.done()) feed.close();
-  });
-  questioner.ask();
-  answer_feed<<<setup.partitions, 1, 0, launcher.streams().front()>>>(feed.reader(),
-                                                                      channel.writer());
-  channel.finish(launcher.streams());
-  return questioner.figures();
+  if (setup.relaxed) return duplex_with<u64>(setup, [](u64 number) { return number; });
+  return duplex_with<Answer>(setup, [](u64 number) { return Answer{{number, number}}; });
 }
 
 Figures launch_round_trip(const Setup& /*setup*/) {

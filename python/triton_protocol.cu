@@ -2,7 +2,7 @@
 // and hoststream/triton.py splices each kernel's body into Triton kernels, so the protocol stands
 // once. Every thread of a block runs a step, with the same operands.
 #include <hoststream/detail/device/handle.hpp>
-#include <hoststream/detail/device/protocol.hpp>
+#include <hoststream/detail/device/relaxed.hpp>
 
 namespace {
 
@@ -38,7 +38,40 @@ __device__ __forceinline__ u32 from_first_thread(u32 value) {
   return heard;
 }
 
+/// Stores the first `bytes` of `payload` in units of type U, with constant indices only.
+template <class U, u32 Words>
+__device__ __forceinline__ void store_payload(Byte* to, const Payload<Words>& payload, u32 bytes) {
+#pragma unroll
+  for (u32 at = 0; at < sizeof payload; at += sizeof(U)) {
+    if (at < bytes) *reinterpret_cast<U*>(to + at) = payload.words[at / 8] >> at % 8 * 8;
+  }
+}
+
+/// (handle, record bytes, the record's three words) -> PushResult
+template <u32 Words>
+__device__ __forceinline__ void push_one_relaxed() {
+  const u64 handle = input<1>();
+  const auto bytes = static_cast<u32>(input<2>());
+  Payload<Words> payload{{input<3>()}};
+  if constexpr (Words == 4) payload = {{input<3>(), input<4>(), input<5>()}};
+  PushResult result = threadIdx.x == 0 ? PushResult::cancelled : PushResult{};
+  __syncthreads();  // Each thread's earlier pushes precede this claim.
+  if (Ring all{}; threadIdx.x == 0 && open_handle(handle, bytes, all)) {
+    const Ring ring = ring_of(all, handle);
+    result = publish_relaxed(ring, payload, bytes, {}, [&](u32 start) {
+      Byte* const to = ring.data + ring.offset(start) * bytes;
+      bytes % 4 == 0 ? store_payload<u32>(to, payload, bytes)
+                     : store_payload<Byte>(to, payload, bytes);
+    });
+  }
+  __syncwarp();
+  output<0>(__syncthreads_count(threadIdx.x < __shfl_sync(~0U, static_cast<u32>(result), 0)));
+}
+
 }  // namespace
+
+extern "C" __global__ void push_in_2_words() { push_one_relaxed<2>(); }
+extern "C" __global__ void push_in_4_words() { push_one_relaxed<4>(); }
 
 /// (handle, record bytes, records wanted) -> (PushResult, records that it is for, the claim's
 /// cursor in the first thread, the first record's index, the ring's address, its capacity)

@@ -20,6 +20,7 @@ add_library(hoststream
   channel/raw_channel.cpp
   channel/storage.cpp
   channel/subscribers.cpp
+  channel/zero_copy_source.cpp
   feed/port.cpp
   feed/raw_feed.cpp
   feed/storage.cpp

@@ -11,10 +11,11 @@ endfunction()
 
 set(sources support/main.cpp channel/outcome_test.cpp frames/geometry_test.cpp
   races/c_api_test.cpp races/channel_test.cpp races/feed_test.cpp runtime/lifecycle_test.cpp
-  runtime/memory_test.cpp runtime/options_test.cpp runtime/threads_test.cpp sinks/nats_test.cpp
+  runtime/memory_test.cpp runtime/options_test.cpp runtime/packets_test.cpp runtime/threads_test.cpp sinks/nats_test.cpp
   sinks/npy_test.cpp)
 hoststream_bundle(sources crowd channel/crowd_test.cu channel/reuse_test.cu)
 hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
+hoststream_bundle(sources relaxed channel/relaxed_test.cu feed/carried_test.cu)
 hoststream_bundle(sources channel
   channel/buffered_test.cu channel/delivery_test.cu channel/drop_test.cu channel/ending_test.cu
   channel/misuse_test.cu channel/process_test.cu channel/pull_test.cu channel/stall_test.cu)
@@ -44,8 +45,8 @@ endif()
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
-set(shared_suites buffered crowd delivery drop ending feed-ending feed-misuse feed-reading geometry
-  memory messages misuse options process properties pull reuse sizes stalls)
+set(shared_suites buffered crowd delivery drop ending feed-carried feed-ending feed-misuse
+  feed-reading geometry memory messages misuse options process properties pull relaxed reuse sizes stalls)
 set(cpu_suites ${shared_suites} cpu-only lifecycle npy outcome races threads)
 set(cuda_suites ${shared_suites} gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-records gpu-streams
   gpu-traps gpu-whole-warps)

@@ -16,7 +16,7 @@ from pathlib import Path
 
 BLOCK_ROWS = 100_000
 # The last row is so far out that it passes any threshold.
-LAST_ROW = b"host0,end,1e12\n"
+LAST_ROW = b"host0,2025-03-04 00:00:00,1e12\n"
 
 
 def make_block(series: int) -> bytes:

@@ -25,6 +25,7 @@ struct Find {
   const char* pattern;
   u32 length;
   u64 base;
+  bool relaxed;
 
   template <class Block>
   HOSTSTREAM_HOST_DEVICE void operator()(const Block& /*block*/, app::Worker me,
@@ -32,7 +33,7 @@ struct Find {
     for (u32 start = me.index; start < starts && !out.stop_requested(); start += me.count) {
       u32 same = 0;
       while (same < length && text[start + same] == pattern[same]) ++same;
-      if (same == length) out.push(base + start);
+      if (same == length) relaxed ? out.push_relaxed(base + start) : out.push(base + start);
     }
   }
 };
@@ -152,8 +153,9 @@ Summary run_search(const Settings& settings) {
       verifier.start_piece();
       launcher.copy(text.get(), pieces.text().data(), size);
       launcher.launch(
-          grid, Find{channel.writer(), text.get(), static_cast<u32>(size - pattern.size() + 1),
-                     needle.get(), static_cast<u32>(pattern.size()), pieces.base()});
+          grid,
+          Find{channel.writer(), text.get(), static_cast<u32>(size - pattern.size() + 1),
+               needle.get(), static_cast<u32>(pattern.size()), pieces.base(), settings.relaxed});
       verifier.count_matches();
       channel.drain(launcher.streams());  // The callback reads this piece.
     }

@@ -27,6 +27,7 @@ void read_search(const app::CommandLine& line, Settings& settings) {
   }
   settings.input = line.text("input");
   settings.pattern = line.text("pattern");
+  settings.relaxed = line.given("relaxed");
   if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
   settings.output.spare(settings.input);
   app::Input::check(settings.input);
@@ -46,6 +47,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
               "search: the byte offset of each match of --pattern in --input")
       .option("input", "FILE", nullptr, "the file to search; - is standard input")
       .option("pattern", "TEXT", nullptr, "the bytes to search for; matches may overlap")
+      .flag("relaxed", "send the search's matches with push_relaxed instead of push")
       .option("count", "N", nullptr, "end after N values")
       .option("duration", "S", nullptr,
               "end after S seconds; without this or --count, sequence ends after 2")
@@ -87,6 +89,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     read_search(line, settings);
   } else if (line.given("input") || line.given("pattern")) {
     throw app::UsageError("--input and --pattern need --workload=search");
+  } else if (line.given("relaxed")) {
+    throw app::UsageError("--relaxed needs --workload=search; the sequence goes through a stage");
   } else if (!settings.count && !line.given("duration")) {
     settings.duration = std::chrono::seconds(2);
   }

@@ -19,6 +19,7 @@ struct Settings {
   std::string input{};
   std::string pattern{};
   app::Output output{};
+  bool relaxed = false;
   bool json = false;
   bool print = false;
   bool doctor = false;

@@ -113,6 +113,15 @@ class Reader {
     return {count, found == Found::end || found == Found::stop, found == Found::stop};
   }
 
+  /// Copies the record that has come with the head, if one has. Only a leader can have one.
+  HOSTSTREAM_INLINE static bool take_carried(const detail::Taking& taking, T& record) {
+    if constexpr (sizeof(T) <= detail::max_carried_bytes) {
+      if (!taking.carried.valid || taking.count == 0) return false;
+      memcpy(detail::bytes_of(record), &taking.carried.bytes, sizeof(T));
+    }
+    return sizeof(T) <= detail::max_carried_bytes;
+  }
+
   /// Lanes that call together take their records together. If there are too few, those that have
   /// one are free to return while the others wait.
   HOSTSTREAM_INLINE ReadResult read_one(T& record, bool wait) const {
@@ -143,7 +152,8 @@ class Reader {
 
     const u32 offset = from.wrapped(lanes.from_leader(taking.offset) + lanes.rank());
     const bool served = lanes.rank() < count;
-    if (served) load_record(record, from.data + offset * sizeof(T));
+    if (served && !take_carried(taking, record))
+      load_record(record, from.data + offset * sizeof(T));
     lanes.sync();  // Each lane's loads precede the leader's release.
     if (lanes.leads()) give_back(from, taking);
     lanes.sync();  // No lane finds the lock still taken in its next call.
@@ -161,14 +171,16 @@ class Reader {
     const FeedRing from = ring();
     Taking taking{};
     if (members.leads()) taking = take(from, most, wait);
+    const u32 to_copy = take_carried(taking, *into) ? 0 : taking.count;
     // Its barrier puts the leader's acquire before the copy.
-    const u64 shared = members.from_leader(u64{taking.offset} << 33 | u64{taking.count} << 2 |
+    const u64 shared = members.from_leader(u64{taking.offset} << 33 | u64{to_copy} << 2 |
                                            static_cast<u64>(taking.found));
     const auto found = static_cast<Found>(shared & 3);
-    const u32 count = (shared >> 2) & 0x7fffffff;
+    u32 count = (shared >> 2) & 0x7fffffff;
     if (found == Found::records) {
       load_records(members, into, from.data + (shared >> 33) * sizeof(T), count);
-      members.sync();  // Each member's loads precede the leader's release.
+      if (count == 0) count = 1;  // The leader has the one record that came with the head.
+      members.sync();             // Each member's loads precede the leader's release.
       if (members.leads()) give_back(from, taking);
     }
     return answer(found, count);

@@ -45,15 +45,14 @@ class Writer {
   /// Publishes a record, from any thread, however divergent. Under Overflow::block it waits for
   /// room. It is a system-scope release: the callback sees what this thread wrote before.
   HOSTSTREAM_INLINE PushResult push(const T& record) const {
-    // Reading this first keeps the next test from being merged into the caller's own `if`.
-    const unsigned producer = detail::producer_index();
-    if (!usable()) return PushResult::cancelled;
-    const detail::Ring ring = ring_.partition_of(producer);
-    if constexpr (detail::is_message<T>) {
-      return detail::publish_message(ring, detail::OneLane{}, record);
-    } else {
-      return detail::publish_own(ring, record);
-    }
+    return publish<detail::Order::release>(record);
+  }
+
+  /// Publishes a record as `push` does, and in order with it, but is no release: the callback is
+  /// promised only the record itself. That saves a fence, so a lone lane's record of up to 24 bytes
+  /// arrives sooner and costs the kernel less.
+  HOSTSTREAM_INLINE PushResult push_relaxed(const T& record) const {
+    return publish<detail::Order::relaxed>(record);
   }
 
   /// Publishes one message, which a block, tile or coalesced group copies together: the fast way
@@ -107,6 +106,19 @@ class Writer {
 
   HOSTSTREAM_INLINE bool usable() const {
     return handle_ != 0 && detail::usable_here(ring_.for_gpu, ring_.fork_depth);
+  }
+
+  template <detail::Order O>
+  HOSTSTREAM_INLINE PushResult publish(const T& record) const {
+    // Reading this first keeps the next test from being merged into the caller's own `if`.
+    const unsigned producer = detail::producer_index();
+    if (!usable()) return PushResult::cancelled;
+    const detail::Ring ring = ring_.partition_of(producer);
+    if constexpr (detail::is_message<T>) {
+      return detail::publish_message(ring, detail::OneLane{}, record);
+    } else {
+      return detail::publish_own<O>(ring, record);
+    }
   }
 
   detail::Ring ring_{};

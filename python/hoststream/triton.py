@@ -1,7 +1,8 @@
-"""Pushing from Triton kernels: `push` and `stop_requested`. Needs Triton 3.6 or later.
+"""Pushing from Triton kernels: `push`, `push_relaxed` and `stop_requested`.
 
-The claim, the commit and the stop flag are the C++ protocol's own code, which triton_protocol.cu
-turns into PTX. Only ranking the records and packing their fields is written here.
+It needs Triton 3.6 or later. The claim, the commit, the packet and the stop flag are the C++
+protocol's own code, which triton_protocol.cu turns into PTX. Only ranking the records and packing
+their fields is written here.
 """
 
 import re
@@ -15,7 +16,7 @@ import triton
 import triton.language as tl
 from numpy.typing import DTypeLike
 
-__all__ = ["CANCELLED", "DROPPED", "OK", "layout", "push", "stop_requested"]
+__all__ = ["CANCELLED", "DROPPED", "OK", "layout", "push", "push_relaxed", "stop_requested"]
 
 OK = tl.constexpr(0)
 DROPPED = tl.constexpr(1)
@@ -40,6 +41,8 @@ def _spliceable(kernel: str) -> tl.constexpr:
 
 _CLAIM = _spliceable("claim_records")
 _COMMIT = _spliceable("commit_records")
+_PUSH_UP_TO_8_BYTES = _spliceable("push_in_2_words")
+_PUSH_UP_TO_24_BYTES = _spliceable("push_in_4_words")
 _ASK_FOR_STOP = _spliceable("ask_for_stop")
 
 
@@ -111,14 +114,24 @@ def _word(layout: tl.constexpr, fields: tl.tuple, first: tl.constexpr) -> tl.ten
 
 
 @triton.jit
-def push(
-    handle: tl.tensor, layout: tl.constexpr, fields: tl.tuple, mask: tl.tensor = True
+def _chosen_word(
+    layout: tl.constexpr, fields: tl.tuple, first: tl.constexpr, chosen: tl.tensor
 ) -> tl.tensor:
-    """Publishes the records for which `mask` is true, in order, before it returns.
+    """The 8 bytes from `first` on of the only record that is chosen."""
+    word = tl.cast(0, tl.uint64)
+    if first < layout.size:
+        word = tl.sum(tl.where(chosen != 0, _word(layout, fields, first), word), 0)
+    return word
 
-    `fields` is a tuple with a 1-D tensor or a scalar for each field of the layout, which is cast to
-    the field's type. Gives OK, DROPPED or CANCELLED for each record, and OK where `mask` is false.
-    """
+
+@triton.jit
+def _publish(
+    handle: tl.tensor,
+    layout: tl.constexpr,
+    fields: tl.tuple,
+    mask: tl.tensor,
+    relaxed: tl.constexpr,
+) -> tl.tensor:
     tl.static_assert(len(fields) == len(layout.fields), "push needs one tensor for each field")
     chosen = tl.zeros([1], tl.int32) + tl.cast(mask, tl.int1)
     for index in tl.static_range(len(fields)):
@@ -130,6 +143,25 @@ def push(
     size = tl.cast(layout.size, tl.uint64)
     results = tl.zeros_like(chosen)
     done = tl.cast(0, tl.uint64)
+    if relaxed and layout.size <= 24:  # noqa: SIM102 (only this condition is known when compiling)
+        if total == 1:
+            tl.debug_barrier()  # As below.
+            answer = tl.inline_asm_elementwise(
+                _PUSH_UP_TO_8_BYTES if layout.size <= 8 else _PUSH_UP_TO_24_BYTES,
+                "=l,l,l,l,l,l",
+                [
+                    writer,
+                    size,
+                    _chosen_word(layout, fields, 0, chosen),
+                    _chosen_word(layout, fields, 8, chosen),
+                    _chosen_word(layout, fields, 16, chosen),
+                ],
+                tl.uint64,
+                False,
+                1,
+            )
+            results = chosen * answer.to(tl.int32)
+            done = total
     while done < total:  # More than once, if the ring is smaller than the block.
         tl.debug_barrier()  # Keeps LLVM from making a copy of this loop for each value of the mask.
         result, count, cursor, first, ring, capacity = tl.inline_asm_elementwise(
@@ -156,6 +188,30 @@ def push(
         results = tl.where(claimed, result.to(tl.int32), results)
         done += count
     return results
+
+
+@triton.jit
+def push(
+    handle: tl.tensor, layout: tl.constexpr, fields: tl.tuple, mask: tl.tensor = True
+) -> tl.tensor:
+    """Publishes the records for which `mask` is true, in order, before it returns.
+
+    `fields` is a tuple with a 1-D tensor or a scalar for each field of the layout, which is cast to
+    the field's type. Gives OK, DROPPED or CANCELLED for each record, and OK where `mask` is false.
+    """
+    return _publish(handle, layout, fields, mask, False)
+
+
+@triton.jit
+def push_relaxed(
+    handle: tl.tensor, layout: tl.constexpr, fields: tl.tuple, mask: tl.tensor = True
+) -> tl.tensor:
+    """Publishes records as `push` does, and in order with it, but is no release.
+
+    The host is promised only the records, and not what the program has stored before. That saves a
+    fence when a call has one record, of up to 24 bytes.
+    """
+    return _publish(handle, layout, fields, mask, True)
 
 
 @triton.jit

@@ -43,7 +43,7 @@ extern "C" __global__ void prefixes(u64 handle) {
 extern "C" __global__ void relay(u64 reader, u64 writer) {
   hoststream::Reader<u64> in(reader);
   hoststream::Writer<Hit> out(writer);
-  for (u64 id; in.read(id);) out.push({id, (id & 1023) * 0.5f});
+  for (u64 id; in.read(id);) out.push_relaxed({id, (id & 1023) * 0.5f});
 }
 extern "C" __global__ void fault(u64 handle) {
   hoststream::Writer<Hit>(handle).push({1, 0});

@@ -1,5 +1,6 @@
 """The channel's promises, with a Triton kernel as the producer. Skipped without a GPU."""
 
+import itertools
 import unittest
 
 import numpy as np
@@ -11,7 +12,7 @@ try:
     import triton
     import triton.language as tl
 
-    from hoststream.triton import CANCELLED, layout, push, stop_requested
+    from hoststream.triton import CANCELLED, layout, push, push_relaxed, stop_requested
 except ImportError as error:
     raise unittest.SkipTest(str(error)) from error
 if not torch.cuda.is_available():
@@ -24,7 +25,10 @@ MODES = ["zerocopy", "batch"]
 
 @triton.jit
 def flood(handle, answers, rounds, one_in, BLOCK: tl.constexpr):
-    """Counts its answers by kind. With no rounds, it goes on until it is stopped."""
+    """Counts its answers by kind. With no rounds, it goes on until it is stopped.
+
+    Two of three turns are relaxed.
+    """
     program = tl.program_id(0)
     turn = 0
     going = True
@@ -32,7 +36,10 @@ def flood(handle, answers, rounds, one_in, BLOCK: tl.constexpr):
         number = turn * BLOCK + tl.arange(0, BLOCK)
         mask = (number + program) % one_in == 0
         check = number.to(tl.uint64) * 0x10001 + program
-        results = push(handle, ITEM, (program, number, check), mask)
+        if turn % 3 == 0:
+            results = push(handle, ITEM, (program, number, check), mask)
+        else:
+            results = push_relaxed(handle, ITEM, (program, number, check), mask)
         tl.atomic_add(answers + results, 1, mask)
         turn += 1
         going = turn < rounds if rounds > 0 else not stop_requested(handle)
@@ -46,10 +53,18 @@ def push_one_field(handle, values, LAYOUT: tl.constexpr):
 
 
 @triton.jit
+def push_one_by_one(handle, values, LAYOUT: tl.constexpr):
+    index = tl.arange(0, 64)
+    loaded = tl.load(values + index)
+    for turn in range(64):
+        push_relaxed(handle, LAYOUT, (loaded,), index == turn)
+
+
+@triton.jit
 def push_mixed(handle, LAYOUT: tl.constexpr):
     index = tl.arange(0, 128)
     push(handle, LAYOUT, (index % 2 == 0, -index, index * 0.5, 1.5, index * 1e10, -7))
-    push(handle, LAYOUT, (True, 1, 2, 3, 4, 5))
+    push_relaxed(handle, LAYOUT, (True, 1, 2, 3, 4, 5))
 
 
 @triton.jit
@@ -88,7 +103,7 @@ class Promises(unittest.TestCase):
         # Blocks of fewer records than threads are held by several warps, and must push once.
         for block, warps in [(1, 1), (32, 8), (1024, 4)]:
             for mode in MODES:
-                for records, one_in in [(1, 37), (64, 1), (1 << 16, 3)]:
+                for records, one_in in [(1, 37), (64, 1), (1 << 16, 3), (32, 1024)]:
                     options = {"mode": mode, "capacity_bytes": 16 * records, "partitions": 3}
                     with self.subTest(block=block, **options):
                         with hoststream.Channel(Item, **options) as channel:
@@ -118,10 +133,10 @@ class Promises(unittest.TestCase):
             self.assertEqual(answers.tolist(), [len(got), 0, 0])
 
     def test_a_full_ring_drops_and_counts(self):
-        for mode in MODES:
-            options = {"mode": mode, "capacity_bytes": 1 << 14, "overflow": "drop"}
+        for mode, one_in in itertools.product(MODES, [1, 256]):
+            options = {"mode": mode, "capacity_bytes": 1 << 13, "overflow": "drop"}
             with hoststream.Channel(Item, **options) as channel:
-                answers = launch(channel, 50, 20)
+                answers = launch(channel, 50, 20, one_in)
                 torch.cuda.synchronize()
                 self.check_whole_and_ordered(everything(channel))
                 stats = channel.finish()
@@ -129,9 +144,9 @@ class Promises(unittest.TestCase):
             self.check_counts(answers, stats)
 
     def test_a_cancel_frees_a_blocked_kernel_and_the_counts_add_up(self):
-        for mode in MODES:
+        for mode, one_in in itertools.product(MODES, [1, 256]):
             with hoststream.Channel(Item, mode=mode, capacity_bytes=1024) as channel:
-                answers = launch(channel, 50, 10**6)
+                answers = launch(channel, 50, 10**6, one_in)
                 next(iter(channel))
                 channel.cancel()
                 stats = channel.finish()
@@ -159,6 +174,14 @@ class Layouts(unittest.TestCase):
                 push_one_field[(1,)](channel.writer(), torch.tensor(values).cuda(), layout(name))
                 channel.close(torch.cuda.current_stream())
                 np.testing.assert_array_equal(everything(channel), values[np.arange(64) % 3 != 0])
+
+    def test_a_relaxed_record_of_any_width_comes_from_any_place_in_the_block(self):
+        for mode, name in itertools.product(MODES, ["u1", "f2", "i4", "f8"]):
+            values = (np.arange(64) - 7).astype(name)
+            with hoststream.Channel(np.dtype(name), mode=mode) as channel:
+                push_one_by_one[(1,)](channel.writer(), torch.tensor(values).cuda(), layout(name))
+                channel.close(torch.cuda.current_stream())
+                np.testing.assert_array_equal(everything(channel), values)
 
     def test_nested_packed_and_scalar_fields_are_cast_and_placed(self):
         fields = [

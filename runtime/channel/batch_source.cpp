@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "channel/pacer.hpp"
 #include "channel/source.hpp"
 #include "system/trace.hpp"
 
@@ -18,7 +19,8 @@ class BatchSource final : public Source {
         partition_(partition),
         ring_(partition.ring),
         on_device_(storage.producer_ring().partition(partition.index).data),
-        queue_(storage.batch_queue(partition.index)) {}
+        queue_(storage.batch_queue(partition.index)),
+        pacer_(ring_, config.rests) {}
 
   bool advance() override {
     if (failed_) return false;
@@ -59,13 +61,17 @@ class BatchSource final : public Source {
   }
 
   bool gather() {
+    if (pacer_.resting()) return false;
     const Cursor before = gathered_;
+    u32 claims = 0;
     while (waiting() < wanted()) {
       const Run run = read_run(ring_, gathered_, wanted() - waiting());
       if (run.end == gathered_) break;
       if (gathered_ == issued_) lingering_.restart();
       gathered_ = run.end;
+      claims += run.claims;
     }
+    pacer_.note(claims, position(gathered_) - position(before), waiting() < wanted());
     return gathered_ != before;
   }
 
@@ -110,6 +116,7 @@ class BatchSource final : public Source {
   Ring ring_;
   const Byte* on_device_;
   CopyQueue& queue_;
+  Pacer pacer_;
 
   Cursor gathered_ = partition_.read;
   Cursor issued_ = gathered_;

@@ -1,19 +1,31 @@
-// The host's half of the protocol: reading commit words and releasing room.
-// The producer's half is include/hoststream/detail/device/protocol.hpp.
+// The host's half of the protocol: reading commit words and packets, and releasing room.
+// The producer's half is protocol.hpp and relaxed.hpp in include/hoststream/detail/device.
 #pragma once
 
 #include <hoststream/detail/device/atomics.hpp>
 #include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/wire/packet.hpp>
 #include <optional>
 
 namespace hoststream::detail {
 
-/// Readies a partition's host words and commit words, and returns its first gate.
+/// Makes a ticket's commit word say that it is from that ticket's lap, as if it had been used.
+inline void stamp_commit_word(const Ring& ring, u32 ticket) {
+  store<Scope::system>(ring.commit_word(ticket), CommitWord::of(ring.lap(ticket), 0, 0, 0).bits);
+}
+
+inline void stamp_packet(const Ring& ring, u32 ticket) {
+  Word* const words = ring.packet(ticket, ring.packet_words);
+  for (u32 i = 0; i < ring.packet_words; ++i) {
+    store<Scope::system>(words[i], u64{ring.packet_lap(ticket)} << 56);
+  }
+}
+
+/// Readies a partition's host words, commit words and packets, and returns its first gate.
 inline Cursor reset_partition(const Ring& ring, Cursor origin) {
-  for (u32 slot = 0; slot < ring.slots(); ++slot) {
-    const u32 lap_before = ticket(origin) + slot - ring.slots();
-    store<Scope::system>(ring.commit_word(lap_before),
-                         CommitWord::of(ring.lap(lap_before), 0, 0, 0).bits);
+  for (u32 ago = ring.slots(); ago != 0; --ago) stamp_commit_word(ring, ticket(origin) - ago);
+  for (u32 ago = ring.packet_words != 0 ? ring.packet_slots() : 0; ago != 0; --ago) {
+    stamp_packet(ring, ticket(origin) - ago);
   }
   const u32 horizon = ticket(origin) + smaller(ring.slots(), min_window);
   store<Scope::system>(ring.host->tail, origin);
@@ -22,16 +34,61 @@ inline Cursor reset_partition(const Ring& ring, Cursor origin) {
 }
 
 /// The commit word of a ticket, if its producer has stored it.
-inline std::optional<CommitWord> committed(const Ring& ring, u32 ticket) {
+inline std::optional<CommitWord> stored_commit_word(const Ring& ring, u32 ticket) {
   // Acquires the release in `commit`: the records are complete.
   const CommitWord word{load<Scope::system, Order::acquire>(ring.commit_word(ticket))};
   if (word.lap() != ring.lap(ticket)) return std::nullopt;
   return word;
 }
 
+/// A packet as it is now, which need not be whole.
+template <u32 Words>
+[[gnu::always_inline]] inline Packet<Words> load_packet(const Word* words) {
+  // The words may come in any order. They are acquired only for a producer on the CPU backend,
+  // whose stores must precede the memory's next use.
+  Packet<Words> packet;
+#pragma GCC unroll 4
+  for (u32 i = 0; i < Words; ++i) packet.words[i] = load<Scope::system, Order::acquire>(words[i]);
+  return packet;
+}
+
+/// The commit word of a ticket, if its producer has published it. If that was done by a packet, it
+/// is the word that would say the same.
+inline std::optional<CommitWord> committed(const Ring& ring, u32 ticket) {
+  const auto as_word = [&](const auto& packet) -> std::optional<CommitWord> {
+    if (!packet.whole(ring.packet_lap(ticket))) return std::nullopt;
+    return CommitWord::of(ring.lap(ticket), packet.start(), 1, 0);
+  };
+  const auto word = stored_commit_word(ring, ticket);
+  if (word || ring.packet_words == 0) return word;
+  return ring.packet_words == 2 ? as_word(load_packet<2>(ring.packet(ticket, 2)))
+                                : as_word(load_packet<4>(ring.packet(ticket, 4)));
+}
+
+/// Calls `stamp` for each ticket from `from` to `to` that is in one of two laps in `lap_modulus`.
+template <class Stamp>
+void for_stamping_laps(u32 from, u32 to, u32 lap_bits, Stamp stamp) {
+  constexpr u32 period = lap_modulus / 2;
+  while (from != to) {
+    const u32 lap = from >> lap_bits;
+    const u32 end = from + smaller(to - from, ((lap + 1) << lap_bits) - from);
+    for (; lap % period == period - 1 && from != end; ++from) stamp(from);
+    from = end;
+  }
+}
+
 /// Lets producers overwrite all that lies before `tail`.
-inline void release_until(const Ring& ring, Cursor tail) {
-  // Acquired in `next_gate`; protects our reads of those records and commit words.
+///
+/// A claim writes its commit word or its packet, and leaves the other with an old lap in it. So
+/// that such a lap never comes round again, now and then both are stamped before they are released.
+inline void release_until(const Ring& ring, Cursor tail_before, Cursor tail) {
+  if (ring.packet_words != 0) {
+    for_stamping_laps(ticket(tail_before), ticket(tail), ring.slot_bits,
+                      [&](u32 ticket) { stamp_commit_word(ring, ticket); });
+    for_stamping_laps(ticket(tail_before), ticket(tail), ring.packet_bits(),
+                      [&](u32 ticket) { stamp_packet(ring, ticket); });
+  }
+  // Acquired in `next_gate`; protects our reads of those records, commit words and packets.
   store<Scope::system, Order::release>(ring.host->tail, tail);
 }
 
@@ -41,34 +98,6 @@ inline u32 horizon(const Ring& ring) {
 
 inline bool producer_blocked(const Ring& ring) {
   return load<Scope::system>(ring.host->blocked) != 0;
-}
-
-/// Neighbouring claims whose records lie side by side, though perhaps across the ring's end.
-struct Run {
-  Cursor end;
-  u32 count;
-  u32 claims;
-  bool misplaced;  ///< The next commit word does not start where the last one ended.
-};
-
-/// Joins the claims committed from `from` on, until there are `enough` records, padding follows, or
-/// `limit` is reached.
-inline Run read_run(const Ring& ring, Cursor from, u32 enough,
-                    std::optional<Cursor> limit = std::nullopt) {
-  Run run{from, 0, 0, false};
-  // Counting tickets on their own keeps each load's address from waiting for the load before.
-  for (u32 next = ticket(from); run.count < enough && run.end != limit; ++next) {
-    const auto word = committed(ring, next);
-    if (!word) break;
-    run.misplaced = word->start() != position(run.end);
-    if (run.misplaced) break;
-    run.count += word->count();
-    ++run.claims;
-    run.end += step(word->length());
-    const bool carried = position(run.end) < word->start();
-    if (word->padding() != 0 || carried) break;
-  }
-  return run;
 }
 
 /// The cursor of the first claim committed at or after `from`. Stepping over a hole to it is safe
@@ -81,12 +110,35 @@ inline std::optional<Cursor> next_committed(const Ring& ring, Cursor from) {
   return std::nullopt;
 }
 
-/// The ticket of the last claim committed at or after `from`, behind holes too.
-inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
-  for (u32 at = horizon(ring); !not_after(at, ticket(from)); --at) {
-    if (committed(ring, at - 1)) return at - 1;
+/// The ticket after the last one, from `from` up to `end`, whose word has its lap. `words` has one
+/// in every `stride` for each of 2^`bits` tickets. If there is none, it gives `from`.
+inline u32 end_of_tagged(const Word* words, u32 stride, u32 bits, u32 from, u32 end) {
+  // Every drain searches thousands of words, so this takes a lap's stretch at a time.
+  while (!not_after(end, from)) {
+    const u32 lap = (end - 1) >> bits;
+    const u32 in_lap = end - (lap << bits);
+    const Word* word = words + u64{in_lap} * stride;
+    const u32 stretch = smaller(in_lap, end - from);
+#pragma GCC unroll 4
+    for (u32 passed = 0; passed != stretch; ++passed) {
+      word -= stride;
+      if (tag_of(load<Scope::system, Order::acquire>(*word)) == lap % lap_modulus)
+        return end - passed;
+    }
+    end -= stretch;
   }
-  return std::nullopt;
+  return from;
+}
+
+/// The ticket of the last claim committed at or after `from`, behind holes too. A packet counts as
+/// soon as its first word has come.
+inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
+  const u32 limit = horizon(ring);
+  u32 end = end_of_tagged(ring.commits, 1, ring.slot_bits, ticket(from), limit);
+  if (ring.packet_words != 0) {
+    end = end_of_tagged(ring.packets, ring.packet_words, ring.packet_bits(), end, limit);
+  }
+  return end == ticket(from) ? std::nullopt : std::optional(end - 1);
 }
 
 /// All that is committed at or after some cursor, behind holes too.

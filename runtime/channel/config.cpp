@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <hoststream/detail/wire/packet.hpp>
 
 #include "system/arguments.hpp"
 
@@ -47,6 +48,8 @@ ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const 
       messages(format.messages),
       capacity(std::bit_floor(options.capacity_bytes / record_bytes)),
       slots(std::clamp(capacity, min_slots, max_slots)),
+      // In batch mode, every record is to go by the copy engine.
+      packet_words(messages || options.mode == Mode::batch ? 0 : words_in_packet(record_bytes)),
       partitions(options.partitions),
       // A message does not wrap, but runs on past the ring's end.
       data_stride(round_up(capacity * record_bytes + (messages ? longest_message(capacity) : 0),
@@ -57,6 +60,7 @@ ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const 
           options.batch_bytes != 0 ? options.batch_bytes / record_bytes : capacity / 4, 1,
           capacity)),
       linger(options.linger),
+      rests(options.wait != Wait::spin),
       placements(place_pollers(options, device)),
       cpus_chosen(!options.consumer_cpus.empty()) {
   // Producers on the CPU backend may need the core of a consumer that spins.

@@ -11,13 +11,18 @@ namespace hoststream::detail {
 void validate(RecordFormat format, const Options& options);
 
 /// A channel's valid options, with every default filled in, and the sizes that follow from them.
-/// The pinned block holds the data rings, then the commit words, then scratch for copies.
+/// The pinned block holds the data rings, then the commit words, then the packets, and then scratch
+/// for copies.
 struct ChannelConfig {
   ChannelConfig(RecordFormat format, const Options& options, const Device& device);
 
   [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
-  [[nodiscard]] std::size_t scratch_offset() const {
+  [[nodiscard]] std::size_t packets_offset() const {
     return round_up(data_bytes() + sizeof(Word) * slots * partitions, line_bytes);
+  }
+  [[nodiscard]] std::size_t scratch_offset() const {
+    const std::size_t packets_bytes = sizeof(Word) * packet_words * (slots / 2) * partitions;
+    return round_up(packets_offset() + packets_bytes, line_bytes);
   }
   [[nodiscard]] Footprint footprint() const;
 
@@ -25,6 +30,7 @@ struct ChannelConfig {
   bool messages;  ///< Then a record of the ring is a MessageUnit, and a claim is a message.
   u32 capacity;
   u32 slots;
+  u32 packet_words;  ///< 0 if the channel has no packets.
   u32 partitions;
   std::size_t data_stride;
   bool drops;
@@ -36,6 +42,7 @@ struct ChannelConfig {
   Seconds linger;
 
   Waiter::Policy waiting = Waiter::spin_then_nap;  ///< How consumers wait.
+  bool rests;                                      ///< See Pacer.
   std::vector<Placement> placements;               ///< Of each partition's thread.
   bool cpus_chosen;  ///< By the user, so that failing to use them is an error.
 };

@@ -77,9 +77,10 @@ bool Poller::release(Consumer& consumer) noexcept {
   // Once delivery is over, the tail stands still, so that the commit words keep the counts.
   if (partition_.stopped()) return false;
   const Cursor tail = consumer.released(partition_.index);
-  if (tail == partition_.released.load(std::memory_order_relaxed)) return false;
+  const Cursor before = partition_.released.load(std::memory_order_relaxed);
+  if (tail == before) return false;
   // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
-  if (!partition_.first_hole) release_until(ring_, tail);
+  if (!partition_.first_hole) release_until(ring_, before, tail);
   partition_.released.store(tail, std::memory_order_release);
   return true;
 }
@@ -94,12 +95,17 @@ bool Poller::step_over_hole() {
   return true;
 }
 
-std::optional<Poller::Awaited> Poller::awaited() const {
-  const Word& word = ring_.commit_word(ticket(read()));
-  const u64 value = load<Scope::system>(word);
-  const bool came_meanwhile = !partition_.held_up && committed(ring_, ticket(read()));
-  if (done_ || came_meanwhile || !source_->idle()) return std::nullopt;
-  return Awaited{&word, value};
+std::optional<Awaited> Poller::awaited() const {
+  const u32 next = ticket(read());
+  const auto commit = WatchedWord::as_now(ring_.commit_word(next));
+  const bool packets = ring_.packet_words != 0;
+  const auto packet =
+      packets ? WatchedWord::as_now(*ring_.packet(next, ring_.packet_words)) : commit;
+  // A packet's first word is enough here, since it will not change again when the others come.
+  const bool came_meanwhile = tag_of(commit.value) == ring_.lap(next) ||
+                              (packets && tag_of(packet.value) == ring_.packet_lap(next));
+  if (done_ || (came_meanwhile && !partition_.held_up) || !source_->idle()) return std::nullopt;
+  return Awaited{commit, packet};
 }
 
 }  // namespace hoststream::detail

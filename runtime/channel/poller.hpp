@@ -5,6 +5,7 @@
 
 #include "channel/consumer.hpp"
 #include "channel/source.hpp"
+#include "threads/scanner.hpp"
 
 namespace hoststream::detail {
 
@@ -21,12 +22,8 @@ class Poller {
   bool release(Consumer& consumer) noexcept;
   [[nodiscard]] bool may_block() const { return source_->may_block(); }
 
-  struct Awaited {
-    const Word* word;
-    u64 value;
-  };
-  /// After an idle step: the word that must change, unless the partition's bell rings, before there
-  /// is more to do. There is none while the source has work under way.
+  /// After an idle step: the words of which one must change, unless the partition's bell rings,
+  /// before there is more to do. There are none while the source has work under way.
   [[nodiscard]] std::optional<Awaited> awaited() const;
 
  private:

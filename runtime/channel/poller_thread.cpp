@@ -26,7 +26,7 @@ void PollerThread::sleep(std::uint32_t seen) {
   const auto awaited = poller_.awaited();
   lock.unlock();
   if (!awaited) return partition_.bell.sleep(seen, short_nap);
-  seat_.park(seen, *awaited->word, awaited->value);
+  seat_.park(seen, *awaited);
 }
 
 bool PollerThread::help_poll(Consumer& consumer) {

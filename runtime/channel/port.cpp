@@ -18,7 +18,7 @@ std::unique_ptr<Source> make_source(Lifecycle& lifecycle, const ChannelConfig& c
     case Mode::zerocopy:
       break;
   }
-  return std::make_unique<ZeroCopySource>(partition.ring);
+  return make_zero_copy_source(config, partition.ring);
 }
 
 template <class Condition>

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "channel/commits.hpp"
 #include "channel/partition.hpp"
+#include "channel/runs.hpp"
 #include "channel/storage.hpp"
 
 namespace hoststream::detail {
@@ -25,16 +25,7 @@ class Source : public Interface {
   [[nodiscard]] virtual bool may_block() const { return false; }
 };
 
-/// In zero-copy mode, the kernel has put the records there itself.
-class ZeroCopySource final : public Source {
- public:
-  explicit ZeroCopySource(const Ring& ring) : ring_(ring) {}
-  Run next_run(Cursor from, u32 enough) override { return read_run(ring_, from, enough); }
-
- private:
-  Ring ring_;
-};
-
+std::unique_ptr<Source> make_zero_copy_source(const ChannelConfig& config, const Ring& ring);
 std::unique_ptr<Source> make_batch_source(Lifecycle& lifecycle, const ChannelConfig& config,
                                           const ChannelStorage& storage, Partition& partition);
 

@@ -7,11 +7,22 @@
 
 namespace hoststream::detail {
 
-inline Head head_of(const FeedHostControl& control) { return {load<Scope::system>(control.head)}; }
+inline Head head_of(const FeedHostControl& control) {
+  return {load<Scope::system, Order::acquire>(control.heads[0])};
+}
 
-/// Never more than a `head_of` that follows.
+/// Never more than a `written_of` that follows.
 inline u64 taken_of(const FeedHostControl& control) {
   return load<Scope::system, Order::acquire>(control.taken);
+}
+
+/// The head has only the low bits of this count, and the records taken supply the others.
+inline u64 written_of(const FeedHostControl& control) {
+  while (true) {
+    const u64 taken = taken_of(control);
+    const u32 beyond = head_of(control).beyond(taken);
+    if (taken_of(control) - taken < 1U << 30) return taken + beyond;
+  }
 }
 
 inline u64 tail_of(const FeedHostControl& control) {
@@ -26,15 +37,19 @@ inline u64 writable_until(const FeedRing& ring) {
   return smaller(within_capacity, tail_of(*ring.host) + ring.slots);
 }
 
-/// Returns false if the feed has been closed. One thread at a time calls it.
-inline bool publish_until(FeedHostControl& control, u64 before, u64 written) {
-  // Acquired in `await_records`; protects the records and all that was written before them.
-  return replace<Scope::system, Order::release>(control.head, Head::open_at(before).bits,
-                                                Head::open_at(written).bits);
+/// `newest` is the start of the last record written. Returns false if the feed has been closed. One
+/// thread at a time calls it.
+inline bool publish_until(FeedHostControl& control, u64 written, u64 newest) {
+  const Head before = head_of(control);
+  if (before.closed()) return false;
+  store<Scope::system>(control.heads[1], Head::open_at(written, newest >> 32).bits);
+  // Acquired in `look_for_records`; protects the records and all that was written before them.
+  return replace<Scope::system, Order::release>(control.heads[0], before.bits,
+                                                Head::open_at(written, newest).bits);
 }
 
 inline void close_head(FeedHostControl& control) {
-  fetch_or<Scope::system, Order::release>(control.head, Head::closed_bit);
+  fetch_or<Scope::system, Order::release>(control.heads[0], Head::closed_bit);
 }
 
 }  // namespace hoststream::detail

@@ -24,7 +24,7 @@ FeedStats FeedPort::stats() const noexcept {
   FeedStats stats;
   for (const FeedHostControl& control : controls_) {
     stats.read += taken_of(control);
-    stats.written += head_of(control).written();
+    stats.written += written_of(control);
   }
   return stats;
 }
@@ -66,8 +66,8 @@ bool FeedPort::waits_for_itself() const {
   const u64 writer = only_writer_;
   if (writer == 0 || writer != lifecycle_.waiting_thread()) return false;
   return std::ranges::all_of(controls_, [](const FeedHostControl& control) {
-    const Head head = head_of(control);
-    return !head.closed() && load<Scope::system>(control.parked) == head.written() + 1;
+    return !head_of(control).closed() &&
+           load<Scope::system>(control.parked) == written_of(control) + 1;
   });
 }
 
@@ -76,7 +76,7 @@ Sample FeedPort::sample(u32 partition, const Sample& /*last*/, Overview& overvie
     return {};
   }
   const u64 taken = taken_of(controls_[partition]);
-  const u64 written = head_of(controls_[partition]).written();
+  const u64 written = written_of(controls_[partition]);
   if (written != taken && reading_due_) return {StallCause::reader, {taken}};
   if (queued_[partition] > 0) return {StallCause::reservation, {written}};
   if (partition != 0 || !waits_for_itself()) return {};

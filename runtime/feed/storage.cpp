@@ -60,10 +60,9 @@ void FeedStorage::initialize(const Signals& signals, Seconds stall_timeout) {
 bool FeedStorage::retire(Seconds patience) {
   if (!await_copies(Seconds(0))) return false;  // The scratch is still in use.
   const bool alone = reader_ring_.anchor == reader_ring_.own_anchor;
-  const bool all_read = std::all_of(host_ring_.host, host_ring_.host + host_ring_.partitions,
-                                    [](const FeedHostControl& control) {
-                                      return taken_of(control) == head_of(control).written();
-                                    });
+  const bool all_read = std::all_of(
+      host_ring_.host, host_ring_.host + host_ring_.partitions,
+      [](const FeedHostControl& control) { return taken_of(control) == written_of(control); });
   const auto controls = scratch_controls();
   for (int audits = 0; audits < 2; ++audits) {
     send_signals(retired_bit | (all_read && !alone ? 0 : request_bits), scratch_->signals);

@@ -177,7 +177,11 @@ Byte* FeedWriting::next_slot(u32 partition) const {
 
 void FeedWriting::publish(u32 partition, std::size_t count) {
   WriteState& state = states_[partition];
-  if (!publish_until(ring().host[partition], state.written, state.written + count)) refuse();
+  const std::size_t size = port_->storage().record_bytes();
+  u64 newest = 0;
+  if (size <= max_carried_bytes)
+    std::memcpy(&newest, next_slot(partition) + (count - 1) * size, size);
+  if (!publish_until(ring().host[partition], state.written + count, newest)) refuse();
   state.written += count;
   state.offset = state.offset + count == ring().slots ? 0 : state.offset + count;
 }

@@ -1,7 +1,6 @@
 #include "threads/scanner.hpp"
 
 #include <algorithm>
-#include <hoststream/detail/device/atomics.hpp>
 
 namespace hoststream::detail {
 
@@ -17,9 +16,9 @@ Scanner::Seat::~Seat() {
   scanner_.watches_.pop_back();
 }
 
-void Scanner::Seat::park(std::uint32_t seen, const Word& word, u64 value) noexcept {
+void Scanner::Seat::park(std::uint32_t seen, const Awaited& words) noexcept {
   std::unique_lock lock(scanner_.mutex_);
-  scanner_.watches_[index_] = {this, &word, value};
+  scanner_.watches_[index_] = {this, true, words};
   if (scanner_.scanning_ == nullptr) scanner_.scanning_ = this;
   for (seen_ = seen; bell_.rings() == seen_; lock.lock()) {
     const Seconds nap = scanner_.scanning_ == this ? scanner_.scan() : forever;
@@ -27,17 +26,17 @@ void Scanner::Seat::park(std::uint32_t seen, const Word& word, u64 value) noexce
     lock.unlock();
     bell_.sleep(seen, nap);
   }
-  scanner_.watches_[index_].word = nullptr;
+  scanner_.watches_[index_].parked = false;
   if (scanner_.scanning_ == this) scanner_.hand_over();
 }
 
 Seconds Scanner::scan() {
   int parked = 0;
   for (Watch& watch : watches_) {
-    if (watch.word == nullptr) continue;
+    if (!watch.parked) continue;
     ++parked;
-    if (load<Scope::system>(*watch.word) == watch.value) continue;
-    watch.word = nullptr;
+    if (!watch.words[0].changed() && !watch.words[1].changed()) continue;
+    watch.parked = false;
     watch.seat->bell_.ring();
   }
   // Waking another thread takes time, which a shorter nap makes up for. With many words, the nap
@@ -48,7 +47,7 @@ Seconds Scanner::scan() {
 
 void Scanner::hand_over() {
   const auto next = std::find_if(watches_.rbegin(), watches_.rend(),
-                                 [](const Watch& watch) { return watch.word != nullptr; });
+                                 [](const Watch& watch) { return watch.parked; });
   scanning_ = next == watches_.rend() ? nullptr : next->seat;
   if (scanning_ == nullptr) return;
   ++scanning_->seen_;  // So this ring alone does not end its `park`.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <hoststream/detail/device/atomics.hpp>
 #include <hoststream/detail/wire/layout.hpp>
 #include <mutex>
 #include <vector>
@@ -7,6 +9,17 @@
 #include "system/waiting.hpp"
 
 namespace hoststream::detail {
+
+/// A word, and the value that it had.
+struct WatchedWord {
+  static WatchedWord as_now(const Word& word) { return {&word, load<Scope::system>(word)}; }
+  [[nodiscard]] bool changed() const { return load<Scope::system>(*word) != value; }
+
+  const Word* word;
+  u64 value;
+};
+/// What one thread waits for: a change in either word.
+using Awaited = std::array<WatchedWord, 2>;
 
 /// Lets any number of threads sleep until a GPU changes a word of theirs, for the cost of one.
 ///
@@ -20,8 +33,8 @@ class Scanner : Immovable {
     Seat(Scanner& scanner, Doorbell& bell);
     ~Seat();
 
-    /// Sleeps until `word` no longer has `value`, or the bell has rung since `seen` was read.
-    void park(std::uint32_t seen, const Word& word, u64 value) noexcept;
+    /// Sleeps until one of the words has changed, or the bell has rung since `seen` was read.
+    void park(std::uint32_t seen, const Awaited& words) noexcept;
 
    private:
     friend class Scanner;
@@ -35,8 +48,8 @@ class Scanner : Immovable {
   /// These lie side by side, so that a scan's loads need not wait for each other.
   struct Watch {
     Seat* seat;
-    const Word* word = nullptr;  ///< Set while the seat's thread is parked.
-    u64 value = 0;
+    bool parked = false;
+    Awaited words{};
   };
 
   /// Wakes those whose word has changed, and returns the time until the next scan.

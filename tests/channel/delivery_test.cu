@@ -21,7 +21,7 @@ TEST_CASE("a value arrives while the kernel that waits for it is still running")
 }
 
 TEST_CASE("many laps of the ring arrive whole and in each producer's order") {
-  const Path path = either_path();
+  const Path path = any_path();
   for (const int partitions : {1, 3}) {
     for (const auto wait : {hoststream::Wait::adaptive, hoststream::Wait::spin}) {
       Rig<>({.capacity_bytes = 64 << 10, .partitions = partitions, .wait = wait})
@@ -32,12 +32,12 @@ TEST_CASE("many laps of the ring arrive whole and in each producer's order") {
 
 TEST_CASE("100,000 threads share a ring smaller than a warp's records") {
   const Grid grid = scaled(Grid{400, 250}, Grid{8, 8});
-  Rig<>({.capacity_bytes = 16 * sizeof(Item)}, grid).check_round_trip(scaled(1, 20), either_path());
+  Rig<>({.capacity_bytes = 16 * sizeof(Item)}, grid).check_round_trip(scaled(1, 20), any_path());
 }
 
 TEST_CASE("a ring of one record is enough") {
   Rig<>({.capacity_bytes = sizeof(Item)}, scaled(Grid{3, 70}, Grid{2, 3}))
-      .check_round_trip(5, either_path());
+      .check_round_trip(5, any_path());
 }
 
 TEST_CASE("the capacity is rounded down to a power of two of records") {
@@ -60,7 +60,7 @@ TEST_CASE("records that are all zero are delivered") {
 
 TEST_CASE("counters wrap without losing, doubling or misnumbering a record") {
   using hoststream::detail::make_cursor;
-  const Path path = either_path();
+  const Path path = any_path();
   constexpr u32 slots = 256;
   // The lap in a commit word, the sign bit and the whole word; for tickets, positions and both.
   for (const u32 ticket : {0U, 256 * slots - 9, (1U << 31) - 9, 0U - 9, 0U - 1}) {
@@ -309,7 +309,7 @@ TEST_CASE("batch mode waits for batch_bytes or linger, and zero-copy mode for ne
 TEST_CASE("a full ring does not wait for linger") {
   Rig<>({.capacity_bytes = 2048, .batch_bytes = 2048, .linger = 1h},
         scaled(Grid{2, 45}, Grid{2, 2}))
-      .check_round_trip(100, either_path());
+      .check_round_trip(100, any_path());
 }
 
 TEST_CASE("stats show progress and a full ring while a callback is busy") {

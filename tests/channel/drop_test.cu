@@ -3,7 +3,7 @@
 TEST_SUITE_BEGIN("drop");
 
 TEST_CASE("a full ring drops with exact counts, and recovers") {
-  const Path path = either_path();
+  const Path path = any_path();
   const Grid grid = scaled(Grid{32, 256}, Grid{2, 4});
   const u32 fitting = scaled(2, 256);
   const u64 capacity = u64{fitting} * grid.size();
@@ -17,7 +17,7 @@ TEST_CASE("a full ring drops with exact counts, and recovers") {
   rig.flood(10 * fitting, path);
   rig.producers.wait();  // It ends although the consumer has taken nothing.
   CHECK(rig.channel.stats().dropped == 9 * capacity);
-  if (path == Path::plain) CHECK(rig.answers.total().dropped == 9 * capacity);
+  if (path != Path::buffered) CHECK(rig.answers.total().dropped == 9 * capacity);
   go_on.raise();
   rig.producers.drain(rig.channel);
   CHECK(rig.ledger.count == capacity);
@@ -32,7 +32,7 @@ TEST_CASE("a full ring drops with exact counts, and recovers") {
 }
 
 TEST_CASE("a flood on a small ring still gets records through, and counts the rest") {
-  const Path path = either_path();
+  const Path path = any_path();
   Rig<> rig({.capacity_bytes = 8 * sizeof(Item), .partitions = 2, .overflow = Overflow::drop});
   rig.channel.subscribe([&](const Item& item) {
     rig.ledger.see(item);

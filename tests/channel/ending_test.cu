@@ -37,7 +37,7 @@ Channel<Item>* signalled = nullptr;
 TEST_SUITE_BEGIN("ending");
 
 TEST_CASE("request_stop ends an endless kernel, and all that it pushed is delivered") {
-  const Path path = either_path();
+  const Path path = any_path();
   Rig<> rig({.capacity_bytes = 64 << 10, .partitions = 2});
   rig.channel.subscribe([&](const Item& item) {
     rig.ledger.see(item);
@@ -129,7 +129,7 @@ TEST_CASE("a kernel that starts after a stop sees it at its first look") {
 }
 
 TEST_CASE("cancel frees producers that wait on a full ring, and the counts add up") {
-  const Path path = either_path();
+  const Path path = any_path();
   for (const Overflow overflow : {Overflow::block, Overflow::drop}) {
     Rig<> rig({.capacity_bytes = 16 << 10, .overflow = overflow});
     rig.channel.subscribe(dawdle);
@@ -184,7 +184,7 @@ TEST_CASE("drain returns after a cancel, with the rest counted") {
 }
 
 TEST_CASE("a callback that throws frees the producers, and finish rethrows each time") {
-  const Path path = either_path();
+  const Path path = any_path();
   Rig<> rig({.capacity_bytes = 16 << 10, .partitions = 2});
   u64 calls = 0;
   std::optional<Stats> at_end;
@@ -224,7 +224,7 @@ TEST_CASE("finish_for gives up while work remains, and can be repeated") {
 }
 
 TEST_CASE("a channel destroyed during unwinding frees its kernel, whose ring is not reused") {
-  const Path path = either_path();
+  const Path path = any_path();
   const hoststream::Options options{.capacity_bytes = 16 << 10};
   // The next channel's kernel is this one too, so that it is loaded.
   Producers producers;

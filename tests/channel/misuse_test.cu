@@ -49,7 +49,7 @@ TEST_CASE("subscribe throws once it could miss a record, and does not mix with r
 }
 
 TEST_CASE("a writer used after finish is cancelled, and reaches no other channel") {
-  const Path path = either_path();
+  const Path path = any_path();
   Producers late;
   const Answers answers(crowd());
   const auto check_cancelled = [&](Writer<Item> out) {

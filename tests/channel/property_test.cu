@@ -20,7 +20,7 @@ void run_drawn_case(std::mt19937& random) {
       .batch_bytes = draw(0, capacity),
       .linger = std::chrono::microseconds(draw(0, 100)),
   };
-  const auto path = static_cast<Path>(draw(0, 1));
+  const auto path = static_cast<Path>(draw(0, 2));
   const auto ending = static_cast<Ending>(draw(0, 2));
   const bool pull = draw(0, 1) == 0;
   const u64 moment = draw(1, 1000);

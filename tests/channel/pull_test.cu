@@ -9,7 +9,7 @@ using hoststream::Lease;
 TEST_SUITE_BEGIN("pull");
 
 TEST_CASE("a pull consumer closes, receives to the end, and finishes") {
-  const Path path = either_path();
+  const Path path = any_path();
   Rig<> rig({.capacity_bytes = 16 << 10, .partitions = 3});
   const u32 each = scaled(31, 3001);
   rig.flood(each, path);

@@ -4,7 +4,7 @@ TEST_SUITE_BEGIN("sizes");
 
 TEST_CASE_TEMPLATE("records of any size arrive whole", T, Sample<1>, Sample<3>, Sample<12>,
                    Sample<16>, Sample<24>, Sample<64>, Sample<100>, Sample<400>, Sample<4096>) {
-  const Path path = either_path();
+  const Path path = any_path();
   // Rings of less than a warp's records, and of several stages'.
   for (const std::size_t records : {4, 8192}) {
     CAPTURE(records);

@@ -30,7 +30,7 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 hoststream_frozen_program(hoststream_compatibility
   main.cpp 1.0/values.cpp 1.0/channel.cpp 1.0/writer.cpp 1.0/feed.cpp 1.0/sinks.cpp
-  1.1/nats.cpp 1.1/records.cpp)
+  1.1/nats.cpp 1.1/records.cpp 1.1/relaxed.cpp)
 target_link_libraries(hoststream_compatibility PRIVATE
   hoststream::frames hoststream::nats hoststream::npy)
 if(HOSTSTREAM_HAS_CUDA)

@@ -141,7 +141,7 @@ TEST_CASE("tiles, blocks and cooperative grids each leave a loop together") {
 }
 
 TEST_CASE("a CPU channel's writer is cancelled in a kernel, and a CUDA one throws on the host") {
-  const Path path = either_path();
+  const Path path = any_path();
   Producers producers;
   const Answers answers(crowd());
   Channel<Item> on_cpu({.backend = hoststream::Backend::cpu});

@@ -10,7 +10,10 @@ __global__ void trap_in_a_push(Writer<Item> out, Flag go_on) {
   for (u32 i = 0; i < before_hole; ++i) out.push(Item::make(0, i));
   go_on.await();
   const OpenClaim never_committed(out.handle());
-  for (u32 i = 0; i < behind_hole; ++i) out.push(Item::make(0, before_hole + i));
+  for (u32 i = 0; i < behind_hole; ++i) {
+    const Item item = Item::make(0, before_hole + i);
+    i % 3 == 2 ? out.push(item) : out.push_relaxed(item);
+  }
   __nanosleep(100'000);
   __trap();
 }

@@ -45,14 +45,20 @@ class MachineCode(unittest.TestCase):
         yields = {
             name: text.count("YIELD") for name, text in zip(parts[::2], parts[1::2], strict=True)
         }
-        self.assertEqual(yields, dict.fromkeys(["push", "stage", "send", "try_read"], 0))
+        self.assertEqual(
+            yields, dict.fromkeys(["push", "push_relaxed", "stage", "send", "try_read"], 0)
+        )
 
     def test_a_kernel_that_only_pushes_fits_the_widest_block(self):
         for flags in [], ["-G", f"-maxrregcount={REGISTERS_OF_THE_WIDEST_BLOCK}"]:
             report = self.nvcc(HERE / "record_sizes.cu", *flags)
             used = [int(count) for count in re.findall(r"Used (\d+) registers", report)]
-            self.assertEqual(len(used), 12)
+            self.assertEqual(len(used), 14)
             self.assertLessEqual(max(used), REGISTERS_OF_THE_WIDEST_BLOCK, flags)
+
+    def test_a_kernel_that_stages_a_tiles_hits_fits_the_widest_block(self):
+        used = re.search(r"Used (\d+) registers", self.nvcc(HERE / "staged_tile.cu"))
+        self.assertLessEqual(int(used[1]), REGISTERS_OF_THE_WIDEST_BLOCK)
 
     def test_a_record_that_is_not_trivially_copyable_is_refused_with_the_way_out(self):
         code = "#include <cuda_fp16.h>\n__global__ void kernel(hoststream::Writer<__half2>) {}"

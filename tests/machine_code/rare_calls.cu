@@ -25,6 +25,10 @@ __global__ void push(const unsigned* values, unsigned count, hoststream::Writer<
   scan(values, count, [&](Hit hit) { out.push(hit); });
 }
 
+__global__ void push_relaxed(const unsigned* values, unsigned count, hoststream::Writer<Hit> out) {
+  scan(values, count, [&](Hit hit) { out.push_relaxed(hit); });
+}
+
 __global__ void stage(const unsigned* values, unsigned count, hoststream::Writer<Hit> out) {
   __shared__ hoststream::Stage<Hit> hits;
   hoststream::BufferedWriter buffered(cooperative_groups::this_thread_block(), out, hits);

@@ -19,6 +19,16 @@ __global__ void push_loaded(hoststream::Writer<Record<Word, Count>> out,
   out.push(records[threadIdx.x]);
 }
 
+template <class Word, unsigned Count>
+__global__ void push_relaxed(hoststream::Writer<Record<Word, Count>> out,
+                             const Record<Word, Count>* records) {
+  out.push_relaxed(records[threadIdx.x]);
+}
+template __global__ void push_relaxed(hoststream::Writer<Record<char, 23>>,
+                                      const Record<char, 23>*);
+template __global__ void push_relaxed(hoststream::Writer<Record<double, 3>>,
+                                      const Record<double, 3>*);
+
 #define SHAPE(Word, Count)                                                      \
   template __global__ void push_made(hoststream::Writer<Record<Word, Count>>);  \
   template __global__ void push_loaded(hoststream::Writer<Record<Word, Count>>, \

@@ -38,6 +38,8 @@ class FeedModel {
       }
       RL_ASSERT(taking.count != 0);
       RL_ASSERT(copying == Copying::one_a_lane || taking.offset + taking.count <= ring_.slots);
+      RL_ASSERT(!taking.carried.valid ||
+                (taking.count == 1 && taking.carried.bytes == in_both_halves(read_)));
       for (u32 i = 0; i < taking.count; ++i)
         RL_ASSERT(data_[ring_.wrapped(taking.offset + i)](RL_INFO) == read_++);
       give_back(ring_, taking);
@@ -50,19 +52,20 @@ class FeedModel {
       const auto room = static_cast<u32>(writable_until(ring_) - written);
       const u32 count = smaller(smaller(room, goal - written), 1 + rl::rand(3));
       for (u32 i = written; i < written + count; ++i) data_[i % ring_.slots](RL_INFO) = i;
-      RL_ASSERT(publish_until(host_, written, written + count));
       written += count;
+      RL_ASSERT(count == 0 || publish_until(host_, written, in_both_halves(written - 1)));
       if (count == 0) pause(0);
     }
     if (scenario_.host == Host::cancels) {
       fetch_or<Scope::system, Order::release>(status_.requests, request_bits);
     } else {
       close_head(host_);
-      RL_ASSERT(!publish_until(host_, goal, goal + 1));
+      RL_ASSERT(!publish_until(host_, goal + 1, 0));
     }
   }
 
   void audit() {
+    RL_ASSERT(scenario_.host == Host::cancels || written_of(host_) == records);
     RL_ASSERT(taken_of(host_) == read_ && load<Scope::device>(device_.lock) == ring_.unlocked());
     // However far the tail lags, a writer finds the whole capacity.
     RL_ASSERT(writable_until(ring_) == read_ + ring_.capacity);
@@ -70,6 +73,8 @@ class FeedModel {
 
  private:
   static constexpr u32 records = 12;
+
+  static u64 in_both_halves(u32 record) { return u64{record} << 32 | record; }
 
   Anchor anchor_;
   FeedDeviceControl device_;

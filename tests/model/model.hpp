@@ -1,15 +1,17 @@
 // Three producers and a host on one tiny ring, running the real protocol.hpp, gate.hpp,
-// staging.hpp and commits.hpp. Records are Relacy variables, so one that could be seen half
-// written, or overwritten while it is read, is a data race. A wait that never ends is a livelock.
+// relaxed.hpp, staging.hpp, commits.hpp and runs.hpp. Records are Relacy variables, so one that
+// could be seen half written, or overwritten while it is read, is a data race. A packet that is
+// torn or stale fails an assertion. A wait that never ends is a livelock.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <hoststream/detail/device/protocol.hpp>
+#include <hoststream/detail/device/relaxed.hpp>
 #include <hoststream/detail/device/staging.hpp>
 #include <string_view>
 #include <utility>
 
-#include "channel/commits.hpp"
+#include "channel/runs.hpp"
 
 namespace hoststream::detail {
 
@@ -24,6 +26,8 @@ struct Scenario {
   u32 capacity = 4;
   u32 slot_bits = 2;
   u32 longest = 3;  ///< The most records and padding in one claim.
+  u32 pushes = 4;   ///< By each producer.
+  u32 packet_words = 0;
   bool ticket_wraps = false;
   bool position_wraps = false;
   bool drops = false;
@@ -49,11 +53,16 @@ class Model {
     ring_.commits = commits_.data();
     ring_.capacity = scenario.capacity;
     ring_.slot_bits = scenario.slot_bits;
+    ring_.packets = packets_.data();
+    ring_.packet_words = scenario.packet_words;
     ring_.drops = scenario.drops;
     ring_.two_steps = scenario.drops || scenario.two_steps;
     ring_.cursor = ring_.two_steps ? &device_.cursor : anchor_.cursors;
     RL_ASSERT(ring_.capacity + scenario.longest - 1 <= data_.size() &&
-              ring_.slots() <= commits_.size());
+              ring_.slots() <= commits_.size() &&
+              ring_.packet_slots() * ring_.packet_words <= packets_.size());
+    // Some executions have only one kind of claim, or nearly so, which leaves the other's laps old.
+    if (scenario.packet_words != 0) relaxed_in_eight_ = std::array{0, 1, 4, 7, 8}.at(rl::rand(5));
 
     read_ = make_cursor(scenario.ticket_wraps ? just_below_wrap() : 0,
                         scenario.position_wraps ? just_below_wrap() : 0);
@@ -126,7 +135,6 @@ class Model {
   }
 
  private:
-  static constexpr u32 pushes = 4;  ///< By each producer.
   static constexpr u32 stage_capacity = 2;
 
   /// One producer's records.
@@ -164,11 +172,33 @@ class Model {
     return PushResult::ok;
   }
 
+  /// Every byte of every word follows from the record.
+  template <u32 Words>
+  static Payload<Words> payload_of(u32 record) {
+    Payload<Words> payload{};
+    for (u32 i = 0; i < Words - 1; ++i) payload.words[i] = (record + i) * 0x0101010101010101ULL;
+    return payload;
+  }
+
+  template <u32 Words>
+  PushResult push_relaxed(u32 producer) {
+    const u32 record = next_record(producer);
+    const auto write = [&](u32 start) { data_[ring_.offset(start)](RL_INFO) = record; };
+    const PushResult result =
+        publish_relaxed(ring_, payload_of<Words>(record), sizeof(u32), {}, write);
+    if (result != PushResult::ok) --tallies_[producer].accepted;
+    return result;
+  }
+
   void push_directly(u32 producer) {
     bool cancelled = false;
-    for (u32 push = 0; push < pushes; ++push) {
-      const u32 count = 1 + rl::rand(scenario_.longest);
-      const PushResult result = publish(count, [&](u32) { return next_record(producer); });
+    for (u32 push = 0; push < scenario_.pushes; ++push) {
+      const bool relaxed = relaxed_in_eight_ != 0 && rl::rand(8) < relaxed_in_eight_;
+      const u32 count = relaxed ? 1 : 1 + rl::rand(scenario_.longest);
+      const PushResult result = !relaxed
+                                    ? publish(count, [&](u32) { return next_record(producer); })
+                                : ring_.packet_words == 2 ? push_relaxed<2>(producer)
+                                                          : push_relaxed<4>(producer);
       RL_ASSERT(!cancelled || result == PushResult::cancelled);
       cancelled = result == PushResult::cancelled;
       RL_ASSERT(!cancelled || scenario_.host == Host::cancels);
@@ -187,19 +217,30 @@ class Model {
     };
     Rounds<stage_capacity, decltype(publish_stage)> rounds(stage_, anchor_, Lanes::sharing(&stage_),
                                                            publish_stage);
-    for (u32 push = 1; push <= pushes; ++push) {
+    for (u32 push = 1; push <= scenario_.pushes; ++push) {
       rounds.add([&](u32 index) { staged_[index](RL_INFO) = next_record(producer); });
-      if (push == pushes || rl::rand(3) == 0) {
+      if (push == scenario_.pushes || rl::rand(3) == 0) {
         rounds.flush();
         RL_ASSERT(tallies_[producer].published == push);
       }
     }
   }
 
+  template <u32 Words>
+  Run read_and_unpack(u32 enough) {
+    return read_mixed_run<Words>(ring_, read_, enough, [&](u32 offset, Payload<Words> payload) {
+      const u32 record = payload.words[0] & 0xff;
+      RL_ASSERT(std::ranges::equal(payload.words, payload_of<Words>(record).words));
+      data_[offset](RL_INFO) = record;
+    });
+  }
+
   bool deliver() {
     const u32 to_end = ring_.capacity - ring_.offset(position(read_));
-    const Run run =
-        read_run(ring_, read_, 1 + rl::rand(scenario_.messages ? to_end : ring_.capacity));
+    const u32 enough = 1 + rl::rand(scenario_.messages ? to_end : ring_.capacity);
+    const Run run = ring_.packet_words == 0   ? read_run(ring_, read_, enough)
+                    : ring_.packet_words == 2 ? read_and_unpack<2>(enough)
+                                              : read_and_unpack<4>(enough);
     RL_ASSERT(!run.misplaced);
     if (run.end == read_) return false;
     for (u32 i = 0; i < run.count; ++i) {
@@ -208,18 +249,20 @@ class Model {
     }
     const u32 horizon_before = std::exchange(horizon_seen_, horizon(ring_));
     RL_ASSERT(not_after(horizon_before, horizon_seen_));
-    // A drain searches only up to the horizon, so whoever sees a commit must see one past it.
-    RL_ASSERT(not_after(ticket(run.end), horizon_seen_));
+    // A drain searches only up to the horizon, so whoever sees a commit must see one past it. For a
+    // packet, that holds only once its producer has ended, which the audit checks.
+    RL_ASSERT(relaxed_in_eight_ != 0 || not_after(ticket(run.end), horizon_seen_));
     read_ = run.end;
     return true;
   }
 
   bool poll() {
+    const Cursor tail = read_;
     if (!deliver()) {
       pause(0);
       return false;
     }
-    release_until(ring_, read_);
+    release_until(ring_, tail, read_);
     return true;
   }
 
@@ -228,6 +271,7 @@ class Model {
   HostStatus status_;
   HostControl host_;
   std::array<Word, 16> commits_;
+  std::array<Word, 16> packets_;
   std::array<rl::var<u32>, 6> data_;
   StageState stage_;
   std::array<rl::var<u32>, stage_capacity> staged_;
@@ -237,6 +281,7 @@ class Model {
   Ring ring_{};
   Cursor read_ = 0;
   u32 horizon_seen_ = 0;
+  u32 relaxed_in_eight_ = 0;
   std::array<Tallies, producers> tallies_;
 };
 

@@ -14,7 +14,8 @@ struct Block {
 };
 
 extern "C" __global__ void relay(unsigned long long feed, unsigned long long channel,
-                                 unsigned long long messages) {
+                                 unsigned long long messages, unsigned long long questions,
+                                 unsigned long long answers) {
   __shared__ Wide records[8];
   __shared__ hoststream::Stage<Wide> stage;
   const hoststream::Reader<Wide> in(feed);
@@ -24,6 +25,9 @@ extern "C" __global__ void relay(unsigned long long feed, unsigned long long cha
   while (!out.stop_requested(Block{}) && in.read(Block{}, records, 8)) {
     Wide record{};
     if (in.partition(1).try_read(record)) out.push(record);
+    if (float question = 0; hoststream::Reader<float>(questions).try_read(question)) {
+      hoststream::Writer<float>(answers).push_relaxed(question);
+    }
     buffered.push(records[0]);
     buffered.flush();
     log.push({&record, log.max_size() % sizeof record});

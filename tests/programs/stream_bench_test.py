@@ -28,7 +28,7 @@ class Bench(ProgramTest):
         self.assertIn("Smoke run on the CPU backend", result.stdout)
         report = json.loads(path.read_text())
         self.assertEqual((report["backend"], report["headline"]), ("cpu", {}))
-        self.assertEqual(len(report["cases"]), 4 * (4 + 2 + 1 + 1))
+        self.assertEqual(len(report["cases"]), 4 * (4 + 2 + 1 + 1) + 4)  # The last are relaxed.
         for case in report["cases"]:
             rate = case["figures"]["gb_per_s"]
             self.assertTrue(0 < rate["min"] <= rate["median"] <= rate["max"], case)

@@ -82,6 +82,13 @@ class Search(ProgramTest):
             found = self.offsets(data, "aba", mode, "--partitions=2", "--capacity=4096")
             self.assertEqual(found, wanted)
 
+    def test_relaxed_pushes_find_the_same_matches(self):
+        data = bytes(random.Random(2).choices(b"abcdefgh", k=300000))
+        wanted = [match.start() for match in re.finditer(b"abc", data)]
+        for mode in MODES:
+            self.assertEqual(self.offsets(data, "abc", mode, "--relaxed"), wanted)
+        self.expect(run("stream_demo", "--relaxed"), 2, "--relaxed needs --workload=search")
+
     def test_edges(self):
         self.assertEqual(self.offsets(b"aaaa", "aa"), [0, 1, 2])
         self.assertEqual(self.offsets(b"abc", "abc"), [0])

@@ -22,6 +22,9 @@ template <class T>
 __device__ __noinline__ PushResult helper_push(Writer<T> out, T record) {
   return out.push(record);
 }
+__device__ __noinline__ PushResult helper_push_relaxed(Writer<Small> out, Small record) {
+  return out.push_relaxed(record);
+}
 __device__ __noinline__ PushResult helper_stage(Buffered& out, Small record) {
   return out.push(record);
 }
@@ -73,6 +76,20 @@ class Lane {
         return note(to_wide, plan_.wide.push(next<Wide>(to_wide)));
       case Step::push_wide_in_helper:
         return note(to_wide, helper_push(plan_.wide, next<Wide>(to_wide)));
+      case Step::push_relaxed:
+        return note(to_first, plan_.first.push_relaxed(next<Small>(to_first)));
+      case Step::push_relaxed_to_either: {
+        const Route route = drawn % 2 == 0 ? to_first : to_second;
+        const Writer<Small>& out = route == to_first ? plan_.first : plan_.second;
+        return note(route, out.push_relaxed(next<Small>(route)));
+      }
+      case Step::push_relaxed_in_helper:
+        return note(to_first, helper_push_relaxed(plan_.first, next<Small>(to_first)));
+      case Step::push_medium: {
+        const auto record = next<Medium>(to_medium);
+        return note(to_medium, drawn % 8 == 0 ? helper_push(plan_.medium, record)
+                                              : plan_.medium.push_relaxed(record));
+      }
       case Step::message: {
         const auto record = next<Wide>(to_messages);
         const u32 bytes = message_bytes(record.words[0], record.words[1]);

@@ -66,6 +66,7 @@ std::uint64_t run_kernel(u32 seed) {
   const DeviceArray<u32> times_read(fed);
   CheckedChannel<Small> first(dice, threads, calls, least);
   CheckedChannel<Small> second(dice, threads, calls, least);
+  CheckedChannel<Medium> medium(dice, threads, calls, least);
   CheckedChannel<Wide> wide(dice, threads, calls, least);
   CheckedChannel<hoststream::Message> messages(dice, threads, calls, least);
   hoststream::Feed<u32> feed({.capacity_bytes = dice.among({3, 40, 1000, 100'000}) * sizeof(u32),
@@ -73,6 +74,7 @@ std::uint64_t run_kernel(u32 seed) {
   const u32 meeting_every = dice.among({0, 0, 0, 1, 5});
   Plan plan{.first = first.channel.writer(),
             .second = second.channel.writer(),
+            .medium = medium.channel.writer(),
             .wide = wide.channel.writer(),
             .messages = messages.channel.writer(),
             .feed = feed.reader(),
@@ -102,6 +104,7 @@ std::uint64_t run_kernel(u32 seed) {
   const std::vector<Answers> answers = answers_on_device.download();
   first.check(answers, {to_first, staged_to_first});
   second.check(answers, {to_second});
+  medium.check(answers, {to_medium});
   wide.check(answers, {to_wide});
   messages.check(answers, {to_messages});
   for (const Answers& of_thread : answers) {
@@ -117,7 +120,7 @@ std::uint64_t run_kernel(u32 seed) {
   }
   require(feed.finish().read == std::accumulate(reads.begin(), reads.end(), std::uint64_t{0}),
           "reads are counted");
-  return first.seen() + second.seen() + wide.seen() + messages.seen();
+  return first.seen() + second.seen() + medium.seen() + wide.seen() + messages.seen();
 }
 
 bool run(int argc, char** argv) {

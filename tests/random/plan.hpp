@@ -21,6 +21,10 @@ enum class Step : unsigned char {
   push_in_helper,  ///< A helper is a function that is not inlined.
   push_wide,
   push_wide_in_helper,
+  push_relaxed,
+  push_relaxed_to_either,
+  push_relaxed_in_helper,
+  push_medium,  ///< Mostly relaxed.
   message,
   group_message_in_helper,
   stage,
@@ -37,7 +41,15 @@ enum class Step : unsigned char {
 inline constexpr u32 kinds_of_step = static_cast<u32>(Step::leave) + 1;
 
 /// Each thread numbers its records from 0 on each of these routes, and each route keeps its order.
-enum Route : unsigned char { to_first, staged_to_first, to_second, to_wide, to_messages, routes };
+enum Route : unsigned char {
+  to_first,
+  staged_to_first,
+  to_second,
+  to_medium,
+  to_wide,
+  to_messages,
+  routes
+};
 
 /// A record of `Words` words, all of which follow from the first two.
 template <u32 Words>
@@ -50,6 +62,7 @@ struct Record {
   u32 words[Words];  ///< The first is `thread * routes + route`.
 };
 using Small = Record<2>;
+using Medium = Record<6>;  ///< Its packet takes two stores, so it could be torn.
 using Wide = Record<18>;
 
 /// A message is the start of a Wide record.
@@ -73,6 +86,7 @@ inline constexpr u32 menu_size = 32;
 struct Plan {
   hoststream::Writer<Small> first;
   hoststream::Writer<Small> second;
+  hoststream::Writer<Medium> medium;
   hoststream::Writer<Wide> wide;
   hoststream::Writer<hoststream::Message> messages;
   hoststream::Reader<u32> feed;  ///< Partition p carries p, p + partitions, and so on.

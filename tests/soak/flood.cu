@@ -26,13 +26,15 @@ struct Record {
 constexpr u32 number_bits = 14;
 constexpr u32 most_each = 1U << number_bits;
 
+enum class Way : unsigned char { push, buffered, relaxed };
+
 template <class R>
 struct Produce {
   using Shared = hoststream::Stage<R>;
   hoststream::Writer<R> out;
   u32 each;
   u32 salt;
-  bool buffered;
+  Way way;
   bool divergent;
 
   template <class Block>
@@ -41,16 +43,23 @@ struct Produce {
     for (u32 turn = 0, number = 0; number < each; ++turn) {
       const u32 dice = divergent ? app::mix(me.index, turn + salt) >> 20 : 1;
       if (dice == 0) staged.flush();
-      if (dice % 4 != 1) continue;
+      // Only a lane that is alone sends a packet, so relaxed pushes are rarer.
+      if (dice % (way == Way::relaxed ? 64 : 4) != 1) continue;
       const R record = R::make(me.index << number_bits | number++, salt);
-      buffered ? staged.push(record) : out.push(record);
+      if (way == Way::buffered) {
+        staged.push(record);
+      } else if (way == Way::relaxed && dice >> 8 != 0) {
+        out.push_relaxed(record);
+      } else {
+        out.push(record);
+      }
     }
   }
 };
 
 struct Round {
   hoststream::Options options;
-  bool buffered;
+  Way way;
   bool divergent;  ///< Lanes push and flush at odd moments.
   u32 pause_odds;  ///< One batch in this many is followed by a pause; 0 for none.
   u32 salt;
@@ -84,13 +93,13 @@ Outcome run_round(const Round& round) {
         }
       },
       {.concurrent = true});
-  launcher.launch(grid,
-                  Produce<R>{channel.writer(), each, round.salt, round.buffered, round.divergent});
+  launcher.launch(grid, Produce<R>{channel.writer(), each, round.salt, round.way, round.divergent});
   const hoststream::Stats stats = channel.finish(launcher.streams());
 
   const auto incomplete = std::ranges::count_if(next, [&](u32 count) { return count != each; });
   const u64 produced = u64{each} * grid.size();
-  return {produced, wrong + incomplete + (stats.delivered == produced ? 0 : 1)};
+  return {produced, wrong + incomplete + (stats.delivered == produced ? 0 : 1),
+          round.way == Way::relaxed ? produced : 0};
 }
 
 }  // namespace
@@ -100,7 +109,9 @@ Outcome flood_round(hoststream::Backend backend, std::mt19937& random) {
   const auto one_in = [&](u32 odds) { return random() % odds == 0; };
   const int cpus = static_cast<int>(std::thread::hardware_concurrency());
   const bool cramped = one_in(6);
-  const bool divergent = one_in(4);
+  const bool relaxed = one_in(4);
+  const bool divergent = relaxed || one_in(4);
+  const int halvings = relaxed && !cramped ? 5 : divergent ? 3 : 0;  // Those rounds are slower.
   const Round round{
       .options = {.mode = one_in(4) ? hoststream::Mode::batch : hoststream::Mode::zerocopy,
                   .backend = backend,
@@ -108,11 +119,13 @@ Outcome flood_round(hoststream::Backend backend, std::mt19937& random) {
                   .partitions =
                       cramped ? 1 + static_cast<int>(random() % 3) : std::clamp(cpus - 2, 1, 14),
                   .wait = one_in(2) ? hoststream::Wait::spin : hoststream::Wait::adaptive},
-      .buffered = one_in(2),
+      .way = relaxed     ? Way::relaxed
+             : one_in(2) ? Way::buffered
+                         : Way::push,
       .divergent = divergent,
       .pause_odds = one_in(2) ? 0U : 2000U,
       .salt = static_cast<u32>(random()),
-      .bytes = u64{1} << (!gpu ? 20 : (cramped ? 24 : 31) - (divergent ? 3 : 0))};
+      .bytes = u64{1} << (!gpu ? 20 : (cramped ? 24 : 31) - halvings)};
   switch (random() % 12) {  // Mostly small records, which make the most claims and checks.
     case 0:
       return run_round<Record<100>>(round);
@@ -122,6 +135,8 @@ Outcome flood_round(hoststream::Backend backend, std::mt19937& random) {
       return run_round<Record<12>>(round);
     case 3:
       return run_round<Record<16>>(round);
+    case 4:
+      return relaxed ? run_round<Record<24>>(round) : run_round<Record<8>>(round);
     default:
       return run_round<Record<8>>(round);
   }

@@ -24,10 +24,11 @@ bool run(int argc, char** argv) {
   int rounds = 0;
   for (; total.records < goal && total.wrong == 0 && !app::interrupted(); ++rounds) {
     const Outcome outcome = (rounds % 16 == 1 ? relay_round : flood_round)(backend, random);
-    total = {total.records + outcome.records, outcome.wrong};
+    total = {total.records + outcome.records, outcome.wrong, total.relaxed + outcome.relaxed};
   }
   std::cout << to_string(backend) << " backend: " << total.records << " records in " << rounds
-            << " rounds, " << total.wrong << " wrong, lost or doubled\n";
+            << " rounds (" << total.relaxed << " in relaxed ones), " << total.wrong
+            << " wrong, lost or doubled\n";
   return total.wrong == 0;
 }
 

@@ -82,7 +82,8 @@ Outcome relay_round(hoststream::Backend backend, std::mt19937& random) {
   launcher.launch(grid, Relay{questions.reader(), answers.writer(), Relay::tile >> random() % 4});
   std::vector<Question> piece;
   for (u32 name = 0; name < total; piece.clear()) {
-    const u32 end = std::min<u32>(total, name + 1 + random() % 3000);
+    // A record that is written alone can travel with the head.
+    const u32 end = std::min<u32>(total, name + 1 + (random() % 64 == 0 ? random() % 3000 : 0));
     for (; name < end; ++name) piece.push_back({name, app::mix(name, salt)});
     questions.write(piece, static_cast<int>(random() % partitions));
   }

@@ -9,6 +9,7 @@ namespace soak {
 struct Outcome {
   unsigned long long records = 0;
   unsigned long long wrong = 0;
+  unsigned long long relaxed = 0;  ///< The records of rounds that mostly call `push_relaxed`.
 };
 
 /// A kernel floods a channel with records.

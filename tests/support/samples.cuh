@@ -95,8 +95,24 @@ class Ledger {
   u64 digest_ = 0;
 };
 
-enum class Path : unsigned char { plain, buffered };
+enum class Path : unsigned char {
+  plain,
+  buffered,
+  relaxed  ///< Mostly `push_relaxed` from one lane at a time, with some of `push` in between.
+};
 inline constexpr u32 until_stopped = ~0U;
+
+/// Calls `push` for one lane of a warp after the other, which lets each send a packet.
+template <class Push>
+HOSTSTREAM_HOST_DEVICE PushResult in_turn(const Thread& t, Push push) {
+  PushResult result = PushResult::ok;
+  // A compiler cannot count these turns, so it cannot merge them either.
+  for (volatile u32 lane = 0; lane < 32;) {
+    if (lane == t.rank % 32) result = push();
+    lane = lane + 1;
+  }
+  return result;
+}
 
 /// Each thread pushes `each` samples, or until it is told to stop.
 template <class T = Item>
@@ -108,7 +124,7 @@ struct Flood {
   u32 first = 0;
 
   HOSTSTREAM_HOST_DEVICE void operator()(const Thread& t) const {
-    if (path == Path::plain) {
+    if (path != Path::buffered) {
       push_all(t, out);
     } else {
       BufferedWriter buffered(t, out, t.stage<Stage<T>>());
@@ -120,9 +136,20 @@ struct Flood {
   HOSTSTREAM_HOST_DEVICE void push_all(const Thread& t, Sink& sink) const {
     Answers::Counts counts;
     for (u32 i = 0; each == until_stopped ? !out.stop_requested() : i < each; ++i) {
-      if (!counts.add(sink.push(T::make(t.index, first + i)))) break;
+      if (!counts.add(push(t, sink, first + i))) break;
     }
     answers.set(t, counts);
+  }
+
+  template <class Sink>
+  HOSTSTREAM_HOST_DEVICE PushResult push(const Thread& t, Sink& sink, u32 number) const {
+    const T sample = T::make(t.index, number);
+    if constexpr (std::is_same_v<Sink, const Writer<T>> && sizeof(T) <= 24) {
+      if (path == Path::relaxed && number % 5 != 3) {
+        return in_turn(t, [&] { return sink.push_relaxed(sample); });
+      }
+    }
+    return sink.push(sample);
   }
 };
 
@@ -180,11 +207,18 @@ struct Rig {
   Channel<T> channel;
 };
 
-/// Runs the rest of the test once for each path.
+/// Runs the rest of the test once for each path that is a release.
 inline Path either_path() {
   Path path = Path::plain;
   SUBCASE("plain push") {}
   SUBCASE("BufferedWriter") { path = Path::buffered; }
+  return path;
+}
+
+/// Runs the rest of the test once for each path.
+inline Path any_path() {
+  Path path = either_path();
+  SUBCASE("push_relaxed") { path = Path::relaxed; }
   return path;
 }
 

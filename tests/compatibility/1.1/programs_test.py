@@ -20,5 +20,16 @@ class StreamAnomaly(unittest.TestCase):
         self.assertEqual(scores, "series,timestamp,value,score\nstdin,3,5,0\n")
 
 
+class StreamDemo(unittest.TestCase):
+    program = "stream_demo"
+
+    def test_a_search_may_push_relaxed(self):
+        flags = ["--backend=cpu", "--workload=search", "--input=-", "--pattern=ab", "--print"]
+        printed = subprocess.check_output(
+            [BIN / self.program, *flags, "--relaxed"], input="ab cab", text=True, timeout=120
+        )
+        self.assertEqual(sorted(printed.split()), ["0", "4"])
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -109,6 +109,36 @@ HOSTSTREAM_INLINE bool replace(T& word, T expected, T value) {
   return old == expected;
 }
 
+/// Stores two neighbouring words of host memory, which start at a multiple of 16 bytes. They cross
+/// the link together, but only each word by itself is atomic.
+HOSTSTREAM_INLINE void store_pair(u64* words, WordPair pair) {
+#ifdef __CUDA_ARCH__
+  asm volatile("st.relaxed.sys.global.v2.b64 [%0], {%1, %2};"
+               :
+               : "l"(__cvta_generic_to_global(words)), "l"(pair.first), "l"(pair.second)
+               : "memory");
+#else
+  // A host thread's releases cost next to nothing, and order it before the memory's next use.
+  store<Scope::system, Order::release>(words[0], pair.first);
+  store<Scope::system, Order::release>(words[1], pair.second);
+#endif
+}
+
+/// Acquires two such words, each by itself, in one read of the link.
+HOSTSTREAM_INLINE WordPair acquire_pair(const u64* words) {
+#ifdef __CUDA_ARCH__
+  WordPair pair;
+  asm volatile("ld.acquire.sys.global.v2.b64 {%0, %1}, [%2];"
+               : "=l"(pair.first), "=l"(pair.second)
+               : "l"(__cvta_generic_to_global(words))
+               : "memory");
+  return pair;
+#else
+  return {load<Scope::system, Order::acquire>(words[0]),
+          load<Scope::system, Order::acquire>(words[1])};
+#endif
+}
+
 /// Lets other threads run while this one waits for about `nanoseconds`.
 HOSTSTREAM_INLINE void pause(u32 nanoseconds) {
 #ifdef __CUDA_ARCH__

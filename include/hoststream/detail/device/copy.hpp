@@ -50,9 +50,15 @@ HOSTSTREAM_INLINE void for_units(Visit visit) {
   }
 }
 
+/// A record's address for `memcpy`, with which nvcc would otherwise forget its alignment.
+template <class T>
+HOSTSTREAM_INLINE Byte* bytes_of(const T& record) {
+  return static_cast<Byte*>(__builtin_assume_aligned(&record, alignof(T)));
+}
+
 template <class T>
 HOSTSTREAM_INLINE UnitOf<T> unit_of(const T& record, u32 index) {
-  const auto* bytes = static_cast<const Byte*>(__builtin_assume_aligned(&record, alignof(T)));
+  const Byte* const bytes = bytes_of(record);
   UnitOf<T> unit;
   memcpy(&unit, bytes + index * sizeof unit, sizeof unit);
   return unit;
@@ -215,11 +221,10 @@ HOSTSTREAM_INLINE void load_records(const L& lanes, T* into, const Byte* from, u
 template <class T>
 HOSTSTREAM_INLINE void load_record(T& record, const Byte* from) {
   if constexpr (on_gpu && units_in<T> <= 16) {
-    auto* to = static_cast<Byte*>(__builtin_assume_aligned(&record, alignof(T)));
     UnitOf<T> units[units_in<T>];
     HOSTSTREAM_UNROLL
     for (u32 i = 0; i < units_in<T>; ++i) units[i] = reinterpret_cast<const UnitOf<T>*>(from)[i];
-    memcpy(to, units, sizeof units);
+    memcpy(bytes_of(record), units, sizeof units);
   } else {
     load_records(OneLane{}, &record, from, 1);
   }

@@ -14,6 +14,12 @@ inline constexpr u32 polls_to_park = 64;
 
 enum class Found : Byte { nothing, records, end, stop };
 
+/// The newest record, if the last read of the head has brought it whole and it is the only one.
+struct Carried {
+  bool valid;
+  u64 bytes;
+};
+
 /// The outcome of `take`. With `records`, the caller holds the lock.
 struct Taking {
   Found found;
@@ -21,6 +27,15 @@ struct Taking {
   u32 count = 0;
   u64 taken = 0;  ///< With these records.
   u64 tail = 0;
+  Carried carried{};
+};
+
+/// What the holder of the lock knows while it looks for records.
+struct FeedView {
+  Head head;
+  u64 taken;
+  u64 signals;
+  Carried carried{};
 };
 
 /// The pause grows with the partitions, so that idle readers together read
@@ -42,7 +57,7 @@ HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
   const u64 own = load<Scope::device>(ring.own_anchor->signals);
   if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
   if ((own & retired_bit) != 0) return (own & request_bits) != 0 ? Found::stop : Found::end;
-  const bool ended = head.closed() && head.written() == load<Scope::device>(ring.device->taken);
+  const bool ended = head.closed() && head.beyond(load<Scope::device>(ring.device->taken)) == 0;
   return ended ? Found::end : Found::nothing;
 }
 
@@ -75,15 +90,19 @@ HOSTSTREAM_INLINE void release_slots(const FeedRing& ring, u64 tail) {
   store<Scope::system, Order::release>(ring.host->tail, tail);
 }
 
-/// Under the lock, says whether `head` has passed `taken`. Unless the device's copy has passed it
-/// by `enough`, it reads the host's once. `signals` is kept from one call to the next.
-HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, Head& head, u64 taken, u32 enough,
-                                         u64& signals) {
-  if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
-  if (head.written() - taken < enough && !head.closed()) {
-    signals = load<Scope::device>(ring.anchor->signals);  // It travels beside the next load.
+/// Under the lock, says whether there are records. Unless the device's copy of the head shows
+/// `enough`, it reads the host's once.
+HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, FeedView& view, u32 enough) {
+  if (current_requests(ring, view.signals, read_ask_nanoseconds) != 0) return Found::stop;
+  Head& head = view.head;
+  if (head.beyond(view.taken) < enough && !head.closed()) {
+    view.signals = load<Scope::device>(ring.anchor->signals);  // It travels beside the next load.
     // Acquires the release in the host's `publish_until`: the records are complete.
-    head.bits = load<Scope::system, Order::acquire>(ring.host->head);
+    const WordPair heads = acquire_pair(ring.host->heads);
+    const Head second{heads.second};
+    head.bits = heads.first;
+    view.carried = {head.beyond(view.taken) == 1 && second.beyond(view.taken) == 1,
+                    u64{second.carried()} << 32 | head.carried()};
     if (head.closed()) {
       // A stop that came before the close must not pass for a clean end, here or in `lock_feed`.
       // If the host's word has gone to a later channel, `signals` has the cancel.
@@ -96,20 +115,18 @@ HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, Head& head, u64 t
       store<Scope::device>(ring.device->head, head.bits);
     }
   }
-  if (head.written() != taken) return Found::records;
+  if (head.beyond(view.taken) != 0) return Found::records;
   return head.closed() ? Found::end : Found::nothing;
 }
 
-/// Under the lock, polls the host until `head` has passed `taken`, or there is a reason not to.
-HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, Head& head, u64 taken, u32 enough,
-                                      bool wait) {
-  u64 signals = load<Scope::device>(ring.anchor->signals);
-  Found found = look_for_records(ring, head, taken, enough, signals);
+/// Under the lock, polls the host until there are records, or there is a reason not to.
+HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, FeedView& view, u32 enough, bool wait) {
+  Found found = look_for_records(ring, view, enough);
   if (found != Found::nothing || !wait) return found;
   for (u32 polls = 1; found == Found::nothing; polls = smaller(polls + 1, polls_to_park + 1)) {
-    if (polls == polls_to_park) store<Scope::system>(ring.host->parked, taken + 1);
+    if (polls == polls_to_park) store<Scope::system>(ring.host->parked, view.taken + 1);
     pause_between_polls(ring, polls);
-    found = look_for_records(ring, head, taken, 1, signals);
+    found = look_for_records(ring, view, 1);
   }
   return found;
 }
@@ -124,25 +141,26 @@ enum class Copying : Byte {
 HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait,
                               Copying copying = Copying::in_one_piece) {
   if (const Found locked = lock_feed(ring, wait); locked != Found::records) return {locked};
+  // Nothing branches between these loads, so they all travel together.
   const u64 taken = load<Scope::device>(ring.device->taken);
   const u64 tail = load<Scope::device>(ring.device->tail);
   const auto offset = static_cast<u32>(load<Scope::device>(ring.device->offset));
-  Head head{load<Scope::device>(ring.device->head)};
+  FeedView view{
+      {load<Scope::device>(ring.device->head)}, taken, load<Scope::device>(ring.anchor->signals)};
   if ((load<Scope::device>(ring.own_anchor->signals) & retired_bit) != 0) {
     // The host may have given the lock to a later feed by now, and then this does nothing.
     replace<Scope::device>(ring.device->lock, ring.unlocked() + 1, ring.unlocked());
     return {look_without_lock(ring)};
   }
-  const Found found =
-      await_records(ring, head, taken, copying == Copying::one_a_lane ? most : 1, wait);
+  const Found found = await_records(ring, view, copying == Copying::one_a_lane ? most : 1, wait);
   if (found != Found::records) {
     if (found == Found::end && tail != taken) release_slots(ring, taken);
     unlock_feed(ring);
     return {found};
   }
   if (copying == Copying::in_one_piece) most = smaller(most, ring.slots - offset);
-  const u32 count = smaller(most, static_cast<u32>(head.written() - taken));
-  return {found, offset, count, taken + count, tail};
+  const u32 count = smaller(most, view.head.beyond(taken));
+  return {found, offset, count, taken + count, tail, view.carried};
 }
 
 HOSTSTREAM_INLINE void give_back(const FeedRing& ring, const Taking& taking) {

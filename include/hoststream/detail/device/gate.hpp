@@ -4,6 +4,7 @@
 #include <hoststream/detail/device/signals.hpp>
 #include <hoststream/detail/device/waiting.hpp>
 #include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/wire/packet.hpp>
 
 namespace hoststream::detail {
 
@@ -15,10 +16,9 @@ HOSTSTREAM_INLINE Cursor next_gate(const Ring& ring, Cursor gate) {
   const Cursor tail = load<Scope::system, Order::acquire>(ring.host->tail);
   if ((relay_requests(ring, requests) & cancel_bit) != 0) return gate;
   store<Scope::device>(control.known_tail, tail);
-  const auto was_blocked = static_cast<u32>(load<Scope::device>(control.blocked));
   const Cursor cursor = load<Scope::device>(*ring.cursor);
   const u32 blocked = within(cursor, ring.room(tail)) ? 0 : 1;
-  if (blocked != was_blocked) {
+  if (blocked != static_cast<u32>(load<Scope::device>(control.blocked))) {
     store<Scope::device>(control.blocked, u64{blocked});
     store<Scope::system>(ring.host->blocked, u64{blocked});
   }
@@ -64,11 +64,25 @@ HOSTSTREAM_INLINE void await_fresh_tail(const Ring& ring, Patience patience) {
   });
 }
 
+inline constexpr int tickets_left_at_early_move = min_window - min_window / 4;
+
 /// True for the claim that leaves half of the ring before `gate`, and for the one that leaves three
 /// quarters of the smallest window. These move the gate on before anybody has to wait at it.
 HOSTSTREAM_INLINE bool moves_gate_early(const Ring& ring, Cursor gate, Cursor start, u32 length) {
   return position(gate) - position(start) - ring.capacity / 2 < length ||
-         tickets_left(start, gate) == min_window - min_window / 4;
+         tickets_left(start, gate) == tickets_left_at_early_move;
+}
+
+/// True if more than half of the ring's records lie between `start` and `gate`.
+HOSTSTREAM_INLINE bool in_first_half(const Ring& ring, Cursor gate, Cursor start) {
+  return static_cast<int>(position(gate) - position(start)) > static_cast<int>(ring.capacity / 2);
+}
+
+/// True if a claim of one record comes before both early moves, which also puts it within the gate.
+HOSTSTREAM_INLINE bool before_early_moves(const Ring& ring, Cursor gate, Cursor start) {
+  // A small ring never has that many tickets left. A claim may take two, if its position carries.
+  const int fewest = ring.slots() < min_window ? 1 : tickets_left_at_early_move;
+  return all_true(in_first_half(ring, gate, start), tickets_left(start, gate) > fewest);
 }
 
 /// If the oldest claim in the ring is committed, all who wait for room wait for the host, and not
@@ -78,9 +92,12 @@ HOSTSTREAM_INLINE void excuse_waiters(const Ring& ring) {
   const u32 now = short_time();
   if (recent(load<Scope::device>(control.excused_at), now, hold_nanoseconds / 4)) return;
   const u32 oldest = ticket(load<Scope::device>(control.known_tail));
-  if (CommitWord{load<Scope::system>(ring.commit_word(oldest))}.lap() == ring.lap(oldest)) {
-    store<Scope::device>(control.excused_at, u64{now});
+  bool committed = tag_of(load<Scope::system>(ring.commit_word(oldest))) == ring.lap(oldest);
+  if (!committed && ring.packet_words != 0) {
+    const u64 first_word = load<Scope::system>(*ring.packet(oldest, ring.packet_words));
+    committed = tag_of(first_word) == ring.packet_lap(oldest);
   }
+  if (committed) store<Scope::device>(control.excused_at, u64{now});
 }
 
 }  // namespace hoststream::detail

@@ -52,7 +52,7 @@ class Lanes {
   }
 
   /// True if no other lane is here, which is quicker to find out.
-  __device__ __forceinline__ static bool alone() { return __popc(active()) == 1; }
+  __device__ __forceinline__ static bool alone() { return active() == own_lane_bit(); }
 
   /// True if these are all the lanes that are here.
   __device__ __forceinline__ bool are_all_here() const { return mask_ == active(); }
@@ -99,6 +99,7 @@ class Lanes {
 
 #else
 
+HOSTSTREAM_INLINE u32 own_lane_bit() { return 1; }
 HOSTSTREAM_INLINE void join_warp() {}
 
 struct Lanes : OneLane {

@@ -80,11 +80,14 @@ HOSTSTREAM_INLINE u32 nanoseconds_behind(Cursor gate, Cursor start, u32 record_b
   return smaller(256 + bytes / 64, Patience::longest_plain_sleep);
 }
 
-/// What a claim reads in order to know whether it may write.
+/// What a claim reads in order to know whether it may write. For a packet it acquires nothing,
+/// since an acquire empties the multiprocessor's L1 cache.
 struct Outlook {
-  HOSTSTREAM_INLINE static Outlook of(const Ring& ring) {
-    return {load<Scope::device>(ring.anchor->signals),
-            load<Scope::device, Order::acquire>(ring.device->gate)};
+  HOSTSTREAM_INLINE static Outlook of(const Ring& ring, bool for_packet = false) {
+    const u64 signals = load<Scope::device>(ring.anchor->signals);
+    if (!for_packet) return {signals, load<Scope::device, Order::acquire>(ring.device->gate), 0};
+    return {signals, load<Scope::device>(ring.device->gate),
+            load<Scope::device>(ring.device->known_tail)};
   }
   HOSTSTREAM_INLINE bool cancelled() const { return (signals & cancel_bit) != 0; }
   HOSTSTREAM_INLINE bool ends_wait(Cursor end) const {
@@ -93,6 +96,7 @@ struct Outlook {
 
   u64 signals;
   Cursor gate;
+  Cursor known_tail;  ///< Read only for a packet.
 };
 
 /// Returns once the claim of `length` records from `start` is within the gate, or after a cancel.
@@ -134,28 +138,45 @@ struct Claim {
   Outlook outlook;
 };
 
+/// Takes the next ticket and `length` places. Where claims take two steps, this is the second.
+HOSTSTREAM_INLINE Claim take_ticket(const Ring& ring, u32 length, bool for_packet) {
+  const Cursor start = fetch_add<Scope::device>(*ring.cursor, step(length));
+  // These loads do not depend on the add, so they all travel together.
+  return {PushResult::ok, start, Outlook::of(ring, for_packet)};
+}
+
+/// The part of `claim` that every claim goes through. `complete_claim` must follow, unless the
+/// outlook shows room and no cancel.
+HOSTSTREAM_INLINE Claim begin_claim(const Ring& ring, u32 length, u32 lost, Claimant who,
+                                    bool for_packet = false) {
+  // Until `signals` has been read, the channel may be long gone, so only its anchor is written.
+  if (ring.two_steps) {
+    const PushResult admitted = admit(ring, step(length), lost, who);
+    if (admitted != PushResult::ok) return {admitted, 0, {}};
+  }
+  return take_ticket(ring, length, for_packet);
+}
+
+/// Waits for the room of a claim that has begun, or gives it up after a cancel.
+HOSTSTREAM_INLINE Claim complete_claim(const Ring& ring, Claim made, u32 length, u32 record_bytes,
+                                       Claimant who, bool for_packet = false) {
+  if (made.result != PushResult::ok) return made;
+  if (!made.outlook.ends_wait(made.start + step(length))) {
+    await_room(ring, made.start, length, record_bytes, who);
+    // Looking again keeps what the wait has polled out of the result: see `count_turns`.
+    made.outlook = Outlook::of(ring, for_packet);
+  }
+  if (!made.outlook.cancelled()) return made;
+  // Acquired by the host's audit; protects what the wait has written.
+  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
+  return {PushResult::cancelled, 0, {}};
+}
+
 /// Reserves `length` places in the ring, no more than the capacity; if it is dropped, `lost`
 /// records are counted. If the result is `ok`, the caller may write there and must then commit.
 HOSTSTREAM_INLINE Claim claim(const Ring& ring, u32 length, u32 lost, u32 record_bytes,
                               Claimant who = {}) {
-  const Cursor stride = step(length);
-  // Until `signals` has been read, the channel may be long gone, so only its anchor is written.
-  if (ring.two_steps) {
-    const PushResult admitted = admit(ring, stride, lost, who);
-    if (admitted != PushResult::ok) return {admitted, 0, {}};
-  }
-  const Cursor start = fetch_add<Scope::device>(*ring.cursor, stride);
-  // These loads do not depend on the add, so they all travel together.
-  Outlook outlook = Outlook::of(ring);
-  if (!outlook.ends_wait(start + stride)) {
-    await_room(ring, start, length, record_bytes, who);
-    // Looking again keeps what the wait has polled out of the result: see `count_turns`.
-    outlook = Outlook::of(ring);
-  }
-  if (!outlook.cancelled()) return {PushResult::ok, start, outlook};
-  // Acquired by the host's audit; protects what the wait has written.
-  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
-  return {PushResult::cancelled, 0, {}};
+  return complete_claim(ring, begin_claim(ring, length, lost, who), length, record_bytes, who);
 }
 
 /// Publishes a claim whose records have been written.
@@ -165,16 +186,22 @@ HOSTSTREAM_INLINE void commit(const Ring& ring, Cursor start, u32 count, u32 pad
   store<Scope::system, Order::release>(ring.commit_word(ticket(start)), word.bits);
 }
 
-/// Commits, and then does what a producer owes the others: now and then it asks the host for
-/// requests, moves the gate on, or lets a sleeping lane run. It never waits.
-HOSTSTREAM_INLINE void conclude(const Ring& ring, const Claim& made, u32 count, u32 padding) {
+/// Does what a producer owes the others once it has published a claim: now and then it asks the
+/// host for requests, moves the gate on, or lets a sleeping lane run. It never waits.
+HOSTSTREAM_INLINE void serve_others(const Ring& ring, const Claim& made, u32 length,
+                                    bool must_move_gate = false) {
   const bool sleepers = (made.outlook.signals & sleepers_bit) != 0;
-  commit(ring, made.start, count, padding);
   current_requests(ring, made.outlook.signals, push_ask_nanoseconds);
-  if (moves_gate_early(ring, made.outlook.gate, made.start, count + padding)) {
+  if (must_move_gate || moves_gate_early(ring, made.outlook.gate, made.start, length)) {
     visit(*ring.anchor, [&] { try_move_gate(ring); });  // The claim protects nothing any more.
   }
   if (sleepers) yield_to_sleepers(load<Scope::device>(ring.anchor->sleepers));
+}
+
+/// Ends a claim whose records have been written.
+HOSTSTREAM_INLINE void conclude(const Ring& ring, const Claim& made, u32 count, u32 padding) {
+  commit(ring, made.start, count, padding);
+  serve_others(ring, made, count + padding);
 }
 
 }  // namespace hoststream::detail

@@ -3,7 +3,7 @@
 
 #include <hoststream/detail/device/copy.hpp>
 #include <hoststream/detail/device/handle.hpp>
-#include <hoststream/detail/device/protocol.hpp>
+#include <hoststream/detail/device/relaxed.hpp>
 
 namespace hoststream::detail {
 
@@ -35,13 +35,28 @@ HOSTSTREAM_INLINE Claim publish(const Ring& ring, const L& lanes, u32 count, u32
   return mine;
 }
 
-/// Publishes one record from each calling thread.
-template <class T>
-HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
-  if (Lanes::alone()) {  // Spares the latency of the votes and branches.
-    const auto write = [&](u32 start) { store_record(slot<T>(ring, start), record); };
-    return publish<T>(ring, OneLane{}, 1, 0, {manner_of(ring, OneLane{})}, write).result;
+/// Publishes the record of a lane that is alone.
+template <Order O, class T>
+HOSTSTREAM_INLINE PushResult publish_alone(Ring ring, const T& record) {
+  // This adds zero. If ptxas can see that all lanes would have the same cursor, it wraps the atomic
+  // add in votes and shuffles.
+  ring.cursor += own_lane_bit() & (own_lane_bit() - 1);
+  const Claimant who{manner_of(ring, OneLane{})};
+  const auto write = [&](u32 start) { store_record(slot<T>(ring, start), record); };
+  if constexpr (O == Order::relaxed && words_in_packet(sizeof(T)) != 0) {
+    Payload<words_in_packet(sizeof(T))> payload{};
+    memcpy(&payload, bytes_of(record), sizeof(T));
+    return publish_relaxed(ring, payload, sizeof(T), who, write);
+  } else {
+    return publish<T>(ring, OneLane{}, 1, 0, who, write).result;
   }
+}
+
+/// Publishes one record from each calling thread, with a release unless `O` is relaxed. Lanes that
+/// come together share a release even then, since it costs the link less than a packet for each.
+template <Order O, class T>
+HOSTSTREAM_INLINE PushResult publish_own(const Ring& ring, const T& record) {
+  if (Lanes::alone()) return publish_alone<O>(ring, record);  // Spares the votes and branches.
   const Lanes lanes = Lanes::sharing(ring.device).at_most(ring.capacity);
   const Claimant who{manner_of(ring, lanes, lanes.are_all_here())};
   const auto write = [&](u32 start) { store_from_lanes(ring, start, lanes, record); };

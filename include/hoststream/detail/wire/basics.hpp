@@ -34,9 +34,20 @@ using Byte = unsigned char;
 enum class Scope : Byte { block, device, system };
 enum class Order : Byte { relaxed, acquire, release, acq_rel };
 
+struct WordPair {
+  u64 first;
+  u64 second;
+};
+
 template <class T>
 HOSTSTREAM_INLINE constexpr T smaller(T a, T b) {
   return b < a ? b : a;
+}
+
+/// Unlike `&&`, this evaluates all conditions, and so needs no branch.
+template <class... Conditions>
+HOSTSTREAM_INLINE constexpr bool all_true(Conditions... conditions) {
+  return (static_cast<u32>(conditions) & ...) != 0;
 }
 
 /// True if wrapping counter `a` has not passed `b`. They must be less than 2^31 apart.

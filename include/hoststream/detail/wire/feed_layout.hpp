@@ -1,7 +1,7 @@
 // The memory that a feed's writers and readers share. docs/protocol.md gives the ordering argument.
 //
 //   device memory (readers only)          host memory                            written by
-//   FeedAnchor                            FeedHostControl  head                  host
+//   FeedAnchor                            FeedHostControl  heads                 host
 //   FeedDeviceControl  lock, and                           tail, taken, parked   readers
 //                      what it guards     data ring                              host
 //
@@ -16,23 +16,34 @@ namespace hoststream::detail {
 
 inline constexpr u32 max_feed_partitions = 1024;
 
-/// The records written so far, and whether more may follow.
+/// A record of up to this size also travels with the head, which saves the reader a second read.
+inline constexpr u32 max_carried_bytes = 8;
+
+/// Says how many records have been written, modulo 2^31, and whether more may follow. Its upper
+/// half carries one half of the newest record. A second such word carries the other half, and
+/// belongs to the first if it has the same count.
 struct Head {
   u64 bits;
 
-  HOSTSTREAM_INLINE static constexpr Head open_at(u64 written) { return {written << 1}; }
-  HOSTSTREAM_INLINE constexpr u64 written() const { return bits >> 1; }
+  HOSTSTREAM_INLINE static constexpr Head open_at(u64 written, u32 carried) {
+    return {u64{carried} << 32 | static_cast<u32>(written << 1)};
+  }
+  /// How many records were written after the first `taken`. A feed holds 2^30 at most.
+  HOSTSTREAM_INLINE constexpr u32 beyond(u64 taken) const {
+    return static_cast<u32>(bits - (taken << 1)) >> 1;
+  }
   HOSTSTREAM_INLINE constexpr bool closed() const { return (bits & closed_bit) != 0; }
+  HOSTSTREAM_INLINE constexpr u32 carried() const { return static_cast<u32>(bits >> 32); }
 
   static constexpr u64 closed_bit = 1;
 };
 
 /// Each side has a line of its own: polls of neighbouring words queue up behind each other.
 struct FeedHostControl {
-  alignas(line_bytes) Word head;
-  alignas(line_bytes) Word tail;  ///< Records whose slots may be overwritten.
-  Word taken;                     ///< Records read. The tail trails it by `lag` at most.
-  Word parked;                    ///< One more than `taken`, if a reader has long waited there.
+  alignas(line_bytes) Word heads[2];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array
+  alignas(line_bytes) Word tail;      ///< Records whose slots may be overwritten.
+  Word taken;                         ///< Records read. The tail trails it by `lag` at most.
+  Word parked;                        ///< One more than `taken`, if a reader has long waited there.
 };
 
 struct FeedDeviceControl {

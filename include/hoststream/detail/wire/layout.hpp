@@ -3,9 +3,9 @@
 //   device memory (producers, the audit)    host memory                     written by
 //   ChannelAnchor  signals, cursors         HostStatus   requests           host
 //                                                        mistakes           producers
-//   DeviceControl  gate                     HostControl  tail               host
+//   DeviceControl  gate, known tail         HostControl  tail               host
 //                  credits, tallies                      horizon, ...       producers
-//                                           commit words                    producers
+//                                           commit words, packets           producers
 //   data ring, in batch mode                data ring, in zero-copy mode    producers
 //
 // The anchor is never freed or reused, so a writer may touch it however late it comes. All else
@@ -18,17 +18,19 @@
 namespace hoststream::detail {
 
 /// Raised whenever device code built from older headers could misread these structs.
-inline constexpr u32 layout_version = 3;
+inline constexpr u32 layout_version = 4;
 inline constexpr u32 line_bytes = 128;
 inline constexpr u32 max_record_bytes = 4096;
 inline constexpr u32 max_partitions = 64;
 /// The cursors that fit in an anchor.
 inline constexpr u32 anchor_cursors = 8;
 /// Records in one claim, and commit words in one partition. Together they keep a lap of commit
-/// words under 2^32 records: see CommitWord.
+/// words under 2^32 records, so that a lap has one carry at most: see Cursor.
 inline constexpr u32 max_claim = 1U << 13;
 inline constexpr u32 max_slots = 1U << 18;
 inline constexpr u32 min_slots = 8;
+/// Commit words and packets say in which lap they were written, modulo this.
+inline constexpr u32 lap_modulus = 256;
 /// The gate opens at least this many tickets past the tail, if there are that many slots.
 inline constexpr u32 min_window = 2048;
 
@@ -63,9 +65,7 @@ HOSTSTREAM_INLINE constexpr bool within_gate(Cursor cursor, Cursor gate) {
 }
 
 /// Says that `count` records from position `start` are complete, and that `padding` unused ones
-/// follow. Eight bits of lap cannot alias: a slot is rewritten in every lap but one in which a
-/// carry skips its ticket, and carries are more than a lap apart, so a stale word is one or two
-/// laps old.
+/// follow. The host keeps an old word's lap from passing for a new one: see `release_until`.
 struct CommitWord {
   u64 bits;
 
@@ -124,11 +124,13 @@ struct Ring {
   DeviceControl* device;
   HostControl* host;
   Word* commits;
+  Word* packets;  ///< See packet.hpp.
   Byte* data;
   u32 data_stride;
   u32 capacity;  ///< Records; a power of two.
-  u32 slot_bits;
   u32 partitions;
+  unsigned short slot_bits;
+  unsigned short packet_words;       ///< In each packet; 0 if this ring has none.
   unsigned short fork_depth;         ///< Of the process that made it.
   unsigned short poll_microseconds;  ///< Added to the time between reads of the host's words.
   bool drops;
@@ -139,8 +141,18 @@ struct Ring {
   Byte cursor_stride;  ///< In words.
 
   HOSTSTREAM_INLINE u32 slots() const { return 1U << slot_bits; }
-  HOSTSTREAM_INLINE u32 lap(u32 ticket) const { return (ticket >> slot_bits) & 0xff; }
+  HOSTSTREAM_INLINE u32 lap(u32 ticket) const { return (ticket >> slot_bits) % lap_modulus; }
   HOSTSTREAM_INLINE Word& commit_word(u32 ticket) const { return commits[ticket & (slots() - 1)]; }
+  /// There are half as many packets as commit words: see `may_send_packet`.
+  HOSTSTREAM_INLINE u32 packet_bits() const { return slot_bits - 1; }
+  HOSTSTREAM_INLINE u32 packet_slots() const { return 1U << packet_bits(); }
+  HOSTSTREAM_INLINE u32 packet_lap(u32 ticket) const {
+    return (ticket >> packet_bits()) % lap_modulus;
+  }
+  /// `words` is `packet_words`, which most callers have as a constant.
+  HOSTSTREAM_INLINE Word* packet(u32 ticket, u32 words) const {
+    return packets + u64{ticket & (packet_slots() - 1)} * words;
+  }
   HOSTSTREAM_INLINE u32 offset(u32 position) const { return position & (capacity - 1); }
 
   /// How far claims may reach once the host has released everything before `tail`.
@@ -158,13 +170,13 @@ struct Ring {
 struct DeviceControl {
   alignas(line_bytes) Word cursor;  ///< Used only where claims take two steps.
   alignas(line_bytes) Word gate;    ///< Claims that end within it may write: see gate.hpp.
+  Word known_tail;                  ///< The host's tail, when the gate was last moved.
   Word excused_at;                  ///< When waiting for room was last seen to be the host's doing.
   /// This partition's ring, and in the first one, all of them. Handles lead here.
   Ring ring;
   alignas(line_bytes) Word credits;  ///< Under `drop`: the cursor, counting admitted pushes.
-  Word known_tail;
-  Word tail_reads;  ///< Under `drop`: how often the host's tail has been read.
-  Word blocked;     ///< What was last stored to HostControl::blocked.
+  Word tail_reads;                   ///< Under `drop`: how often the host's tail has been read.
+  Word blocked;                      ///< What was last stored to HostControl::blocked.
   Tally dropped;
   Tally unpublished;
 };
@@ -175,6 +187,7 @@ HOSTSTREAM_INLINE Ring Ring::partition(u32 index) const {
   ring.device += index;
   ring.host += index;
   ring.commits += index << slot_bits;
+  ring.packets += index * packet_words << packet_bits();
   ring.data += u64{index} * data_stride;
   ring.partitions = 1;
   return ring;

@@ -54,6 +54,23 @@ bool replace(Shared<T>& word, T expected, T value, rl::debug_info at = caller())
   return word.compare_exchange_strong(expected, value, model_order<O>, at, rl::mo_relaxed, at);
 }
 
+/// The two words of a pair go separately, in either order.
+inline void store_pair(Shared<u64>* words, WordPair pair, rl::debug_info at = caller()) {
+  const u32 first = rl::rand(2);
+  for (const u32 i : {first, 1 - first}) {
+    store<Scope::system>(words[i], i == 0 ? pair.first : pair.second, at);
+  }
+}
+
+inline WordPair acquire_pair(const Shared<u64>* words, rl::debug_info at = caller()) {
+  WordPair pair{};
+  const u32 first = rl::rand(2);
+  for (const u32 i : {first, 1 - first}) {
+    (i == 0 ? pair.first : pair.second) = load<Scope::system, Order::acquire>(words[i], at);
+  }
+  return pair;
+}
+
 inline void pause(u32 /*nanoseconds*/, rl::debug_info at = caller()) { rl::yield(1, at); }
 
 }  // namespace hoststream::detail

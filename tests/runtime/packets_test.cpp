@@ -1,0 +1,71 @@
+// Packets below `Channel`, and every size of record on the CPU backend.
+#include <array>
+#include <hoststream/channel.hpp>
+#include <hoststream/detail/wire/packet.hpp>
+#include <utility>
+#include <vector>
+
+#include "channel/commits.hpp"
+#include "support/setup.hpp"
+
+using namespace hoststream;
+using namespace hoststream::detail;
+
+namespace {
+
+template <std::size_t Bytes>
+void check_every_byte() {
+  using Record = std::array<Byte, Bytes>;
+  std::vector<Record> sent(300);
+  for (std::size_t i = 0; i < sent.size() * Bytes; ++i) sent[i / Bytes][i % Bytes] = i % 257;
+  std::vector<Record> got;
+  Channel<Record> channel({.backend = Backend::cpu, .capacity_bytes = 64 * Bytes});
+  channel.subscribe([&](const Record& record) { got.push_back(record); });
+  const Writer<Record> out = channel.writer();
+  // Unpacking must leave the neighbour alone, which `push` may have written already.
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    i % 3 == 0 ? out.push(sent[i]) : out.push_relaxed(sent[i]);
+  }
+  channel.finish();
+  CHECK_MESSAGE(got == sent, Bytes, " bytes");
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("cpu-only");
+
+TEST_CASE("a relaxed record keeps every byte, in each size up to one that no packet carries") {
+  []<std::size_t... Size>(std::index_sequence<Size...>) {
+    (check_every_byte<Size + 1>(), ...);
+  }(std::make_index_sequence<max_packet_record_bytes + 1>{});
+}
+
+TEST_CASE("a packet is not whole while any one of its words is from another lap") {
+  const Payload<4> payload{{~u64{0}, 0, 0x0123456789abcdef}};
+  for (const u32 tag : {0U, 1U, 255U}) {
+    const auto packet = Packet<4>::of(tag, ~0U, payload);
+    CHECK(packet.whole(tag));
+    CHECK(packet.start() == ~0U);
+    CHECK(std::ranges::equal(packet.payload().words, payload.words));
+    for (u32 late = 0; late < 4; ++late) {
+      Packet<4> torn = packet;
+      torn.words[late] = Packet<4>::of((tag - 1) % lap_modulus, ~0U, payload).words[late];
+      CHECK_FALSE(torn.whole(tag));
+    }
+  }
+}
+
+TEST_CASE("the laps that get stamped are found across a wrap, whatever is released at once") {
+  for (const u32 at_once : {1U, 3U, 1000U}) {
+    std::vector<u32> stamped;
+    for (u32 from = 0U - 3000; from != 0U + 3000; from += at_once) {
+      for_stamping_laps(from, from + at_once, 4, [&](u32 ticket) { stamped.push_back(ticket); });
+    }
+    REQUIRE(stamped.size() == 3 * 16);
+    CHECK(stamped[0] == 0U - 2048 - 16);
+    CHECK(stamped[16] == 0U - 16);
+    CHECK(stamped[47] == 2047);
+  }
+}
+
+TEST_SUITE_END();
