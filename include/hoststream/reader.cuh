@@ -152,8 +152,9 @@ class Reader {
 
     const u32 offset = from.wrapped(lanes.from_leader(taking.offset) + lanes.rank());
     const bool served = lanes.rank() < count;
-    if (served && !take_carried(taking, record))
+    if (served && !take_carried(taking, record)) {
       load_record(record, from.data + offset * sizeof(T));
+    }
     lanes.sync();  // Each lane's loads precede the leader's release.
     if (lanes.leads()) give_back(from, taking);
     lanes.sync();  // No lane finds the lock still taken in its next call.
@@ -179,8 +180,9 @@ class Reader {
     u32 count = (shared >> 2) & 0x7fffffff;
     if (found == Found::records) {
       load_records(members, into, from.data + (shared >> 33) * sizeof(T), count);
-      if (count == 0) count = 1;  // The leader has the one record that came with the head.
-      members.sync();             // Each member's loads precede the leader's release.
+      // With nothing to copy, the leader has the one record that came with the head.
+      if (count == 0) count = smaller(most, 1U);
+      members.sync();  // Each member's loads precede the leader's release.
       if (members.leads()) give_back(from, taking);
     }
     return answer(found, count);

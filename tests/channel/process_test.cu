@@ -62,8 +62,8 @@ TEST_CASE("channels come and go beside an endless kernel, and leave nothing behi
   }
   // One small ring, with its stream, has served them all; the other is the resident channel's.
   const std::size_t cached = hoststream::trim_cache();
-  CHECK(cached > 6 << 20);
-  CHECK(cached < (in_batch_mode() ? 11 : 7) << 20);
+  CHECK(cached > 10 << 20);
+  CHECK(cached < 11 << 20);
   CHECK(hoststream::trim_cache() == 0);
 }
 

@@ -47,6 +47,23 @@ TEST_CASE("a small record that waits alone goes to one lane, and is there after 
   relay.check_echoed(1);
 }
 
+TEST_CASE("a read with no room takes nothing, though a small record waits") {
+  using T = Sample<8>;
+  Relay<T> relay;
+  relay.ledger.listen_to(relay.channel);
+  relay.feed.write(T::make(0, 0));
+  relay.feed.close();
+  const auto in = relay.feed.reader();
+  const auto out = relay.channel.writer();
+  relay.producers.launch(
+      Grid{1, 1}, BODY {
+        T sample{};
+        if (in.read(hoststream::SingleThread{}, &sample, 0)) out.push(sample);
+        while (in.read(sample)) out.push(sample);
+      });
+  relay.check_echoed(1);
+}
+
 TEST_CASE("the count of records written is exact past the bits that the head has") {
   using namespace hoststream::detail;
   for (const u64 taken : {0ULL, (1ULL << 31) - 1, (1ULL << 32) - 1, (1ULL << 50) + 5}) {

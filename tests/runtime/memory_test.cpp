@@ -78,7 +78,8 @@ TEST_CASE("memory that cannot be pinned is refused with its size") {
   const auto first = channel_of(1);  // Loads the driver.
   limit_address_space(256 * MiB);
   const std::string said = thrown<Error>([] { return channel_of(1024 * MiB); });
-  CHECK_SAYS(said, "(1026 MiB) of host memory");
+  // Commit words add 2 MiB, and so do the packets of zero-copy mode.
+  CHECK_SAYS(said, in_batch_mode() ? "(1026 MiB) of host memory" : "(1028 MiB) of host memory");
   CHECK_SAYS(said, "Lower capacity_bytes");
   CHECK_SAYS(said, "trim_cache");
 }
@@ -90,12 +91,12 @@ TEST_CASE("an allocation that fails first turns to the cache" * doctest::test_su
   SUBCASE("whose rings it frees, if they are too small") {
     limit_address_space(768 * MiB);
     CHECK(channel_of(1024 * MiB).capacity() == 1024 * MiB);
-    CHECK(trim_cache() / MiB == 1026);
+    CHECK(trim_cache() / MiB == 1028);
   }
   SUBCASE("whose rings it takes, even if they are far too large") {
     limit_address_space(100 * MiB);
     CHECK(channel_of(128 * MiB).capacity() == 128 * MiB);
-    CHECK(trim_cache() / MiB == 514);
+    CHECK(trim_cache() / MiB == 516);
   }
 }
 

@@ -30,8 +30,8 @@ HOSTSTREAM_INLINE bool has_only_to_send(const Ring& ring, const Claim& begun, u3
                   may_send_packet(ring, begun), !refreshes_tail(begun.start));
 }
 
-/// Nothing has been acquired. These stores follow the host's reads of the lap before only because
-/// they depend on the gate and the tail: see docs/protocol.md.
+/// Nothing has been acquired. These stores follow the host's reads and stamps of the lap before
+/// only because they depend on the gate and the tail: see docs/protocol.md.
 template <u32 Words>
 HOSTSTREAM_INLINE void send_packet(const Ring& ring, Cursor start, const Payload<Words>& payload) {
   const auto packet = Packet<Words>::of(ring.packet_lap(ticket(start)), position(start), payload);
