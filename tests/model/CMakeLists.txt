@@ -58,10 +58,10 @@ hoststream_model_test(packet_laps hoststream_model_short_tags packet_laps)
 
 set(failed "USER ASSERT FAILED")
 hoststream_model_mutant(stale_packet packet_laps ${failed} runtime/channel/commits.hpp
-  "{ stamp_packet(ring, ticket)" "{ void(ticket)")
+  "{ stamp_packet(ring, ticket)" "{ static_cast<void>(ticket)")
 hoststream_model_short_tags(hoststream_model_stale_packet)
 hoststream_model_mutant(stale_commit_word packet_laps ${failed} runtime/channel/commits.hpp
-  "{ stamp_commit_word(ring, ticket)" "{ void(ticket)")
+  "{ stamp_commit_word(ring, ticket)" "{ static_cast<void>(ticket)")
 hoststream_model_short_tags(hoststream_model_stale_commit_word)
 hoststream_model_mutant(unchecked_word wide_packets ${failed} ${detail}/wire/packet.hpp
   "differences |= words[i]" "differences |= words[i == 2 ? 0 : i]")

@@ -55,20 +55,27 @@ HOSTSTREAM_INLINE PushResult publish_relaxed(const Ring& ring, const Payload<Wor
       if constexpr (!on_gpu) current_requests(ring, begun.outlook.signals, 0);
       return PushResult::ok;
     }
+  } else if (packets) {
+    begun = begin_claim(ring, 1, 1, who, true);
   } else {
-    begun = begin_claim(ring, 1, 1, who, packets);
+    // Sharing the code below would make batch mode a tenth slower than it is with `push`.
+    const Claim fenced = claim(ring, 1, 1, record_bytes, who);
+    if (fenced.result != PushResult::ok) return fenced.result;
+    write(position(fenced.start));
+    conclude(ring, fenced, 1, 0);
+    return PushResult::ok;
   }
-  const Claim made = complete_claim(ring, begun, 1, record_bytes, who, packets);
+  const Claim made = complete_claim(ring, begun, 1, record_bytes, who, true);
   if (made.result != PushResult::ok) return made.result;
-  if (packets && may_send_packet(ring, made)) {
+  if (may_send_packet(ring, made)) {
     send_packet(ring, made.start, payload);
   } else {
     // Plain stores need the acquire that the claim has left out.
-    if (packets) load<Scope::device, Order::acquire>(ring.device->gate);
+    load<Scope::device, Order::acquire>(ring.device->gate);
     write(position(made.start));
     commit(ring, made.start, 1, 0);
   }
-  serve_others(ring, made, 1, packets && refreshes_tail(made.start));
+  serve_others(ring, made, 1, refreshes_tail(made.start));
   return PushResult::ok;
 }
 
