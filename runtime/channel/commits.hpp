@@ -136,7 +136,8 @@ inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
   const u32 limit = horizon(ring);
   u32 end = end_of_tagged(ring.commits, 1, ring.slot_bits, ticket(from), limit);
   if (ring.packet_words != 0) {
-    end = end_of_tagged(ring.packets, ring.packet_words, ring.packet_bits(), end, limit);
+    const u32 words = ring.packet_words;
+    end = end_of_tagged(ring.packet(0, words), words, ring.packet_bits(), end, limit);
   }
   return end == ticket(from) ? std::nullopt : std::optional(end - 1);
 }

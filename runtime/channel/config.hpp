@@ -17,12 +17,9 @@ struct ChannelConfig {
   ChannelConfig(RecordFormat format, const Options& options, const Device& device);
 
   [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
-  [[nodiscard]] std::size_t packets_offset() const {
-    return round_up(data_bytes() + sizeof(Word) * slots * partitions, line_bytes);
-  }
   [[nodiscard]] std::size_t scratch_offset() const {
-    const std::size_t packets_bytes = sizeof(Word) * packet_words * (slots / 2) * partitions;
-    return round_up(packets_offset() + packets_bytes, line_bytes);
+    const std::size_t words_each = slots + slots / 2 * packet_words;
+    return round_up(data_bytes() + sizeof(Word) * words_each * partitions, line_bytes);
   }
   [[nodiscard]] Footprint footprint() const;
 

@@ -13,6 +13,7 @@ struct Run {
   u32 count = 0;
   u32 claims = 0;
   bool misplaced = false;  ///< The next claim does not start where the last one ended.
+  bool caught_up = false;  ///< It ends only because the next claim is not committed yet.
 };
 
 /// Extends `run` by the claims that have commit words, until it has `enough` records or reaches
@@ -73,7 +74,7 @@ bool join_packets(const Ring& ring, Run& run, u32 enough, Unpack unpack) {
 inline Run read_run(const Ring& ring, Cursor from, u32 enough,
                     std::optional<Cursor> limit = std::nullopt) {
   Run run{from};
-  join_commit_words(ring, run, enough, limit);
+  run.caught_up = join_commit_words(ring, run, enough, limit) && run.end != limit;
   return run;
 }
 
@@ -82,7 +83,10 @@ inline Run read_run(const Ring& ring, Cursor from, u32 enough,
 template <u32 Words, class Unpack>
 Run read_mixed_run(const Ring& ring, Cursor from, u32 enough, Unpack unpack) {
   Run run{from};
-  while (join_commit_words(ring, run, enough) && join_packets<Words>(ring, run, enough, unpack)) {
+  while (join_commit_words(ring, run, enough)) {
+    if (join_packets<Words>(ring, run, enough, unpack)) continue;
+    run.caught_up = run.count < enough && !run.misplaced;
+    break;
   }
   return run;
 }

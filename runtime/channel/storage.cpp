@@ -10,7 +10,7 @@ namespace {
 // Device code and other languages rely on these; changing one raises layout_version.
 static_assert(sizeof(ChannelAnchor) == 128 && sizeof(DeviceControl) == 384);
 static_assert(sizeof(HostStatus) == 128 && sizeof(HostControl) == 128);
-static_assert(offsetof(Anchor, mismatch) == 8 && sizeof(Ring) == 88);
+static_assert(offsetof(Anchor, mismatch) == 8 && sizeof(Ring) == 80);
 static_assert(u64{max_slots} * (max_claim + line_bytes) < u64{1} << 32);
 
 Ring lay_out(const ChannelConfig& config, const Allocation& memory, Byte* control, Byte* pinned) {
@@ -23,7 +23,6 @@ Ring lay_out(const ChannelConfig& config, const Allocation& memory, Byte* contro
           .device = device,
           .host = reinterpret_cast<HostControl*>(control + sizeof(HostStatus)),
           .commits = reinterpret_cast<Word*>(pinned + config.data_bytes()),
-          .packets = reinterpret_cast<Word*>(pinned + config.packets_offset()),
           .data = pinned,
           .data_stride = static_cast<u32>(config.data_stride),
           .capacity = config.capacity,

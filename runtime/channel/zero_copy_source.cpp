@@ -47,7 +47,7 @@ class ZeroCopySource final : public Source {
   Run next_run(Cursor from, u32 enough) override {
     if (pacer_.resting()) return {from};
     const Run run = read_(ring_, from, enough);
-    pacer_.note(run.claims, run.count, run.count < enough);
+    pacer_.note(run.claims, run.count, run.caught_up);
     if (run.claims == 0 && ring_.packet_words != 0) {
       // A run ends with a look at these two, which would otherwise delay a lone record.
       __builtin_prefetch(&ring_.commit_word(ticket(from) + 1));

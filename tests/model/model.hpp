@@ -53,14 +53,12 @@ class Model {
     ring_.commits = commits_.data();
     ring_.capacity = scenario.capacity;
     ring_.slot_bits = scenario.slot_bits;
-    ring_.packets = packets_.data();
     ring_.packet_words = scenario.packet_words;
     ring_.drops = scenario.drops;
     ring_.two_steps = scenario.drops || scenario.two_steps;
     ring_.cursor = ring_.two_steps ? &device_.cursor : anchor_.cursors;
     RL_ASSERT(ring_.capacity + scenario.longest - 1 <= data_.size() &&
-              ring_.slots() <= commits_.size() &&
-              ring_.packet_slots() * ring_.packet_words <= packets_.size());
+              ring_.slots() + ring_.packet_slots() * ring_.packet_words <= commits_.size());
     // Some executions have only one kind of claim, or nearly so, which leaves the other's laps old.
     if (scenario.packet_words != 0) relaxed_in_eight_ = std::array{0, 1, 4, 7, 8}.at(rl::rand(5));
 
@@ -270,8 +268,7 @@ class Model {
   DeviceControl device_;
   HostStatus status_;
   HostControl host_;
-  std::array<Word, 16> commits_;
-  std::array<Word, 16> packets_;
+  std::array<Word, 32> commits_;
   std::array<rl::var<u32>, 6> data_;
   StageState stage_;
   std::array<rl::var<u32>, stage_capacity> staged_;

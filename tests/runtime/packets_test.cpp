@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "channel/commits.hpp"
+#include "channel/runs.hpp"
 #include "support/setup.hpp"
 
 using namespace hoststream;
@@ -53,6 +53,27 @@ TEST_CASE("a packet is not whole while any one of its words is from another lap"
       CHECK_FALSE(torn.whole(tag));
     }
   }
+}
+
+TEST_CASE("a run that ends at padding has not caught up, so its poller does not rest") {
+  std::array<Word, 16> words{};
+  HostControl host{};
+  Ring ring{};
+  ring.host = &host;
+  ring.commits = words.data();
+  ring.capacity = 64;
+  ring.slot_bits = 3;
+  ring.packet_words = 2;
+  reset_partition(ring, 0);
+  ring.commit_word(0) = CommitWord::of(0, 0, 1, 15).bits;
+  ring.commit_word(1) = CommitWord::of(0, 16, 2, 0).bits;
+  const auto read = [&](Cursor from, u32 enough) {
+    return read_mixed_run<2>(ring, from, enough, [](u32, const Payload<2>&) {});
+  };
+  const Run padded = read(0, 64);
+  CHECK((padded.count == 1 && !padded.caught_up));
+  CHECK_FALSE(read(padded.end, 2).caught_up);
+  CHECK(read(padded.end, 64).caught_up);
 }
 
 TEST_CASE("the laps that get stamped are found across a wrap, whatever is released at once") {

@@ -20,14 +20,20 @@ HOSTSTREAM_INLINE bool may_send_packet(const Ring& ring, const Claim& made) {
                   in_first_half(ring, made.outlook.gate, made.start));
 }
 
-/// True only if a claim that has just begun may send its packet, and then has nothing more to do.
-/// That is the usual case, and one test for it is much quicker than a branch for each part.
+/// True only if a claim that has just begun has its room, and will owe the others nothing. That is
+/// the usual case, and one test for it is much quicker than a branch for each part.
 HOSTSTREAM_INLINE bool has_only_to_send(const Ring& ring, const Claim& begun, u32 now) {
   const u64 signals = begun.outlook.signals;
-  return all_true(recent(signals, now, push_ask_nanoseconds),
+  return all_true(begun.result == PushResult::ok, recent(signals, now, push_ask_nanoseconds),
                   (signals & (cancel_bit | sleepers_bit)) == 0,
-                  before_early_moves(ring, begun.outlook.gate, begun.start),
-                  may_send_packet(ring, begun), !refreshes_tail(begun.start));
+                  before_early_moves(ring, begun.outlook.gate, begun.start));
+}
+
+/// Ends a push that had only to send. A host thread has no clock here, and no link to spare, so it
+/// asks for requests every time.
+HOSTSTREAM_INLINE PushResult end_quick_push(const Ring& ring, const Claim& made) {
+  if constexpr (!on_gpu) current_requests(ring, made.outlook.signals, 0);
+  return PushResult::ok;
 }
 
 /// Nothing has been acquired. These stores follow the host's reads and stamps of the lap before
@@ -45,37 +51,35 @@ template <u32 Words, class Write>
 HOSTSTREAM_INLINE PushResult publish_relaxed(const Ring& ring, const Payload<Words>& payload,
                                              u32 record_bytes, Claimant who, Write write) {
   const bool packets = ring.packet_words != 0;
+  const u32 now = short_time();  // It is read first, so that it comes while the add travels.
   Claim begun{};
   if (all_true(packets, !ring.two_steps)) {
-    const u32 now = short_time();  // It is read first, so that it comes while the add travels.
     begun = take_ticket(ring, 1, true);
-    if (has_only_to_send(ring, begun, now)) {
+    if (all_true(has_only_to_send(ring, begun, now), may_send_packet(ring, begun),
+                 !refreshes_tail(begun.start))) {
       send_packet(ring, begun.start, payload);
-      // A host thread has no clock here, and no link to spare.
-      if constexpr (!on_gpu) current_requests(ring, begun.outlook.signals, 0);
-      return PushResult::ok;
+      return end_quick_push(ring, begun);
     }
-  } else if (packets) {
-    begun = begin_claim(ring, 1, 1, who, true);
   } else {
-    // Sharing the code below would make batch mode a tenth slower than it is with `push`.
-    const Claim fenced = claim(ring, 1, 1, record_bytes, who);
-    if (fenced.result != PushResult::ok) return fenced.result;
-    write(position(fenced.start));
-    conclude(ring, fenced, 1, 0);
-    return PushResult::ok;
+    begun = begin_claim(ring, 1, 1, who, packets);
+    // Without this short cut, batch mode would be a tenth slower than it is with `push`.
+    if (!packets && has_only_to_send(ring, begun, now)) {
+      write(position(begun.start));
+      commit(ring, begun.start, 1, 0);
+      return end_quick_push(ring, begun);
+    }
   }
-  const Claim made = complete_claim(ring, begun, 1, record_bytes, who, true);
+  const Claim made = complete_claim(ring, begun, 1, record_bytes, who, packets);
   if (made.result != PushResult::ok) return made.result;
-  if (may_send_packet(ring, made)) {
+  if (packets && may_send_packet(ring, made)) {
     send_packet(ring, made.start, payload);
   } else {
     // Plain stores need the acquire that the claim has left out.
-    load<Scope::device, Order::acquire>(ring.device->gate);
+    if (packets) load<Scope::device, Order::acquire>(ring.device->gate);
     write(position(made.start));
     commit(ring, made.start, 1, 0);
   }
-  serve_others(ring, made, 1, refreshes_tail(made.start));
+  serve_others(ring, made, 1, packets && refreshes_tail(made.start));
   return PushResult::ok;
 }
 

@@ -123,8 +123,8 @@ struct Ring {
   HostStatus* status;
   DeviceControl* device;
   HostControl* host;
+  /// A partition's commit words, and then its packets. A second pointer would cost registers.
   Word* commits;
-  Word* packets;  ///< See packet.hpp.
   Byte* data;
   u32 data_stride;
   u32 capacity;  ///< Records; a power of two.
@@ -151,7 +151,7 @@ struct Ring {
   }
   /// `words` is `packet_words`, which most callers have as a constant.
   HOSTSTREAM_INLINE Word* packet(u32 ticket, u32 words) const {
-    return packets + u64{ticket & (packet_slots() - 1)} * words;
+    return commits + (slots() + (ticket & (packet_slots() - 1)) * words);
   }
   HOSTSTREAM_INLINE u32 offset(u32 position) const { return position & (capacity - 1); }
 
@@ -186,8 +186,7 @@ HOSTSTREAM_INLINE Ring Ring::partition(u32 index) const {
   ring.cursor += index * cursor_stride;
   ring.device += index;
   ring.host += index;
-  ring.commits += index << slot_bits;
-  ring.packets += index * packet_words << packet_bits();
+  ring.commits += index * (2 + packet_words) << packet_bits();
   ring.data += u64{index} * data_stride;
   ring.partitions = 1;
   return ring;
