@@ -1,4 +1,5 @@
 #include <atomic>
+#include <span>
 
 #include "common/launcher.cuh"
 #include "rounds.hpp"
@@ -66,27 +67,37 @@ struct Round {
   u64 bytes;
 };
 
+/// `next` has the number that is due from each producer.
+template <class R>
+u64 count_wrong(hoststream::Records<R> records, std::span<unsigned short> next, u32 salt) {
+  u64 wrong = 0;
+  for (const R& record : records) {
+    const u32 name = record.words[0];
+    const u32 producer = name >> number_bits;
+    const R right = R::make(name, salt);
+    const bool whole = producer < next.size() && std::memcmp(&record, &right, sizeof(R)) == 0;
+    wrong += whole && next[producer]++ == name % most_each ? 0 : 1;
+  }
+  return wrong;
+}
+
 template <class R>
 Outcome run_round(const Round& round) {
   app::Launcher launcher(round.options.backend);
   const app::Grid grid = launcher.grid_for<Produce<R>>(4, round.options.partitions);
   const auto each =
       static_cast<u32>(std::clamp<u64>(round.bytes / sizeof(R) / grid.size(), 1, most_each));
-  std::vector<unsigned short> next(grid.size());
+  // Starting on a cache line keeps two blocks, and so two pollers, off the same one.
+  constexpr std::size_t line = 128;
+  std::vector<unsigned short> places(grid.size() + line);
+  const std::size_t skipped = (0 - reinterpret_cast<std::uintptr_t>(places.data())) % line / 2;
+  const std::span next = std::span(places).subspan(skipped, grid.size());
   std::atomic<u64> wrong{0};
 
   hoststream::Channel<R> channel(round.options);
   channel.subscribe_batches(
       [&](hoststream::Records<R> records) {
-        u64 bad = 0;
-        for (const R& record : records) {
-          const u32 name = record.words[0];
-          const u32 producer = name >> number_bits;
-          const R right = R::make(name, round.salt);
-          const bool whole = producer < grid.size() && std::memcmp(&record, &right, sizeof(R)) == 0;
-          bad += whole && next[producer]++ == name % most_each ? 0 : 1;
-        }
-        if (bad != 0) wrong += bad;
+        if (const u64 bad = count_wrong(records, next, round.salt)) wrong += bad;
         const u32 dice = app::mix(static_cast<u32>(records.sequence()), round.salt) >> 8;
         if (round.pause_odds != 0 && dice % round.pause_odds == 0) {
           std::this_thread::sleep_for(1us * (dice >> 14));
@@ -102,22 +113,37 @@ Outcome run_round(const Round& round) {
           round.way == Way::relaxed ? produced : 0};
 }
 
+int most_partitions() {
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) - 2, 1, 14);
+}
+
 }  // namespace
+
+Outcome quick_round(hoststream::Backend backend, std::mt19937& random) {
+  return run_round<Record<8>>(
+      {.options = {.backend = backend, .partitions = most_partitions()},
+       .way = Way::buffered,
+       .divergent = false,
+       .pause_odds = 0,
+       .salt = static_cast<u32>(random()),
+       .bytes = u64{1} << (backend == hoststream::Backend::cuda ? 31 : 20)});
+}
 
 Outcome flood_round(hoststream::Backend backend, std::mt19937& random) {
   const bool gpu = backend == hoststream::Backend::cuda;
   const auto one_in = [&](u32 odds) { return random() % odds == 0; };
-  const int cpus = static_cast<int>(std::thread::hardware_concurrency());
   const bool cramped = one_in(6);
   const bool relaxed = one_in(4);
   const bool divergent = relaxed || one_in(4);
-  const int halvings = relaxed && !cramped ? 5 : divergent ? 3 : 0;  // Those rounds are slower.
+  const bool batch = one_in(relaxed ? 8 : 4);
+  const int halvings = relaxed && !cramped ? 4 : divergent ? 3 : 0;  // Those rounds are slower.
+  // With more than 8 partitions, claims take two steps.
+  const int partitions = one_in(2) ? most_partitions() : std::min(most_partitions(), 8);
   const Round round{
-      .options = {.mode = one_in(4) ? hoststream::Mode::batch : hoststream::Mode::zerocopy,
+      .options = {.mode = batch ? hoststream::Mode::batch : hoststream::Mode::zerocopy,
                   .backend = backend,
                   .capacity_bytes = std::size_t{1} << (cramped ? 14 + random() % 6 : 22),
-                  .partitions =
-                      cramped ? 1 + static_cast<int>(random() % 3) : std::clamp(cpus - 2, 1, 14),
+                  .partitions = cramped ? 1 + static_cast<int>(random() % 3) : partitions,
                   .wait = one_in(2) ? hoststream::Wait::spin : hoststream::Wait::adaptive},
       .way = relaxed     ? Way::relaxed
              : one_in(2) ? Way::buffered

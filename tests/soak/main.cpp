@@ -14,16 +14,23 @@ bool run(int argc, char** argv) {
                         "Exit status: 0 if no record was wrong, lost or doubled.");
   line.option("records", "N", "100000000000", "stream at least this many")
       .option("seed", "N", "1", "draws the sizes, modes, rings and consumer pauses")
+      .option("quick-rounds", "N", "0",
+              "follow each round with N of staged 8 B records, to reach a large count sooner")
       .option("backend", "NAME", "cuda", "cuda, cpu or auto");
   if (!line.parse(argc, argv)) return true;
   const u64 goal = line.number("records", 1, INT64_MAX);
+  const u64 quick_rounds = line.number("quick-rounds", 0, 100);
   const hoststream::Backend backend = line.backend();
   std::mt19937 random(line.number("seed", 0, UINT32_MAX));
 
   Outcome total;
-  int rounds = 0;
+  u64 rounds = 0;
   for (; total.records < goal && total.wrong == 0 && !app::interrupted(); ++rounds) {
-    const Outcome outcome = (rounds % 16 == 1 ? relay_round : flood_round)(backend, random);
+    const bool quick = rounds % (quick_rounds + 1) != 0;
+    const bool relay = rounds / (quick_rounds + 1) % 16 == 1;
+    const Outcome outcome = (quick   ? quick_round
+                             : relay ? relay_round
+                                     : flood_round)(backend, random);
     total = {total.records + outcome.records, outcome.wrong, total.relaxed + outcome.relaxed};
   }
   std::cout << to_string(backend) << " backend: " << total.records << " records in " << rounds

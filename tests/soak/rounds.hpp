@@ -1,4 +1,4 @@
-// The soak's two kinds of round. Each draws its own settings.
+// The soak's kinds of round. Each draws its own settings.
 #pragma once
 
 #include <hoststream/options.hpp>
@@ -14,6 +14,8 @@ struct Outcome {
 
 /// A kernel floods a channel with records.
 Outcome flood_round(hoststream::Backend backend, std::mt19937& random);
+/// A flood of staged 8 B records, which are the quickest to send and check.
+Outcome quick_round(hoststream::Backend backend, std::mt19937& random);
 /// The host writes a feed, and a kernel answers each record with a message.
 Outcome relay_round(hoststream::Backend backend, std::mt19937& random);
 
