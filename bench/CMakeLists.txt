@@ -1,10 +1,12 @@
-hoststream_program(stream_bench channel_rates.cu headline.cpp main.cpp plan.cpp report.cpp)
+hoststream_program(stream_bench
+  channel_rates.cu headline.cpp machine.cpp main.cpp plan.cpp report.cpp
+  choice/advice.cpp choice/kernels.cu choice/report.cpp choice/rig.cu choice/trials.cu)
 target_link_libraries(stream_bench PRIVATE hoststream_app_common)
 target_include_directories(stream_bench PRIVATE .)
 if(HOSTSTREAM_HAS_CUDA)
   target_sources(stream_bench PRIVATE
     baselines.cu costs.cu feed_rates.cu frames.cu gpu_plan.cpp hit_costs.cu latency.cu
-    message_rates.cu round_trip.cu)
+    message_rates.cu round_trip.cu choice/relaunch.cu)
   target_link_libraries(stream_bench PRIVATE hoststream::frames)
   target_compile_definitions(stream_bench PRIVATE BENCH_HAS_CUDA)
 endif()

@@ -59,12 +59,12 @@ struct TextbookRing {
 /// A claim, a fence and a flag for each record. Waiters share one read of the host's tail.
 template <class R>
 __global__ void textbook(TextbookRing<R> ring, u32 count) {
-  const u64 deadline = gpu_ns() + patience_ns;
+  const u64 deadline = app::producer_time() + patience_ns;
   for (u32 turn = blockIdx.x * blockDim.x + threadIdx.x; turn < count;
        turn += gridDim.x * blockDim.x) {
     const u64 place = atomicAdd(&ring.device[0].word, 1);
     while (place >= ring.device[1].read() + ring.capacity) {
-      const u64 time = gpu_ns();
+      const u64 time = app::producer_time();
       const u64 refreshed = ring.device[2].read();
       if (time > deadline) return;
       if (time > refreshed + 2000 &&

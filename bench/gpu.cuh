@@ -7,6 +7,7 @@
 #include <latch>
 #include <memory>
 
+#include "common/clock.cuh"
 #include "workload.cuh"
 
 namespace bench {
@@ -31,12 +32,6 @@ struct alignas(128) Line {
   __host__ __device__ u64 read() const { return *static_cast<const volatile u64*>(&word); }
   __host__ __device__ void write(u64 value) { *static_cast<volatile u64*>(&word) = value; }
 };
-
-__device__ inline u64 gpu_ns() {
-  u64 time = 0;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
 
 /// Spins until the host has written `value`. Returns false if that never comes.
 __device__ inline bool await_word(Line& line, u64 value) {

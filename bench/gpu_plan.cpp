@@ -10,7 +10,6 @@ void add_baselines(std::vector<Case>& cases, const Setup& base) {
   for (const unsigned bytes : {4, 16, 64, 256}) {
     Setup setup = base;
     setup.record_bytes = bytes;
-    setup.bytes /= 2;
     cases.push_back({"size", "at-end", size_name(bytes), setup, at_end_rate});
     // The report keeps each baseline's best variant.
     for (const std::size_t batch : {256 * KiB, 1 * MiB, 4 * MiB, 16 * MiB}) {

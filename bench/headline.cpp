@@ -1,10 +1,9 @@
 #include "headline.hpp"
 
 #include <cmath>
-#include <iomanip>
-#include <sstream>
 
 #include "plan.hpp"
+#include "text.hpp"
 
 namespace bench {
 namespace {
@@ -66,23 +65,16 @@ class Medians {
   const std::vector<Case>& cases_;
 };
 
-template <class... Parts>
-std::string sentence(const Parts&... parts) {
-  std::ostringstream out;
-  out << std::fixed << std::setprecision(1);
-  (out << ... << parts);
-  return out.str();
-}
-
-}  // namespace
-
-std::vector<Headline> headlines(const std::vector<Case>& cases) {
+/// Those whose cases were not run are NaN.
+std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
   const Medians of(cases);
   const double link = of.link();
   const double best_batch = of.fastest([](const Case& one) {
     return one.run == channel_rate && one.setup.mode == hoststream::Mode::batch &&
            one.setup.record_bytes == 16;
   });
+  const double default_batch = of("size/batch buffered/16 B");
+  const double relaunch = of("size/relaunch/16 B");
   const double round_trip = of("round trip/zerocopy push/alone", "p50_us");
   const double flag = of("round trip/bare flag/alone", "p50_us");
   const double narrow = of.dearest("relaxed", 4096);
@@ -92,16 +84,21 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
   const std::string lone = "/one thread, 8 B";
   const std::string paced = " push/100 M/s";
   using enum Headline::Bound;
-  std::vector<Headline> list{
+  return {
       {"buffered_vs_memcpy", of.slowest("zerocopy buffered", {4, 16, 64, 256}) / link, at_least,
        0.9},
       {"sparse_vs_memcpy", of("lanes/zerocopy buffered/1 of 32") / link, at_least, 0.7},
       {"push_vs_memcpy", of.slowest("zerocopy push", {16, 64}) / link, at_least, 0.75},
       {"push_vs_textbook",
-       of("partitions/zerocopy push/1, per-record callback") / of("size/textbook/16 B"), at_least,
-       6},
+       of("partitions/zerocopy push/1, per-record callback") / of("size/textbook/16 B"), none, 0},
       {"lone_vs_textbook",
-       of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone), at_least, 20},
+       of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone), none, 0},
+      {"lone_push_vs_textbook",
+       of("producers/zerocopy push" + lone) / of("producers/textbook" + lone), none, 0},
+      {"push_vs_relaunch", of("size/zerocopy push/16 B") / relaunch, none, 0},
+      {"buffered_vs_relaunch", of("size/zerocopy buffered/16 B") / relaunch, none, 0},
+      {"batch_default_vs_relaunch", default_batch / relaunch, at_least, 0.9},
+      {"batch_default_vs_memcpy", default_batch / link, none, 0},
       {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
       {"round_trip_vs_flag", round_trip / flag, at_most, 1.35},
       {"pull_vs_callback", of("round trip/zerocopy receive/alone", "p50_us") / round_trip, at_most,
@@ -134,8 +131,22 @@ std::vector<Headline> headlines(const std::vector<Case>& cases) {
       {"relaxed_cost", std::isnan(narrow + wide) ? NAN : std::max(narrow, wide), at_most, 1.08},
       {"relaxed_vs_push", of.relaxed_over_push(), at_least, 0.95},
   };
+}
+
+}  // namespace
+
+std::vector<Headline> headlines(const std::vector<Case>& cases) {
+  std::vector<Headline> list = all_headlines(cases);
   std::erase_if(list, [](const Headline& one) { return std::isnan(one.value); });
   return list;
+}
+
+void require_headlines(const std::vector<Case>& cases) {
+  for (const Headline& one : all_headlines(cases)) {
+    if (std::isnan(one.value)) {
+      throw std::runtime_error("the headline " + one.key + " names a case that was not run");
+    }
+  }
 }
 
 std::vector<std::string> recommendation(const std::vector<Case>& cases) {

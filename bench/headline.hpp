@@ -21,6 +21,8 @@ struct Headline {
 
 /// Leaves out those whose cases were not run.
 std::vector<Headline> headlines(const std::vector<Case>& cases);
+/// Throws if a headline has lost its case, which a whole run must not pass over.
+void require_headlines(const std::vector<Case>& cases);
 std::vector<std::string> recommendation(const std::vector<Case>& cases);
 
 }  // namespace bench

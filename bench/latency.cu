@@ -12,37 +12,6 @@ struct Stamp {
   u64 check;
 };
 
-constexpr u32 clock_readings = 300;
-
-__global__ void tell_time(Line* question, Line* answer) {
-  for (u32 i = 1; i <= clock_readings && await_word(*question, i); ++i) answer->write(gpu_ns());
-}
-
-/// The two clocks at one moment, taken as the middle of the quickest of many round trips.
-struct Moment {
-  double host = 0;
-  u64 gpu = 0;
-  double error = INFINITY;  ///< Half of that round trip: the clocks cannot be further apart.
-};
-
-Moment align_clocks(app::Launcher& launcher, Line* lines) {
-  lines[0].write(0);
-  lines[1].write(0);
-  tell_time<<<1, 1, 0, launcher.streams().front()>>>(lines, lines + 1);
-  Moment best;
-  u64 last = 0;
-  for (u32 i = 1; i <= clock_readings; ++i) {
-    const double asked = now();
-    lines[0].write(i);
-    spin_until([&] { return lines[1].read() != last; });
-    const double half = (now() - asked) / 2;
-    last = lines[1].read();
-    if (half < best.error) best = {asked + half, last, half};
-  }
-  launcher.wait();
-  return best;
-}
-
 /// Blocks take turns to push one record a thread, `interval` nanoseconds apart.
 struct Pace {
   u64 start;
@@ -54,7 +23,7 @@ template <class Sink>
 __device__ void push_when_due(Sink& sink, Pace pace) {
   for (u32 turn = blockIdx.x; turn < pace.turns; turn += gridDim.x) {
     const u64 due = pace.start + static_cast<u64>(turn * pace.interval);
-    while (gpu_ns() < due) {
+    while (app::producer_time() < due) {
     }
     __syncwarp();
     sink.push({due, ~due});
@@ -77,8 +46,7 @@ Figures measure(const hoststream::Options& options, bool buffered, app::Grid gri
     u64 due;
   };
   app::Launcher launcher(hoststream::Backend::cuda);
-  hoststream::preload(paced, tell_time);
-  const auto lines = pinned<Line>(2);
+  hoststream::preload(paced);
   std::vector<Arrival> arrivals(pace.turns);
   u64 count = 0;
   u64 wrong = 0;
@@ -94,20 +62,18 @@ Figures measure(const hoststream::Options& options, bool buffered, app::Grid gri
     count += stamps.size();
   });
   const auto out = channel.writer();
-  const Moment before = align_clocks(launcher, lines.get());
-  pace.start = before.gpu + 5'000'000;
+  const app::Moment before = app::align_clocks(launcher);
+  pace.start = before.producer + 5'000'000;
   paced<<<grid.blocks, grid.threads, 0, launcher.streams().front()>>>(out, pace, buffered);
   channel.finish(launcher.streams());
-  const Moment after = align_clocks(launcher, lines.get());
+  const app::Moment after = app::align_clocks(launcher);
   if (wrong != 0 || count != u64{pace.turns} * grid.threads) {
     throw std::runtime_error("the records read differ from those produced");
   }
 
-  const double tick = (after.host - before.host) / static_cast<double>(after.gpu - before.gpu);
   std::vector<double> seconds;
   for (std::size_t i = arrivals.size() / 50; i < arrivals.size(); ++i) {
-    const double due = before.host + static_cast<double>(arrivals[i].due - before.gpu) * tick;
-    seconds.push_back(arrivals[i].host - due);
+    seconds.push_back(arrivals[i].host - app::as_host_time(arrivals[i].due, before, after));
   }
   Figures figures = percentiles(seconds);
   figures["clock_error_us"] = std::max(before.error, after.error) * 1e6;

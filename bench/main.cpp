@@ -7,7 +7,9 @@
 #include <regex>
 #include <system_error>
 
+#include "choice/choice.hpp"
 #include "common/command_line.hpp"
+#include "headline.hpp"
 #include "plan.hpp"
 #include "report.hpp"
 
@@ -16,9 +18,11 @@ namespace {
 
 constexpr const char* usage = R"(Usage: stream_bench [options]
 
-Measures both modes against hand-written baselines and the link's ceilings, and says which to use.)";
+With --record-size and --rate, it tries each way of getting such records to the host, and says which
+to use. Without them, it sweeps both modes against hand-written baselines and the link's ceilings.)";
 
 constexpr const char* epilogue = R"(Examples:
+  stream_bench --record-size 16 --rate 10M --lanes 1 --latency-budget 50us
   stream_bench --quick --json run.json && bench/plot.py run.json plots
   stream_bench --only 'ceiling|size/.*/64 B'
 
@@ -92,34 +96,84 @@ void keep_best_variants(std::vector<Case>& cases) {
   cases = best;
 }
 
+struct Report {
+  std::string text;
+  std::string json;
+};
+
+/// Nothing if a signal came before the first figure.
+std::optional<Report> run_sweeps(const app::CommandLine& line) {
+  Run run{line.backend(), line.given("quick") ? 5 : 15, {}};
+  run.cases = plan(run.backend);
+  keep_matching(run.cases, line);
+  measure(run);
+  if (run.cases.empty()) return std::nullopt;
+  keep_best_variants(run.cases);
+  const bool cut_short = line.given("only") || app::interrupted() || app::stdout_closed();
+  if (run.backend == hoststream::Backend::cuda && !cut_short) require_headlines(run.cases);
+  return Report{as_text(run), as_json(run)};
+}
+
+/// Nothing if a signal came before the first trial.
+std::optional<Report> answer(const choice::Question& question) {
+  if (question.backend == hoststream::Backend::cuda) hoststream::describe_device();  // May throw.
+  const choice::Answer answer = choice::measure(question);
+  if (answer.results.empty()) return std::nullopt;
+  return Report{as_text(answer), as_json(answer)};
+}
+
+/// Nothing if the command line asks for the sweeps.
+std::optional<choice::Question> read_question(const app::CommandLine& line) {
+  constexpr std::array flags{"record-size", "rate", "lanes", "latency-budget"};
+  if (std::ranges::none_of(flags, [&](const char* flag) { return line.given(flag); })) {
+    return std::nullopt;
+  }
+  choice::Question question{};
+  if (line.given("record-size")) {
+    question.load.record_bytes = line.bytes("record-size", 1, choice::record_sizes.back());
+  }
+  if (line.given("rate")) question.load.rate = line.rate("rate");
+  question.load.lanes = line.number("lanes", 1, 32);
+  if (line.given("latency-budget"))
+    question.budget_us = line.seconds("latency-budget").count() * 1e6;
+  if (!line.given("record-size") || !line.given("rate")) {
+    throw app::UsageError("give both --record-size and --rate, as in --record-size 16 --rate 10M");
+  }
+  if (line.given("only")) throw app::UsageError("--only chooses sweeps, so it takes no --rate");
+  question.backend = line.backend();
+  return question;
+}
+
 bool run_program(int argc, char** argv) {
   app::CommandLine line("stream_bench", usage, epilogue);
-  line.flag("quick", "5 rounds instead of 15; about a minute on a GPU")
+  line.option("record-size", "SIZE", nullptr, "your record: 1 B to 4KiB")
+      .option("rate", "R", nullptr, "your records a second, such as 5000, 200k or 10M")
+      .option("lanes", "N", "32", "how many of a warp's 32 lanes push together; 1 for rare hits")
+      .option("latency-budget", "TIME", nullptr,
+              "the most that the p99 may be, such as 50us or 2ms")
+      .flag("quick", "5 rounds of the sweeps instead of 15; about 90 s on a GPU")
       .option("json", "FILE", nullptr, "also write every figure to FILE")
       .option("only", "REGEX", nullptr, "run the cases whose SWEEP/CONTENDER/POINT matches")
       .option("backend", "NAME", "auto",
               "cuda, cpu (a smoke run), or auto: cuda if there is a GPU");
   if (!line.parse(argc, argv)) return true;
 
+  const std::optional<choice::Question> question = read_question(line);
   const std::string path = line.text("json");
   // Opening to append finds a bad path now, and leaves an earlier report whole until the end.
   if (line.given("json") && !std::ofstream(path, std::ios::app)) {
     throw app::UsageError("cannot write --json '" + path +
                           "': " + std::generic_category().message(errno));
   }
-  Run run{line.backend(), line.given("quick") ? 5 : 15, {}};
-  run.cases = plan(run.backend);
-  keep_matching(run.cases, line);
-  measure(run);
-  if (run.cases.empty()) {
+  const std::optional<Report> report = question ? answer(*question) : run_sweeps(line);
+  if (!report) {
     std::cerr << "stream_bench: stopped before the first figure\n";
     return true;
   }
-  keep_best_variants(run.cases);
 
-  const bool saved = !line.given("json") || (std::ofstream(path) << as_json(run) << std::flush);
+  const bool saved = !line.given("json") || (std::ofstream(path) << report->json << std::flush);
   const int problem = errno;
-  app::write_stdout(as_text(run));
+  app::write_stdout(report->text);
   if (!saved)
     throw std::system_error(problem, std::generic_category(), "cannot write '" + path + "'");
   return true;

@@ -1,10 +1,15 @@
 #!/usr/bin/env python3
-"""Draws latency.svg and throughput.svg from the file that `stream_bench --json` wrote."""
+"""Draws the file that `stream_bench --json` wrote.
+
+The sweeps give latency.svg and throughput.svg, and a run with --record-size gives choice.svg.
+"""
 
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +26,16 @@ Points = list[tuple[float, float]]
 
 @dataclass
 class Plots:
-    title: str
     rates: dict[str, Points]
     ceiling: float | None
     p50: dict[str, Points]
     p99: dict[str, Points]
+
+
+@dataclass
+class Trial:
+    label: str
+    costs: tuple[float, float, float, float] | None  # p50, p99, slow-down and cores, if it held.
 
 
 def curves(report: Report, sweep: str, setting: str, figure: str) -> dict[str, Points]:
@@ -38,11 +48,13 @@ def curves(report: Report, sweep: str, setting: str, figure: str) -> dict[str, P
     return found
 
 
-def read(path: Path) -> Plots:
-    report = json.loads(path.read_bytes())
+def title_of(report: Report) -> str:
+    return str(report["machine"].get("gpu", "CPU backend: a smoke run, not GPU figures"))
+
+
+def read_sweeps(report: Report) -> Plots:
     ceilings = [points[0][1] for points in curves(report, "ceiling", "bytes", "gb_per_s").values()]
     return Plots(
-        title=report["machine"].get("gpu", "CPU backend: a smoke run, not GPU figures"),
         rates=curves(report, "size", "record_bytes", "gb_per_s"),
         ceiling=max(ceilings, default=None),
         p50=curves(report, "one way", "offered", "p50_us"),
@@ -71,13 +83,64 @@ def draw_latency(axes: Axes, plots: Plots) -> None:
     axes.set_ylabel("one-way latency (µs): p50, and p99 dotted")
 
 
+def read_choice(report: Report) -> list[Trial]:
+    trials = []
+    for result in report["results"]:
+        label = result["way"] + (", tuned" if result["tuned"] else "")
+        if not result["held"]:
+            label += f" (only {result['records_per_second'] / 1e6:.3g} M/s)"
+        elif result["latency_is_floor"]:
+            label += " (or more)"
+        costs = (result["p50_us"], result["p99_us"], result["slowdown"], result["host_cores"])
+        trials.append(Trial(label, costs if result["held"] else None))
+    return trials
+
+
+def draw_choice(figure: Figure, trials: list[Trial], title: str) -> None:
+    latency, slowdown, cores = figure.subplots(1, 3, sharey=True, width_ratios=[2, 1, 1])
+    for row, trial in enumerate(trials):
+        if trial.costs is not None:
+            latency.plot(trial.costs[:2], [row, row], "o-", color="C0")
+            slowdown.barh(row, trial.costs[2], color="C1")
+            cores.barh(row, trial.costs[3], color="C2")
+    latency.set_yticks(range(len(trials)), [trial.label for trial in trials])
+    latency.set(xscale="log", xlabel="latency (µs), p50 to p99", ylim=(len(trials), -1))
+    slowdown.set_xlabel("kernel's slow-down")
+    cores.set_xlabel("host cores")
+    figure.suptitle(title)
+
+
+def draw_sweep(
+    figure: Figure, plots: Plots, title: str, draw: Callable[[Axes, Plots], None]
+) -> None:
+    axes = figure.add_subplot(title=title)
+    draw(axes, plots)
+    axes.grid(alpha=0.3)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+
+
+def drawings(report: Report) -> dict[str, Callable[[Figure], None] | None]:
+    """What draws each file, or None if the report has no cases for it."""
+    title = title_of(report)
+    if "results" in report:
+        load = report["measured"]
+        title += f"\n{load['record_bytes']} B records, {load['rate']:,.0f} a second"
+        return {"choice.svg": partial(draw_choice, trials=read_choice(report), title=title)}
+    plots = read_sweeps(report)
+    sweep = partial(draw_sweep, plots=plots, title=title)
+    return {
+        "throughput.svg": partial(sweep, draw=draw_throughput) if plots.rates else None,
+        "latency.svg": partial(sweep, draw=draw_latency) if plots.p50 else None,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", type=Path, help="the JSON file")
     parser.add_argument("folder", type=Path, help="where the plots go")
     arguments = parser.parse_args()
     try:
-        plots = read(arguments.report)
+        files = drawings(json.loads(arguments.report.read_bytes()))
     except OSError as error:
         parser.error(str(error))
     except (ValueError, KeyError, TypeError) as error:
@@ -85,18 +148,12 @@ def main() -> None:
 
     # Text stays text, and the same report gives the same file.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hoststream"})
-    for name, data, draw in [
-        ("throughput.svg", plots.rates, draw_throughput),
-        ("latency.svg", plots.p50, draw_latency),
-    ]:
-        if not data:
+    for name, draw in files.items():
+        if draw is None:
             print(f"plot.py: the report has no cases for {name}", file=sys.stderr)
             continue
         figure = Figure(figsize=(8, 4.2), layout="constrained")
-        axes = figure.add_subplot(title=plots.title)
-        draw(axes, plots)
-        axes.grid(alpha=0.3)
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        draw(figure)
         try:
             arguments.folder.mkdir(parents=True, exist_ok=True)
             figure.savefig(arguments.folder / name, metadata={"Date": None})

@@ -1,56 +1,17 @@
 #include "report.hpp"
 
-#include <fstream>
-#include <hoststream/device.hpp>
-#include <hoststream/version.hpp>
 #include <iomanip>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <sstream>
-#include <thread>
 
 #include "headline.hpp"
+#include "machine.hpp"
+#include "text.hpp"
 
 namespace bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-constexpr const char* smoke_label =
-    "Smoke run on the CPU backend: it shows that the benchmark works, and nothing about a GPU.";
-
 bool on_gpu(const Run& run) { return run.backend == hoststream::Backend::cuda; }
-
-std::string cpu_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(": ") + 2);
-  }
-  return "unknown";
-}
-
-Json machine(const Run& run) {
-  Json facts{{"cpu", cpu_name()}, {"cpus", std::thread::hardware_concurrency()}};
-  if (!on_gpu(run)) return facts;
-  const hoststream::DeviceInfo gpu = hoststream::describe_device();
-  facts.update({{"gpu", gpu.name},
-                {"link", gpu.link},
-                {"numa_node", gpu.numa_node ? Json(*gpu.numa_node) : Json()},
-                {"driver_cuda", gpu.driver_version},
-                {"runtime_cuda", gpu.runtime_version}});
-  return facts;
-}
-
-std::string rounded(double value) {
-  std::ostringstream out;
-  out << std::fixed
-      << std::setprecision(value >= 100  ? 0
-                           : value >= 10 ? 1
-                           : value >= 1  ? 2
-                                         : 3)
-      << value;
-  return out.str();
-}
 
 /// The figure of a case whose spread the table shows.
 std::string main_figure(const Case& one) {
@@ -135,10 +96,7 @@ Json case_as_json(const Case& one) {
 
 std::string as_text(const Run& run) {
   std::ostringstream out;
-  out << "stream_bench " HOSTSTREAM_VERSION ", " << to_string(run.backend)
-      << " backend, medians of " << run.rounds << " rounds\n";
-  const Json facts = machine(run);
-  for (const auto& [key, value] : facts.items()) out << "  " << key << ": " << value << '\n';
+  out << heading(run.backend, sentence("medians of ", run.rounds, " rounds"));
   std::vector<std::string> sweeps;
   for (const Case& one : run.cases) {
     if (std::ranges::find(sweeps, one.sweep) != sweeps.end()) continue;
@@ -148,20 +106,17 @@ std::string as_text(const Run& run) {
   if (on_gpu(run)) {
     write_conclusion(out, run.cases);
   } else {
-    out << '\n' << smoke_label << " It makes no recommendation.\n";
+    out << '\n' << smoke_label << '\n';
   }
   return out.str();
 }
 
 std::string as_json(const Run& run) {
-  Json report{{"version", HOSTSTREAM_VERSION},
-              {"backend", to_string(run.backend)},
-              {"smoke_run", !on_gpu(run)},
-              {"machine", machine(run)},
-              {"rounds", run.rounds},
-              {"headline", Json::object()},
-              {"recommendation", Json::array()},
-              {"cases", Json::array()}};
+  Json report = heading_as_json(run.backend);
+  report.update({{"rounds", run.rounds},
+                 {"headline", Json::object()},
+                 {"recommendation", Json::array()},
+                 {"cases", Json::array()}});
   if (on_gpu(run)) {
     for (const Headline& one : headlines(run.cases)) report["headline"][one.key] = one.value;
     report["recommendation"] = recommendation(run.cases);

@@ -54,6 +54,22 @@ Figures with_record(const Setup& setup, Run run) {
   }
 }
 
+/// Reads every word, as quickly as one core can.
+template <class Word>
+Word sum_of(const Word* words, std::size_t count) {
+  Word sum = 0;
+  constexpr std::size_t in_block = 512 / sizeof sum;  // Long enough to be vectorized.
+  std::size_t i = 0;
+  for (; i + in_block <= count; i += in_block) {
+    // The processor's own prefetch stops at each page.
+    const char* page_on = reinterpret_cast<const char*>(words + i) + 4096;
+    for (std::size_t line = 0; line < 512; line += 64) __builtin_prefetch(page_on + line);
+    for (std::size_t k = 0; k < in_block; ++k) sum += words[i + k];
+  }
+  for (; i < count; ++i) sum += words[i];
+  return sum;
+}
+
 /// How many records a producer made or a consumer read, and their sum.
 struct alignas(16) Total {
   u64 count = 0;
@@ -66,19 +82,8 @@ struct alignas(16) Total {
   }
   template <class R>
   void add(const R* records, std::size_t size) {
-    const typename R::Word* words = records->words;
-    typename R::Word batch = 0;
-    constexpr std::size_t in_block = 512 / sizeof batch;  // Long enough to be vectorized.
-    std::size_t i = 0;
-    for (; i + in_block <= size * R::length; i += in_block) {
-      // The processor's own prefetch stops at each page.
-      const char* page_on = reinterpret_cast<const char*>(words + i) + 4096;
-      for (std::size_t line = 0; line < 512; line += 64) __builtin_prefetch(page_on + line);
-      for (std::size_t k = 0; k < in_block; ++k) batch += words[i + k];
-    }
-    for (; i < size * R::length; ++i) batch += words[i];
     count += size;
-    sum += batch;
+    sum += sum_of(records->words, size * R::length);
   }
   void operator+=(const Total& other) {
     count += other.count;

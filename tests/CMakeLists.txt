@@ -11,8 +11,11 @@ endfunction()
 
 set(sources support/main.cpp channel/outcome_test.cpp frames/geometry_test.cpp
   races/c_api_test.cpp races/channel_test.cpp races/feed_test.cpp runtime/lifecycle_test.cpp
-  runtime/memory_test.cpp runtime/options_test.cpp runtime/packets_test.cpp runtime/threads_test.cpp sinks/nats_test.cpp
-  sinks/npy_test.cpp)
+  runtime/memory_test.cpp runtime/options_test.cpp runtime/packets_test.cpp
+  runtime/threads_test.cpp sinks/nats_test.cpp sinks/npy_test.cpp)
+set(advice bench/advice_test.cpp ${PROJECT_SOURCE_DIR}/bench/choice/advice.cpp)
+set_source_files_properties(${advice} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bench)
+list(APPEND sources ${advice})
 hoststream_bundle(sources crowd channel/crowd_test.cu channel/reuse_test.cu)
 hoststream_bundle(sources sizes channel/sizes_test.cu channel/property_test.cu)
 hoststream_bundle(sources relaxed channel/relaxed_test.cu feed/carried_test.cu)
@@ -47,7 +50,7 @@ target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-X
 
 set(shared_suites buffered crowd delivery drop ending feed-carried feed-ending feed-misuse
   feed-reading geometry memory messages misuse options process properties pull relaxed reuse sizes stalls)
-set(cpu_suites ${shared_suites} cpu-only lifecycle npy outcome races threads)
+set(cpu_suites ${shared_suites} advice cpu-only lifecycle npy outcome races threads)
 set(cuda_suites ${shared_suites} gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-records gpu-streams
   gpu-traps gpu-whole-warps)
 foreach(backend cpu cuda)

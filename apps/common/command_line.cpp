@@ -25,6 +25,22 @@ std::optional<Number> take_number(std::string& text) {
   return value;
 }
 
+std::optional<std::size_t> in_bytes(std::string text) {
+  static const std::map<std::string, int> shifts{{"", 0},   {"b", 0},    {"k", 10}, {"kib", 10},
+                                                 {"m", 20}, {"mib", 20}, {"g", 30}, {"gib", 30}};
+  const auto value = take_number<std::size_t>(text);
+  const auto unit = shifts.find(boost::to_lower_copy(boost::trim_copy(text)));
+  if (!value || unit == shifts.end() || *value > SIZE_MAX >> unit->second) return std::nullopt;
+  return *value << unit->second;
+}
+
+/// Reads a number and one of these units. Anything else gives NaN.
+double in_units(std::string text, const std::map<std::string, double>& units) {
+  const auto value = take_number<double>(text);
+  const auto unit = units.find(text);
+  return value && unit != units.end() ? *value * unit->second : NAN;
+}
+
 }  // namespace
 
 CommandLine::CommandLine(std::string program, std::string usage, std::string epilogue)
@@ -115,24 +131,34 @@ double CommandLine::real(const std::string& name) const {
 }
 
 std::size_t CommandLine::bytes(const std::string& name) const {
-  static const std::map<std::string, int> shifts{{"", 0},   {"b", 0},    {"k", 10}, {"kib", 10},
-                                                 {"m", 20}, {"mib", 20}, {"g", 30}, {"gib", 30}};
-  std::string rest = text(name);
-  const auto value = take_number<std::size_t>(rest);
-  const auto unit = shifts.find(boost::to_lower_copy(boost::trim_copy(rest)));
-  if (!value || unit == shifts.end() || *value > SIZE_MAX >> unit->second) {
-    refuse(name, "a whole number of bytes, KiB, MiB or GiB, such as 4MiB");
+  const auto value = in_bytes(text(name));
+  if (!value) refuse(name, "a whole number of bytes, KiB, MiB or GiB, such as 4MiB");
+  return *value;
+}
+
+std::size_t CommandLine::bytes(const std::string& name, std::size_t low, std::size_t high) const {
+  const auto value = in_bytes(text(name));
+  if (!value || *value < low || *value > high) {
+    refuse(name, "a whole number of bytes or KiB, from " + std::to_string(low) + " to " +
+                     std::to_string(high) + " bytes");
   }
-  return *value << unit->second;
+  return *value;
 }
 
 hoststream::Seconds CommandLine::seconds(const std::string& name) const {
-  std::string rest = text(name);
-  const auto value = take_number<double>(rest);
-  if (!value || !(rest.empty() || rest == "s") || !(*value > 0)) {
-    refuse(name, "a positive number of seconds, or inf");
+  const double value = in_units(text(name), {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"us", 1e-6}});
+  if (!(value > 0))
+    refuse(name, "a positive number of seconds, a time such as 5ms or 50us, or inf");
+  return hoststream::Seconds(value);
+}
+
+double CommandLine::rate(const std::string& name) const {
+  const double value =
+      in_units(text(name), {{"", 1}, {"k", 1e3}, {"K", 1e3}, {"M", 1e6}, {"G", 1e9}});
+  if (!(value >= 1 && value <= 1e11)) {
+    refuse(name, "records a second, from 1 to 100G, such as 5000, 2.5e6, 200k or 10M");
   }
-  return hoststream::Seconds(*value);
+  return value;
 }
 
 hoststream::Backend CommandLine::backend() const {

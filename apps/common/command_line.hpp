@@ -37,7 +37,11 @@ class CommandLine {
   [[nodiscard]] double real(const std::string& name) const;
   /// Such as 4096, 64KiB or 4MiB.
   [[nodiscard]] std::size_t bytes(const std::string& name) const;
+  [[nodiscard]] std::size_t bytes(const std::string& name, std::size_t low, std::size_t high) const;
+  /// Such as 2, 2s, 5ms or 50us.
   [[nodiscard]] hoststream::Seconds seconds(const std::string& name) const;
+  /// Records a second, from 1 to 100G, such as 5000, 2.5e6, 200k or 10M.
+  [[nodiscard]] double rate(const std::string& name) const;
 
   /// A two-valued enum, by name. The library names most of its own.
   template <class Enum>

@@ -86,6 +86,8 @@ class Launcher {
   }
 #endif
 
+  [[nodiscard]] bool on_gpu() const { return on_gpu_; }
+
   /// A grid that is all resident, with up to `blocks_each` blocks a multiprocessor; on the CPU, a
   /// thread for each partition. It loads the kernel.
   template <class Body>
@@ -159,7 +161,7 @@ class Launcher {
   }
 
  private:
-  [[maybe_unused]] bool on_gpu_;
+  bool on_gpu_;
   std::vector<CUstream_st*> streams_;
   std::vector<std::jthread> threads_;
 };

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include "common/process.hpp"
@@ -8,8 +9,9 @@
 namespace demo {
 namespace {
 
-bool run(const Settings& settings) {
-  const Summary summary =
+/// Throws what has ended the run, if anything has.
+Summary run_workload(const Settings& settings) {
+  Summary summary =
       settings.workload == Workload::search ? run_search(settings) : run_sequence(settings);
   try {
     if (summary.failure) std::rethrow_exception(summary.failure);
@@ -20,13 +22,33 @@ bool run(const Settings& settings) {
     throw;
   }
   if (summary.verified() && app::stdout_closed()) throw app::OutputClosed();
+  return summary;
+}
+
+bool passes(const Summary& summary) {
+  if (!summary.problem.empty()) std::cerr << "stream_demo: " << summary.problem << '\n';
+  return summary.verified();
+}
+
+bool run(const Settings& settings) {
+  const Summary summary = run_workload(settings);
   if (settings.print) {
     std::cerr << format(settings, summary);
   } else {
     app::write_stdout(format(settings, summary));
   }
-  if (!summary.problem.empty()) std::cerr << "stream_demo: " << summary.problem << '\n';
-  return summary.verified();
+  return passes(summary);
+}
+
+bool compare(Settings settings) {
+  std::vector<Summary> summaries;
+  for (const auto mode : {hoststream::Mode::zerocopy, hoststream::Mode::batch}) {
+    settings.channel.mode = mode;
+    summaries.push_back(run_workload(settings));
+    if (app::interrupted()) break;
+  }
+  app::write_stdout(format_comparison(settings, summaries));
+  return std::ranges::all_of(summaries, passes);
 }
 
 }  // namespace
@@ -36,6 +58,7 @@ int main(int argc, char** argv) {
   return app::run_main("stream_demo", [&] {
     const auto settings = demo::read_settings(argc, argv);
     if (!settings) return true;
-    return settings->doctor ? demo::run_doctor(*settings) : demo::run(*settings);
+    if (settings->doctor) return demo::run_doctor(*settings);
+    return settings->compare ? demo::compare(*settings) : demo::run(*settings);
   });
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "common/command_line.hpp"
 #include "common/input.hpp"
 
@@ -14,6 +16,7 @@ Streams values from a running kernel to a host callback, which verifies each one
 
 constexpr const char* epilogue = R"(Examples:
   stream_demo --mode=zerocopy
+  stream_demo --compare --rate 1M
   stream_demo --mode=batch --partitions 4 --count 1000000000 --json
   stream_demo --count 1000000 --output values.npy
   stream_demo --workload=search --input big.log --pattern ERROR --print | sort -n
@@ -31,6 +34,11 @@ void read_search(const app::CommandLine& line, Settings& settings) {
   if (settings.pattern.empty()) line.refuse("pattern", "at least one byte");
   settings.output.spare(settings.input);
   app::Input::check(settings.input);
+  if (settings.rate) throw app::UsageError("--rate paces only --workload=sequence");
+  if (settings.compare &&
+      (settings.input == "-" || !std::filesystem::is_regular_file(settings.input))) {
+    line.refuse("input", "a regular file, since --compare reads it twice");
+  }
 }
 
 }  // namespace
@@ -48,6 +56,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("input", "FILE", nullptr, "the file to search; - is standard input")
       .option("pattern", "TEXT", nullptr, "the bytes to search for; matches may overlap")
       .flag("relaxed", "send the search's matches with push_relaxed instead of push")
+      .option("rate", "R", nullptr,
+              "pace the sequence at R values a second, such as 5000 or 10M, and push each at once")
+      .flag("compare", "run both modes, one after the other, and show them side by side")
       .option("count", "N", nullptr, "end after N values")
       .option("duration", "S", nullptr,
               "end after S seconds; without this or --count, sequence ends after 2")
@@ -74,12 +85,18 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   }
   if (line.given("count")) settings.count = line.number("count", 0, INT64_MAX);
   if (line.given("duration")) settings.duration = line.seconds("duration");
+  if (line.given("rate")) settings.rate = line.rate("rate");
+  settings.compare = line.given("compare");
   settings.json = line.given("json");
   settings.print = line.given("print");
   settings.doctor = line.given("doctor");
   settings.output = app::Output::from(line);
   if (settings.doctor && (settings.json || settings.print || settings.output.wanted())) {
     throw app::UsageError("--doctor takes none of --json, --print and --output");
+  }
+  if (settings.compare &&
+      (line.given("mode") || settings.print || settings.doctor || settings.output.wanted())) {
+    throw app::UsageError("--compare takes none of --mode, --print, --doctor and --output");
   }
   settings.live_line =
       isatty(STDERR_FILENO) != 0 && !(settings.print && isatty(STDOUT_FILENO) != 0);
@@ -90,7 +107,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   } else if (line.given("input") || line.given("pattern")) {
     throw app::UsageError("--input and --pattern need --workload=search");
   } else if (line.given("relaxed")) {
-    throw app::UsageError("--relaxed needs --workload=search; the sequence goes through a stage");
+    throw app::UsageError("--relaxed needs --workload=search");
   } else if (!settings.count && !line.given("duration")) {
     settings.duration = std::chrono::seconds(2);
   }

@@ -15,11 +15,13 @@ struct Settings {
   hoststream::Options channel{};
   Workload workload = Workload::sequence;
   std::optional<std::uint64_t> count{};
+  std::optional<double> rate{};  ///< Values a second; without it, as many as there can be.
   hoststream::Seconds duration = hoststream::forever;
   std::string input{};
   std::string pattern{};
   app::Output output{};
   bool relaxed = false;
+  bool compare = false;
   bool json = false;
   bool print = false;
   bool doctor = false;

@@ -1,5 +1,6 @@
 #include "stream_demo/summary.hpp"
 
+#include <algorithm>
 #include <hoststream/device.hpp>
 #include <iomanip>
 #include <nlohmann/json.hpp>
@@ -7,6 +8,8 @@
 
 namespace demo {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 std::string device_name(const Settings& settings) {
   if (settings.channel.backend == hoststream::Backend::cpu) return "host threads, no GPU";
@@ -17,9 +20,8 @@ double rate(const Summary& summary) {
   return static_cast<double>(summary.stats.delivered) / summary.seconds;
 }
 
-std::string as_json(const Settings& settings, const Summary& summary) {
-  using Json = nlohmann::ordered_json;
-  const Json object{
+Json as_json(const Settings& settings, const Summary& summary) {
+  return {
       {"mode", to_string(settings.channel.mode)},
       {"backend", to_string(settings.channel.backend)},
       {"device", device_name(settings)},
@@ -37,35 +39,60 @@ std::string as_json(const Settings& settings, const Summary& summary) {
       {"kernel_end_seconds", summary.kernel_end},
       {"output", summary.output ? Json(summary.output->where) : Json()},
       {"stored", summary.output ? Json(summary.output->records) : Json()},
+      {"latency_p50_seconds", summary.latency ? Json(summary.latency->p50) : Json()},
+      {"latency_p99_seconds", summary.latency ? Json(summary.latency->p99) : Json()},
+      {"rate", settings.rate ? Json(*settings.rate) : Json()},
   };
+}
+
+std::string as_line(const Json& object) {
   return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string as_text(const Settings& settings, const Summary& summary) {
-  std::ostringstream out;
-  out << std::fixed << std::setprecision(3) << std::left;
-  const auto row = [&](const char* label) -> std::ostream& {
-    return out << std::setw(14) << label;
+/// The rows of the text summary, in order. A row that does not apply has no text.
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+Rows as_rows(const Settings& settings, const Summary& summary) {
+  Rows rows;
+  const auto row = [&](const char* label, const auto&... parts) {
+    std::ostringstream out;
+    out << std::fixed << std::setprecision(3);
+    ((out << parts), ...);
+    rows.emplace_back(label, out.str());
   };
-  row("mode") << to_string(settings.channel.mode) << '\n';
-  row("backend") << to_string(settings.channel.backend) << '\n';
-  row("device") << device_name(settings) << '\n';
-  row("delivered") << summary.stats.delivered << '\n';
-  row("dropped") << summary.stats.dropped << '\n';
-  if (summary.stats.discarded != 0) row("discarded") << summary.stats.discarded << '\n';
-  if (const auto& output = summary.output) {
-    row("stored") << output->records << " in " << output->where << '\n';
+  const std::optional<Stored>& output = summary.output;
+  const std::optional<Latency>& latency = summary.latency;
+  row("mode", to_string(settings.channel.mode));
+  row("backend", to_string(settings.channel.backend));
+  row("device", device_name(settings));
+  row("delivered", summary.stats.delivered);
+  row("dropped", summary.stats.dropped);
+  summary.stats.discarded != 0 ? row("discarded", summary.stats.discarded) : row("discarded");
+  output ? row("stored", output->records, " in ", output->where) : row("stored");
+  settings.rate ? row("asked for", with_prefix(*settings.rate), "records/s") : row("asked for");
+  row("rate", with_prefix(rate(summary)), "records/s, ",
+      with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)), "B/s");
+  latency ? row("latency p50", latency->p50 * 1e6, " us") : row("latency p50");
+  latency ? row("latency p99", latency->p99 * 1e6, " us") : row("latency p99");
+  summary.first_value ? row("first value", "after ", *summary.first_value * 1e3, " ms")
+                      : row("first value", "none came");
+  row("kernel ended", "after ", summary.kernel_end * 1e3, " ms",
+      summary.stopped ? ", on request" : "");
+  row("verified", summary.verified() ? "yes" : "no");
+  return rows;
+}
+
+std::string as_text(const std::vector<Rows>& columns) {
+  std::ostringstream out;
+  for (std::size_t row = 0; row < columns.front().size(); ++row) {
+    const auto blank = [&](const Rows& column) { return column[row].second.empty(); };
+    if (std::ranges::all_of(columns, blank)) continue;
+    out << std::left << std::setw(14) << columns.front()[row].first;
+    for (const Rows& column : columns) {
+      const bool last = &column == &columns.back();
+      out << std::setw(last ? 0 : 34) << column[row].second << (last ? "\n" : "  ");
+    }
   }
-  row("rate") << with_prefix(rate(summary)) << "records/s, "
-              << with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)) << "B/s\n";
-  if (summary.first_value) {
-    row("first value") << "after " << *summary.first_value * 1e3 << " ms\n";
-  } else {
-    row("first value") << "none came\n";
-  }
-  row("kernel ended") << "after " << summary.kernel_end * 1e3 << " ms"
-                      << (summary.stopped ? ", on request\n" : "\n");
-  row("verified") << (summary.verified() ? "yes" : "no") << '\n';
   return out.str();
 }
 
@@ -84,7 +111,20 @@ std::string with_prefix(double value) {
 }
 
 std::string format(const Settings& settings, const Summary& summary) {
-  return settings.json ? as_json(settings, summary) : as_text(settings, summary);
+  return settings.json ? as_line(as_json(settings, summary))
+                       : as_text({as_rows(settings, summary)});
+}
+
+std::string format_comparison(Settings settings, const std::vector<Summary>& summaries) {
+  Json object;
+  std::vector<Rows> columns;
+  settings.channel.mode = hoststream::Mode::zerocopy;
+  for (const Summary& summary : summaries) {
+    object[std::string(to_string(settings.channel.mode))] = as_json(settings, summary);
+    columns.push_back(as_rows(settings, summary));
+    settings.channel.mode = hoststream::Mode::batch;
+  }
+  return settings.json ? as_line(object) : as_text(columns);
 }
 
 }  // namespace demo

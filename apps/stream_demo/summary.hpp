@@ -5,6 +5,7 @@
 #include <hoststream/stats.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "stream_demo/settings.hpp"
 
@@ -15,6 +16,12 @@ struct Stored {
   std::uint64_t records;
 };
 
+/// In seconds, from a value's push, or from when it was due, until the callback has read it.
+struct Latency {
+  double p50;
+  double p99;
+};
+
 /// What a run came to. Times are in seconds from just before the first launch.
 struct Summary {
   hoststream::Stats stats;
@@ -22,6 +29,7 @@ struct Summary {
   double seconds = 0;
   std::optional<double> first_value;
   double kernel_end = 0;
+  std::optional<Latency> latency;
   std::optional<Stored> output;
   bool stopped = false;        ///< Asked to stop, so it may have produced less than all.
   std::string problem;         ///< What the verification found; empty if all was right.
@@ -35,6 +43,9 @@ std::string with_prefix(double value);
 
 /// The summary as text or JSON, as the settings ask.
 std::string format(const Settings& settings, const Summary& summary);
+
+/// The summaries of zero-copy mode and, unless the run was interrupted before, of batch mode.
+std::string format_comparison(Settings settings, const std::vector<Summary>& summaries);
 
 Summary run_sequence(const Settings& settings);
 Summary run_search(const Settings& settings);

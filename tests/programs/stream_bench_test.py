@@ -59,5 +59,52 @@ class Bench(ProgramTest):
             self.expect(plot(path, self.folder), 2, "other.json")
 
 
+class Choice(ProgramTest):
+    def answer(self, *flags):
+        path = self.folder / "choice.json"
+        result = run("stream_bench", "--json", path, *flags)
+        self.expect(result, 0)
+        return result.stdout, json.loads(path.read_text())
+
+    def test_each_way_is_tried_with_default_options_and_tuned(self):
+        text, report = self.answer("--record-size=13", "--rate=20k", "--latency-budget=5ms")
+        self.assertEqual(report["asked"], {"record_bytes": 13, "rate": 20000, "lanes": 32})
+        self.assertEqual(report["measured"]["record_bytes"], 16)
+        self.assertEqual(report["latency_budget_us"], 5000)
+        self.assertIn("Measured 16 B records at 20000 a second", text)
+        ways = [f"zerocopy {way}" for way in ["push", "push_relaxed", "BufferedWriter"]]
+        ways += ["batch push", "batch BufferedWriter"]
+        tried = [(one["way"], one["tuned"]) for one in report["results"]]
+        self.assertEqual(tried, [(way, tuned) for tuned in [False, True] for way in ways])
+        for one in report["results"]:
+            self.assertTrue(0 < one["records_per_second"] < 20200, one)
+            if one["held"]:
+                self.assertTrue(0 < one["p50_us"] <= one["p99_us"], one)
+        self.assertEqual((report["smoke_run"], report["best"]), (True, None))
+        self.assertIn("Smoke run on the CPU backend", text)
+
+        self.expect(plot(self.folder / "choice.json", self.folder), 0)
+        self.assertIn("batch push, tuned", (self.folder / "choice.svg").read_text())
+
+    def test_a_rate_that_nothing_holds_ends_and_gives_no_latency(self):
+        _, report = self.answer("--record-size=4KiB", "--rate=100G", "--lanes=1")
+        self.assertEqual(
+            {(one["held"], one["p99_us"]) for one in report["results"]}, {(False, None)}
+        )
+        self.expect(plot(self.folder / "choice.json", self.folder), 0)
+
+    def test_a_bad_question_is_refused_with_the_range(self):
+        for flags, said in [
+            *[(f"--rate=1M --record-size={bad}", "1 to 4096") for bad in [0, 4097, -1, "x", 1.5]],
+            *[(f"--record-size=8 --rate={bad}", "1 to 100G") for bad in [0, -5, "nan", "1T", "5m"]],
+            ("--record-size=8 --rate=1M --lanes=33", "1 to 32"),
+            ("--record-size=8 --rate=1M --latency-budget=0", "50us"),
+            ("--record-size=8 --rate=1M --only=size", "--only"),
+            ("--record-size=8", "both --record-size and --rate"),
+            ("--lanes=1", "both --record-size and --rate"),
+        ]:
+            self.expect(run("stream_bench", *flags.split()), 2, said)
+
+
 if __name__ == "__main__":
     main()

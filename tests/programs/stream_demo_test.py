@@ -44,6 +44,37 @@ class Sequence(ProgramTest):
         self.assertGreater(summary["dropped"], 0)
         self.assertEqual(summary["delivered"] + summary["dropped"], 500000)
 
+    def test_a_paced_run_takes_its_time_and_reports_latency(self):
+        for mode in MODES:
+            summary = self.summary(mode, "--rate=20k", "--count=4001", "--partitions=2")
+            self.assertEqual((summary["delivered"], summary["verified"]), (4001, True))
+            self.assertGreaterEqual(summary["seconds"], 0.199)
+            self.assertTrue(0 < summary["latency_p50_seconds"] <= summary["latency_p99_seconds"])
+            self.assertLess(summary["latency_p99_seconds"], summary["seconds"])
+
+    def test_a_stop_does_not_wait_for_the_next_paced_value(self):
+        summary = self.summary("--rate=1", "--partitions=64", "--count=64", "--duration=0.1")
+        self.assertLess(summary["delivered"], 64)
+
+    def test_latency_is_given_at_full_speed_too_and_is_null_without_values(self):
+        self.assertGreater(self.summary("--count=300000")["latency_p50_seconds"], 0)
+        self.assertIsNone(self.summary("--count=0")["latency_p99_seconds"])
+
+    def test_compare_shows_both_modes_side_by_side(self):
+        both = self.summary("--compare", "--count=1000")
+        found = {name: (one["mode"], one["delivered"]) for name, one in both.items()}
+        self.assertEqual(found, {"zerocopy": ("zerocopy", 1000), "batch": ("batch", 1000)})
+        text = demo("--compare", "--count=1000", "--rate=1M").stdout
+        self.assertRegex(text, r"(?m)^mode +zerocopy +batch$")
+        self.assertRegex(text, r"(?m)^latency p99 +[\d.]+ us +[\d.]+ us$")
+
+    def test_rate_and_compare_refuse_what_they_cannot_do(self):
+        search = ["--workload=search", "--input=-", "--pattern=a"]
+        self.expect(demo("--rate=0"), 2, "1 to 100G")
+        self.expect(demo("--rate=5", *search), 2, "--rate paces only")
+        self.expect(demo("--compare", "--mode=batch"), 2, "--compare takes none of")
+        self.expect(demo("--compare", *search), 2, "reads it twice")
+
     def test_a_terminal_shows_a_live_line(self):
         ours, theirs = pty.openpty()
         with start("--duration=inf", stderr=theirs) as process:

@@ -1,7 +1,9 @@
 """The programs' flags that are new in 1.1."""
 
+import json
 import os
 import subprocess
+import tempfile
 import unittest
 from pathlib import Path
 
@@ -29,6 +31,30 @@ class StreamDemo(unittest.TestCase):
             [BIN / self.program, *flags, "--relaxed"], input="ab cab", text=True, timeout=120
         )
         self.assertEqual(sorted(printed.split()), ["0", "4"])
+
+    def test_paced_modes_are_compared(self):
+        flags = ["--backend=cpu", "--compare", "--rate", "10k", "--duration", "50ms", "--json"]
+        both = json.loads(subprocess.check_output([BIN / self.program, *flags], timeout=120))
+        for mode in ["zerocopy", "batch"]:
+            self.assertEqual((both[mode]["mode"], both[mode]["rate"]), (mode, 10000))
+            self.assertLessEqual({"latency_p50_seconds", "latency_p99_seconds"}, set(both[mode]))
+
+
+class StreamBench(unittest.TestCase):
+    program = "stream_bench"
+
+    def test_a_question_is_answered(self):
+        flags = ["--backend=cpu", "--record-size", "1", "--rate", "1e4", "--lanes", "2"]
+        with tempfile.NamedTemporaryFile() as file:
+            flags += ["--latency-budget", "50us", "--json", file.name]
+            subprocess.check_output([BIN / self.program, *flags], timeout=120)
+            report = json.load(file)
+        self.assertEqual(report["asked"], {"record_bytes": 1, "rate": 10000, "lanes": 2})
+        keys = "version backend smoke_run machine measured latency_budget_us best recommendation"
+        self.assertLessEqual(set(keys.split()), set(report))
+        keys = "way tuned options consumers slice_us held records_per_second p50_us p99_us"
+        keys += " latency_is_floor slowdown host_cores"
+        self.assertLessEqual(set(keys.split()), set(report["results"][0]))
 
 
 if __name__ == "__main__":
