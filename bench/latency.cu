@@ -62,11 +62,11 @@ Figures measure(const hoststream::Options& options, bool buffered, app::Grid gri
     count += stamps.size();
   });
   const auto out = channel.writer();
-  const app::Moment before = app::align_clocks(launcher);
+  const app::Moment before = app::align_clocks(launcher).required();
   pace.start = before.producer + 5'000'000;
   paced<<<grid.blocks, grid.threads, 0, launcher.streams().front()>>>(out, pace, buffered);
   channel.finish(launcher.streams());
-  const app::Moment after = app::align_clocks(launcher);
+  const app::Moment after = app::align_clocks(launcher).required();
   if (wrong != 0 || count != u64{pace.turns} * grid.threads) {
     throw std::runtime_error("the records read differ from those produced");
   }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <future>
+#include <stdexcept>
 
 #include "common/launcher.cuh"
 
@@ -30,6 +31,14 @@ struct Moment {
   double host = 0;
   u64 producer = 0;
   double error = INFINITY;  ///< The two may be this many seconds apart.
+
+  /// False if a profiler has kept the host and the kernel from running side by side.
+  [[nodiscard]] bool aligned() const { return error < 1e-3; }
+  [[nodiscard]] Moment required() const {
+    if (aligned()) return *this;
+    throw std::runtime_error(
+        "cannot align the GPU's clock with the host's; is a profiler running?");
+  }
 };
 
 /// The clocks drift apart, so a time is placed between a moment before it and one after it.

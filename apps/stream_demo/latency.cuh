@@ -56,7 +56,8 @@ class LatencySample {
 
   [[nodiscard]] PushTimes push_times() const { return {places_, pushed_.get()}; }
   [[nodiscard]] app::u64 producer_now() const {
-    return before_.producer + static_cast<app::u64>((app::host_time() - before_.host) * 1e9);
+    const app::Moment then = before_.required();
+    return then.producer + static_cast<app::u64>((app::host_time() - then.host) * 1e9);
   }
 
   /// A block stays on one partition, so partitions may call this side by side.
@@ -75,8 +76,7 @@ class LatencySample {
       if (read_[place].count == 0 || read_[place].count != pushed[place].count) continue;
       seconds.push_back(read_[place].time - app::as_host_time(pushed[place].time, before_, after));
     }
-    // A profiler can keep the clocks from being aligned.
-    if (seconds.empty() || std::max(before_.error, after.error) > 1e-3) return std::nullopt;
+    if (seconds.empty() || !before_.aligned() || !after.aligned()) return std::nullopt;
     std::ranges::sort(seconds);
     return Latency{seconds[seconds.size() / 2], seconds[seconds.size() * 99 / 100]};
   }

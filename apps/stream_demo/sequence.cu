@@ -66,9 +66,12 @@ struct ProducePaced {
     for (u64 number = 0; number < share; ++number) {
       const auto before = static_cast<double>(number * me.count + first_of_block);
       const u64 due = start + static_cast<u64>(before * interval);
+      // A look for a stop can take 2 us, so none is made just before the value is due.
       do {
         if (out.stop_requested()) return;
-      } while (app::producer_time() < due);
+      } while (app::producer_time() + 5000 < due);
+      while (app::producer_time() < due) {
+      }
       block.sync();  // The wait may have split the warp.
       times.note(me.index, number, [&] { return due; });
       out.push({number, me.index, checksum(me.index, number)});

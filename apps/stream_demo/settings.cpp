@@ -57,7 +57,7 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("pattern", "TEXT", nullptr, "the bytes to search for; matches may overlap")
       .flag("relaxed", "send the search's matches with push_relaxed instead of push")
       .option("rate", "R", nullptr,
-              "pace the sequence at R values a second, such as 5000 or 10M, and push each at once")
+              "pace the sequence at R values a second, such as 5000 or 10M, with push and no stage")
       .flag("compare", "run both modes, one after the other, and show them side by side")
       .option("count", "N", nullptr, "end after N values")
       .option("duration", "S", nullptr,

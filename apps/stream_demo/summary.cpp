@@ -72,7 +72,10 @@ Rows as_rows(const Settings& settings, const Summary& summary) {
   settings.rate ? row("asked for", with_prefix(*settings.rate), "records/s") : row("asked for");
   row("rate", with_prefix(rate(summary)), "records/s, ",
       with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)), "B/s");
-  latency ? row("latency p50", latency->p50 * 1e6, " us") : row("latency p50");
+  // A producer that is ahead of the consumer, or behind its schedule, only measures a queue.
+  const bool queued = !settings.rate || (latency && latency->p50 > summary.seconds / 50);
+  latency ? row("latency p50", latency->p50 * 1e6, queued ? " us, with queueing" : " us")
+          : row("latency p50");
   latency ? row("latency p99", latency->p99 * 1e6, " us") : row("latency p99");
   summary.first_value ? row("first value", "after ", *summary.first_value * 1e3, " ms")
                       : row("first value", "none came");

@@ -1,6 +1,7 @@
 // From the results of the trials to a recommendation.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "choice/choice.hpp"
 #include "text.hpp"
@@ -109,6 +110,17 @@ std::vector<std::string> recommendation(const Answer& answer) {
     lines.emplace_back(
         "Use push instead if the callback reads other memory that the kernel wrote.");
   }
+  const Result& quickest = *std::ranges::min_element(answer.results, {}, [](const Result& one) {
+    return one.held && !one.latency_is_floor ? one.p50_us : INFINITY;
+  });
+  if (quickest.held && !quickest.latency_is_floor && quickest.p50_us * 2 < best.p50_us) {
+    lines.push_back(sentence("For the lowest latency, ", describe(quickest.variant), " takes ",
+                             rounded(quickest.p50_us), " us, with a slow-down of ",
+                             rounded(quickest.slowdown), "."));
+  }
+  lines.emplace_back(
+      "The trial's kernel fills the GPU and looks values up in its L1 cache. Yours may "
+      "be slowed by less or by more.");
   return lines;
 }
 

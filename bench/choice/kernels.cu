@@ -32,9 +32,10 @@ Result through_channel(Rig& rig, const Variant& variant) {
     channel.drain(rig.launcher.streams());
   });
   channel.finish();
-  const double staged = hoststream::Stage<R, stage_bytes(sizeof(R))>::capacity;
+  constexpr u32 staged = hoststream::Stage<R, stage_bytes(sizeof(R))>::capacity;
+  const bool records_wait = variant.stages() && rig.load.lanes % staged != 0;
   result.latency_is_floor =
-      variant.stages() && staged * rig.grid.blocks / rig.load.rate > trial_seconds / 2;
+      records_wait && staged * rig.grid.blocks > rig.load.rate * trial_seconds / 2;
   return result;
 }
 

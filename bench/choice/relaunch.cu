@@ -8,13 +8,14 @@
 namespace bench::choice {
 namespace {
 
-constexpr std::size_t buffer_bytes = 4 * MiB;
+constexpr std::size_t buffer_bytes = 8 * MiB;
 
 /// One slice's records on both sides, and the events after its kernel and after its copy.
 struct Buffer {
   explicit Buffer(const app::Launcher& launcher) : device(launcher.allocate<char>(buffer_bytes)) {
     check(cudaEventCreateWithFlags(&produced, cudaEventDisableTiming));
     check(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming));
+    check(cudaEventCreateWithFlags(&wakes, cudaEventDisableTiming | cudaEventBlockingSync));
   }
 
   std::shared_ptr<char[]> device;
@@ -22,6 +23,7 @@ struct Buffer {
   app::Launcher copier{hoststream::Backend::cuda};
   cudaEvent_t produced = nullptr;
   cudaEvent_t copied = nullptr;
+  cudaEvent_t wakes = nullptr;  ///< Stands for `copied` where the thread sleeps while it waits.
   u64 records = 0;
 };
 
@@ -77,12 +79,17 @@ class Relauncher {
     check(cudaStreamWaitEvent(copies, into.produced));
     check(cudaMemcpyAsync(into.host.get(), into.device.get(), into.records * rig_.load.record_bytes,
                           cudaMemcpyDefault, copies));
-    check(cudaEventRecord(into.copied, copies));
+    check(cudaEventRecord(end_of_copy(into), copies));
     return true;
   }
 
-  static void read(const Buffer& from, Consumer& consumer) {
-    check(cudaEventSynchronize(from.copied));
+  /// Long slices leave time to sleep, which spares a core.
+  [[nodiscard]] cudaEvent_t end_of_copy(const Buffer& of) const {
+    return slice_ns_ >= 1e6 ? of.wakes : of.copied;
+  }
+
+  void read(const Buffer& from, Consumer& consumer) const {
+    check(cudaEventSynchronize(end_of_copy(from)));
     if (from.records != 0) consumer.read(from.host.get(), from.records);
   }
 

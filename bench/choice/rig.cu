@@ -33,6 +33,12 @@ Rig::Rig(hoststream::Backend producers, Load produced)
 void Rig::sleep_out() const { std::this_thread::sleep_for(hoststream::Seconds(host_end_ - now())); }
 
 Result Rig::time(const Variant& variant, const Run& run) {
+  run({{}, table_.get(), efforts_.get()});  // An empty schedule loads the kernel.
+  time_for(0.01, variant, run);
+  return time_for(trial_seconds, variant, run);
+}
+
+Result Rig::time_for(double duration, const Variant& variant, const Run& run) {
   constexpr double lead_seconds = 0.005;
   constexpr double held_share = 0.97;
   const auto nanoseconds = [](double seconds) { return static_cast<u64>(seconds * 1e9); };
@@ -41,24 +47,23 @@ Result Rig::time(const Variant& variant, const Run& run) {
   std::vector<Effort> efforts(grid.size());
   launcher.copy(efforts_.get(), efforts.data(), efforts.size() * sizeof(Effort));
   Job job{{}, table_.get(), efforts_.get()};
-  run(job);
 
-  const app::Moment before = app::align_clocks(launcher);
+  const app::Moment before = app::align_clocks(launcher).required();
   const double start = now() + lead_seconds;
   const double turns_a_second = load.rate / load.lanes;
-  host_end_ = start + trial_seconds;
-  host_deadline = start + trial_seconds / held_share;
+  host_end_ = start + duration;
+  host_deadline = start + duration / held_share;
   job.schedule = {.start = before.producer + nanoseconds(start - before.host),
                   .interval = 1e9 / turns_a_second,
                   .lanes = load.lanes,
-                  .end_turn = static_cast<u64>(std::ceil(turns_a_second * trial_seconds)),
+                  .end_turn = static_cast<u64>(std::ceil(turns_a_second * duration)),
                   .work_until = before.producer + nanoseconds(host_end_ - before.host),
                   .deadline = before.producer + nanoseconds(host_deadline - before.host)};
   const double cpu = cpu_seconds();
   run(job);
   Result result{.variant = variant,
                 .host_cores = (cpu_seconds() - cpu) / (now() - start + lead_seconds)};
-  const app::Moment after = app::align_clocks(launcher);
+  const app::Moment after = app::align_clocks(launcher).required();
 
   launcher.copy(efforts.data(), efforts_.get(), efforts.size() * sizeof(Effort));
   Effort made{};
@@ -82,7 +87,7 @@ Result Rig::time(const Variant& variant, const Run& run) {
   if (read.records != made.records || read.sum != made.sum) {
     throw std::runtime_error("the records read differ from those produced");
   }
-  if (seconds.empty()) throw std::runtime_error("the kernel started too late to produce a record");
+  if (seconds.empty()) return result;  // The kernel has started after its deadline.
   result.rate = static_cast<double>(read.records) / (end - start);
   result.held = result.rate >= held_share * load.rate;
   result.p50_us = quantile(seconds, 0.5) * 1e6;

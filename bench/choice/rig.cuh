@@ -36,8 +36,8 @@ class Rig {
 
   Rig(hoststream::Backend producers, Load produced);
 
-  /// Has `run` load its kernel with an empty schedule, and then times it. Its `slowdown` is left
-  /// for `measure` to set, from `steps`.
+  /// Warms `run` up, and then times it. The result's `slowdown` is left for `measure` to set, from
+  /// `steps`.
   Result time(const Variant& variant, const Run& run);
   /// Sleeps until the schedule's end, so that waiting for the kernel counts as no host core.
   void sleep_out() const;
@@ -58,6 +58,8 @@ class Rig {
   u64 steps = 0;
 
  private:
+  Result time_for(double duration, const Variant& variant, const Run& run);
+
   std::shared_ptr<u32[]> table_;
   std::shared_ptr<Effort[]> efforts_;
   double host_end_ = 0;

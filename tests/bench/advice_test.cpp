@@ -46,6 +46,7 @@ TEST_CASE("within a budget, the way that needs fewer cores wins") {
   CHECK(best(results, 999) == Way::push);
   CHECK(best(results, 1000) == Way::relaunch);
   CHECK(says(results, 1000, "does not need this library"));
+  CHECK(says(results, 1000, "For the lowest latency, zerocopy push"));
   CHECK(says(results, 5, "keeps the latency budget. The nearest is zerocopy push"));
 }
 
