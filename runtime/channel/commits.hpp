@@ -100,16 +100,6 @@ inline bool producer_blocked(const Ring& ring) {
   return load<Scope::system>(ring.host->blocked) != 0;
 }
 
-/// The cursor of the first claim committed at or after `from`. Stepping over a hole to it is safe
-/// only once the producers have ended.
-inline std::optional<Cursor> next_committed(const Ring& ring, Cursor from) {
-  const u32 end = horizon(ring);
-  for (u32 at = ticket(from); !not_after(end, at); ++at) {
-    if (const auto word = committed(ring, at)) return make_cursor(at, word->start());
-  }
-  return std::nullopt;
-}
-
 /// The ticket after the last one, from `from` up to `end`, whose word has its lap. `words` has one
 /// in every `stride` for each of 2^`bits` tickets. If there is none, it gives `from`.
 inline u32 end_of_tagged(const Word* words, u32 stride, u32 bits, u32 from, u32 end) {
@@ -130,16 +120,30 @@ inline u32 end_of_tagged(const Word* words, u32 stride, u32 bits, u32 from, u32 
   return from;
 }
 
-/// The ticket of the last claim committed at or after `from`, behind holes too. A packet counts as
-/// soon as its first word has come.
-inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
+/// The ticket after the last claim committed at or after `from`, behind holes too, or that of
+/// `from` if there is none. A packet counts as soon as its first word has come.
+inline u32 end_of_committed(const Ring& ring, Cursor from) {
   const u32 limit = horizon(ring);
-  u32 end = end_of_tagged(ring.commits, 1, ring.slot_bits, ticket(from), limit);
-  if (ring.packet_words != 0) {
-    const u32 words = ring.packet_words;
-    end = end_of_tagged(ring.packet(0, words), words, ring.packet_bits(), end, limit);
-  }
+  const u32 end = end_of_tagged(ring.commits, 1, ring.slot_bits, ticket(from), limit);
+  const u32 words = ring.packet_words;
+  if (words == 0) return end;
+  return end_of_tagged(ring.packet(0, words), words, ring.packet_bits(), end, limit);
+}
+
+/// The ticket of that last claim.
+inline std::optional<u32> last_committed(const Ring& ring, Cursor from) {
+  const u32 end = end_of_committed(ring, from);
   return end == ticket(from) ? std::nullopt : std::optional(end - 1);
+}
+
+/// The cursor of the first claim committed at or after `from`. Stepping over a hole to it is safe
+/// only once the producers have ended.
+inline std::optional<Cursor> next_committed(const Ring& ring, Cursor from) {
+  const u32 end = end_of_committed(ring, from);
+  for (u32 at = ticket(from); !not_after(end, at); ++at) {
+    if (const auto word = committed(ring, at)) return make_cursor(at, word->start());
+  }
+  return std::nullopt;
 }
 
 /// All that is committed at or after some cursor, behind holes too.
@@ -151,7 +155,7 @@ struct Unread {
 
 inline Unread count_unread(const Ring& ring, Cursor from) {
   Unread unread;
-  const u32 end = horizon(ring);
+  const u32 end = end_of_committed(ring, from);
   for (u32 at = ticket(from); !not_after(end, at); ++at) {
     if (const auto word = committed(ring, at)) {
       unread.records += word->count();

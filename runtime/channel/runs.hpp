@@ -11,33 +11,39 @@ namespace hoststream::detail {
 struct Run {
   Cursor end;
   u32 count = 0;
-  u32 claims = 0;
-  bool misplaced = false;  ///< The next claim does not start where the last one ended.
-  bool caught_up = false;  ///< It ends only because the next claim is not committed yet.
+  u32 claims : 30 = 0;
+  bool misplaced : 1 = false;  ///< The next claim does not start where the last one ended.
+  bool caught_up : 1 = false;  ///< It ends only because the next claim is not committed yet.
 };
+// A larger one would be returned by way of the stack, which doubles the time for a short run.
+static_assert(sizeof(Run) == 16);
 
 /// Extends `run` by the claims that have commit words, until it has `enough` records or reaches
 /// `limit`. Returns true if it has stopped only for want of the next word.
-inline bool join_commit_words(const Ring& shared, Run& run, u32 enough,
-                              std::optional<Cursor> limit = std::nullopt) {
+[[gnu::always_inline]] inline bool join_commit_words(const Ring& shared, Run& run, u32 enough,
+                                                     std::optional<Cursor> limit = std::nullopt) {
   // These copies stay in registers, although every turn has an acquire.
   const Ring ring = shared;
-  Run joined = run;
+  Cursor end = run.end;
+  u32 count = run.count;
+  u32 claims = run.claims;
   bool open = true;
   // Counting tickets on their own keeps each load's address from waiting for the load before.
-  for (u32 next = ticket(joined.end); open && joined.end != limit; ++next) {
+  for (u32 next = ticket(end); open && end != limit; ++next) {
     const auto word = stored_commit_word(ring, next);
     if (!word) break;
-    joined.misplaced = word->start() != position(joined.end);
-    if (joined.misplaced) break;
-    joined.count += word->count();
-    ++joined.claims;
-    joined.end += step(word->length());
-    const bool carried = position(joined.end) < word->start();
-    open = word->padding() == 0 && !carried && joined.count < enough;
+    if (word->start() != position(end)) {
+      run = {.end = end, .count = count, .claims = claims, .misplaced = true};
+      return false;
+    }
+    count += word->count();
+    ++claims;
+    end += step(word->length());
+    const bool carried = position(end) < word->start();
+    open = word->padding() == 0 && !carried && count < enough;
   }
-  run = joined;
-  return open && !joined.misplaced;
+  run = {.end = end, .count = count, .claims = claims};
+  return open;
 }
 
 /// Extends `run` by the claims that came as packets, until it has `enough` records. For each it
