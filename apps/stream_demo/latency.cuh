@@ -17,9 +17,13 @@ struct SamplePlaces {
   app::u32 block_threads;  ///< A power of two.
   app::u32 each;           ///< The places that a block has.
 
+  [[nodiscard]] HOSTSTREAM_HOST_DEVICE bool samples(app::u32 producer) const {
+    return (producer & (block_threads - 1)) == 0;
+  }
+
   /// A later value takes an earlier one's place with falling odds, as in a reservoir sample.
   [[nodiscard]] HOSTSTREAM_HOST_DEVICE app::u32 of(app::u32 producer, app::u64 number) const {
-    if ((producer & (block_threads - 1)) != 0 || number >> 32 != 0) return none;
+    if (!samples(producer) || number >> 32 != 0) return none;
     const app::u64 drawn = number < each ? number : (number + 1) * app::mix(number, producer) >> 32;
     return drawn < each ? producer / block_threads * each + drawn : none;
   }
@@ -54,6 +58,7 @@ class LatencySample {
     launcher.copy(pushed_.get(), std::vector<Noted<app::u64>>(read_.size()).data(), bytes());
   }
 
+  [[nodiscard]] SamplePlaces places() const { return places_; }
   [[nodiscard]] PushTimes push_times() const { return {places_, pushed_.get()}; }
   [[nodiscard]] app::u64 producer_now() const {
     const app::Moment then = before_.required();

@@ -4,6 +4,7 @@
 #include <future>
 #include <iostream>
 
+#include "common/prefix.hpp"
 #include "common/process.hpp"
 
 namespace demo {
@@ -13,7 +14,7 @@ class LiveLine {
  public:
   void update(double now, const hoststream::Stats& stats) {
     const double rate = static_cast<double>(stats.delivered - delivered_) / (now - shown_at_);
-    std::cerr << "\r" + std::to_string(stats.delivered) + " delivered, " + with_prefix(rate) +
+    std::cerr << "\r" + std::to_string(stats.delivered) + " delivered, " + app::with_prefix(rate) +
                      "records/s, ring " + std::to_string(std::lround(stats.fill * 100)) + "% full" +
                      clear_to_end;
     shown_at_ = now;

@@ -95,13 +95,14 @@ class Verifier {
 
   void check(hoststream::Records<Value> values, LatencySample& latency) {
     u64 skipped = 0;
+    const SamplePlaces places = latency.places();
     for (const Value& value : values) {
       if (value.producer >= next_.size() || value.number < next_[value.producer] ||
           value.checksum != checksum(value.producer, value.number)) {
         ++wrong_;
         continue;
       }
-      latency.note_read(value.producer, value.number);
+      if (places.samples(value.producer)) latency.note_read(value.producer, value.number);
       skipped += value.number - next_[value.producer];
       next_[value.producer] = value.number + 1;
     }

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "common/prefix.hpp"
+
 namespace demo {
 namespace {
 
@@ -69,9 +71,10 @@ Rows as_rows(const Settings& settings, const Summary& summary) {
   row("dropped", summary.stats.dropped);
   summary.stats.discarded != 0 ? row("discarded", summary.stats.discarded) : row("discarded");
   output ? row("stored", output->records, " in ", output->where) : row("stored");
-  settings.rate ? row("asked for", with_prefix(*settings.rate), "records/s") : row("asked for");
-  row("rate", with_prefix(rate(summary)), "records/s, ",
-      with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)), "B/s");
+  settings.rate ? row("asked for", app::with_prefix(*settings.rate), "records/s")
+                : row("asked for");
+  row("rate", app::with_prefix(rate(summary)), "records/s, ",
+      app::with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)), "B/s");
   // A producer that is ahead of the consumer, or behind its schedule, only measures a queue.
   const bool queued = !settings.rate || (latency && latency->p50 > summary.seconds / 50);
   latency ? row("latency p50", latency->p50 * 1e6, queued ? " us, with queueing" : " us")
@@ -100,18 +103,6 @@ std::string as_text(const std::vector<Rows>& columns) {
 }
 
 }  // namespace
-
-std::string with_prefix(double value) {
-  const char* prefix = "";
-  for (const char* next : {"k", "M", "G", "T"}) {
-    if (value < 999.5) break;
-    value /= 1000;
-    prefix = next;
-  }
-  std::ostringstream out;
-  out << std::setprecision(3) << value << ' ' << prefix;
-  return out.str();
-}
 
 std::string format(const Settings& settings, const Summary& summary) {
   return settings.json ? as_line(as_json(settings, summary))

@@ -38,9 +38,6 @@ struct Summary {
   [[nodiscard]] bool verified() const { return problem.empty() && !failure; }
 };
 
-/// "1.23 G" for 1.23e9.
-std::string with_prefix(double value);
-
 /// The summary as text or JSON, as the settings ask.
 std::string format(const Settings& settings, const Summary& summary);
 

@@ -99,11 +99,11 @@ std::vector<std::string> recommendation(const Answer& answer) {
                              " times as long, and the host needs ", rounded(best.host_cores),
                              " cores."));
   }
-  if (best.variant.way == Way::relaunch) {
+  if (best.variant.way == Way::relaunch && best.held) {
     lines.emplace_back(
         "Plain relaunching with double-buffered copies is the better choice here, "
         "and it does not need this library.");
-  } else if (best.variant.consumers > 1) {
+  } else if (best.variant.way != Way::relaunch && best.variant.consumers > 1) {
     lines.emplace_back("Subscribe with subscribe_batches and {.concurrent = true}.");
   }
   if (best.variant.way == Way::relaxed) {

@@ -11,7 +11,7 @@
 namespace bench::choice {
 
 /// A kernel's record has a size that is known when it is compiled, so a question is answered with
-/// the next of these. The smallest has room for the number that gives its latency.
+/// the next of these. The smallest has room for the time that gives its latency.
 inline constexpr std::array<unsigned, 20> record_sizes{
     4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096};
 

@@ -8,7 +8,8 @@
 
 namespace bench::choice {
 
-/// Its first word is the number of its turn, which says when it was due.
+/// Its first word has the low bits of the time at which it was made. That can be well after it was
+/// due, since a busy multiprocessor keeps some of its warps waiting.
 template <u32 Bytes>
 struct alignas(Bytes % 16 == 0  ? 16
                : Bytes % 8 == 0 ? 8
@@ -67,7 +68,7 @@ struct Job {
       if (!more || time > schedule.deadline) break;
       for (u32 place = lane; place < schedule.lanes; place += width) {
         R record;
-        u32 word = static_cast<u32>(turn);
+        u32 word = static_cast<u32>(time);
         for (u32& each : record.words) effort.sum += each = word++;
         ++effort.records;
         emit((turn - schedule.first_turn) * schedule.lanes + place, record);

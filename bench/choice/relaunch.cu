@@ -108,12 +108,15 @@ Result relaunch(Rig& rig, Variant variant, StoreKernel store) {
   const double room = buffer_bytes - std::size_t{rig.load.lanes} * rig.load.record_bytes * 2;
   variant.slice_us = std::min(variant.slice_us, room / rig.load.record_bytes / rig.load.rate * 1e6);
   buffer(rig, 2 * variant.consumers - 1);
-  return rig.time(variant, [&](const Job& job) {
+  Result result = rig.time(variant, [&](const Job& job) {
     Relauncher relauncher(rig, job, variant.slice_us * 1e3, store);
     Trial unused(0);
     run_on_threads(unused, variant.consumers, [&](u32 me) { relauncher.serve(me); });
     rig.launcher.wait();
   });
+  // A kernel that is behind needs longer for each slice's records.
+  if (!result.held && result.rate > 0) result.variant.slice_us *= rig.load.rate / result.rate;
+  return result;
 }
 
 }  // namespace bench::choice

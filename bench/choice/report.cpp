@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "choice/choice.hpp"
+#include "common/prefix.hpp"
 #include "machine.hpp"
 #include "text.hpp"
 
@@ -32,13 +33,13 @@ void write_table(std::ostream& out, const std::vector<Result>& results) {
     ((out << std::setw(11) << cells), ...);
     out << '\n';
   };
-  row("way", "settings", "held", "M/s", "p50 us", "p99 us", "slow-down", "cores");
+  row("way", "settings", "held", "records/s", "p50 us", "p99 us", "slow-down", "cores");
   for (const Result& one : results) {
     // Where the rate is not held, these figures only say how long the trial was.
     const auto if_held = [&](const std::string& cell) { return one.held ? cell : "-"; };
     const std::string floor = one.latency_is_floor ? ">" : "";
     row(name_of(one.variant.way), settings_of(one.variant), one.held ? "yes" : "no",
-        rounded(one.rate / 1e6), if_held(floor + rounded(one.p50_us)),
+        app::with_prefix(one.rate), if_held(floor + rounded(one.p50_us)),
         if_held(floor + rounded(one.p99_us)), if_held(rounded(one.slowdown)),
         rounded(one.host_cores));
   }

@@ -80,8 +80,9 @@ Result Rig::time_for(double duration, const Variant& variant, const Run& run) {
     read.records += consumer.records;
     read.sum += consumer.sum;
     end = std::max(end, consumer.last_read);
-    for (const auto& [turn, time] : consumer.arrivals) {
-      seconds.push_back(time - app::as_host_time(job.schedule.due(turn), before, after));
+    for (const Consumer::Arrival& arrival : consumer.arrivals) {
+      const u64 time = before.producer + (arrival.made - static_cast<u32>(before.producer));
+      seconds.push_back(arrival.read - app::as_host_time(time, before, after));
     }
   }
   if (read.records != made.records || read.sum != made.sum) {

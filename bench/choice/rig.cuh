@@ -11,8 +11,8 @@ namespace bench::choice {
 class alignas(128) Consumer {
  public:
   struct Arrival {
-    u32 turn;
-    double time;
+    u32 made;  ///< The low bits of the producer's time.
+    double read;
   };
 
   explicit Consumer(Load load);

@@ -92,6 +92,8 @@ TEST_CASE("a push that finish has stepped over is reported, and keeps its ring u
   Producers producers;
   const Flag claimed;
   const Flag go_on;
+  // Without this, a failure below would hang in the wait for the kernel, and never be shown.
+  const std::shared_ptr<void> at_exit(nullptr, [&](void*) { go_on.raise(); });
   {
     Channel<Item> channel(under_test());
     channel.subscribe([](const Item&) {});
