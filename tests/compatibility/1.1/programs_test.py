@@ -40,6 +40,7 @@ class StreamDemo(unittest.TestCase):
             self.assertLessEqual({"latency_p50_seconds", "latency_p99_seconds"}, set(both[mode]))
 
 
+@unittest.skipUnless((BIN / "stream_bench").exists(), "a sanitizer's build has no benchmarks")
 class StreamBench(unittest.TestCase):
     program = "stream_bench"
 
