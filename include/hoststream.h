@@ -25,7 +25,7 @@ enum {
   HOSTSTREAM_OK = 0,
   HOSTSTREAM_TIMED_OUT = 1,
   HOSTSTREAM_ENDED = 2,   /**< No more records will come. */
-  HOSTSTREAM_STOPPED = 3, /**< A stop or a cancel came first. */
+  HOSTSTREAM_STOPPED = 3, /**< A stop, a cancel or a pause came first. */
   HOSTSTREAM_ERROR_INVALID_ARGUMENT = -1,
   HOSTSTREAM_ERROR_USAGE = -2,  /**< A call, or a kernel, broke a rule. */
   HOSTSTREAM_ERROR_SYSTEM = -3, /**< The GPU, the driver or the system failed. */
@@ -50,6 +50,7 @@ hoststream_status hoststream_trim_cache(size_t* freed_bytes);
 typedef struct hoststream_channel hoststream_channel;
 typedef struct hoststream_feed hoststream_feed;
 typedef struct hoststream_lease hoststream_lease;
+typedef struct hoststream_resident hoststream_resident;
 typedef struct hoststream_wait hoststream_wait;
 /** A cudaStream_t or a CUstream. Null is the legacy default stream. */
 typedef struct CUstream_st* hoststream_stream;
@@ -127,6 +128,9 @@ typedef int32_t (*hoststream_on_end)(void* context, const hoststream_stats* stat
 /** Returns 0 to go on waiting, more to cancel the channel, or less to fail it too. */
 typedef int32_t (*hoststream_on_stall)(void* context, const hoststream_stall* stall);
 
+/** Launches a resident's kernels on `stream`. It returns 0, or else the channel fails. */
+typedef int32_t (*hoststream_launch)(void* context, hoststream_stream stream);
+
 /* Options. Fill them with their `_init`, which takes their sizeof, and then change what you like.
  * Fields are only ever appended. */
 
@@ -171,10 +175,18 @@ typedef struct hoststream_feed_options {
   void* on_stall_context;
 } hoststream_feed_options;
 
+/** The fields are those of hoststream::SliceOptions. */
+typedef struct hoststream_slice_options {
+  size_t struct_size;
+  double slice;
+} hoststream_slice_options;
+
 hoststream_status hoststream_options_init(hoststream_options* options, size_t struct_size);
 hoststream_status hoststream_subscriber_init(hoststream_subscriber* subscriber, size_t struct_size);
 hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
                                                size_t struct_size);
+hoststream_status hoststream_slice_options_init(hoststream_slice_options* options,
+                                                size_t struct_size);
 
 /* Channels. Each function is the member of hoststream::Channel with that name. `streams` may be
  * null if `stream_count` is 0, which means that the producers have already ended. */
@@ -254,6 +266,17 @@ hoststream_status hoststream_feed_stats(const hoststream_feed* feed, hoststream_
 hoststream_status hoststream_feed_capacity(const hoststream_feed* feed, size_t* records);
 hoststream_status hoststream_feed_partitions(const hoststream_feed* feed, int32_t* partitions);
 
+/* Residents, which launch a kernel again and again, as hoststream::Resident does. */
+
+/** With CUDA, it calls `launch` once, before it returns. On the CPU backend, a library thread calls
+ * it for each slice, with a null stream, until the resident is destroyed. */
+hoststream_status hoststream_resident_create(hoststream_channel* channel, hoststream_launch launch,
+                                             void* context, const hoststream_slice_options* options,
+                                             hoststream_resident** resident);
+/** Closes the channel's feeds, or without any requests a stop, and waits for the last launch. It
+ * ignores null. */
+void hoststream_resident_destroy(hoststream_resident* resident);
+
 /* Waiting in slices, for a caller that must look for signals in between. Unlike repeated calls with
  * a timeout, the slices are one wait: a drain keeps its goal, and a thread that waits for itself
  * gets an error. One thread uses a wait, which may outlive its channel or feed. */
@@ -283,6 +306,9 @@ hoststream_status hoststream_channel_push(hoststream_channel* channel, int32_t p
                                           size_t* handled);
 hoststream_status hoststream_channel_stop_requested(hoststream_channel* channel,
                                                     int32_t* requested);
+/** After `stop_requested`, or a read that was stopped: whether only a resident's slice has ended.
+ */
+hoststream_status hoststream_channel_paused(hoststream_channel* channel, int32_t* paused);
 /** Waits for one record, and copies up to `most`. Otherwise `*count` is 0, and it returns
  * HOSTSTREAM_TIMED_OUT, HOSTSTREAM_ENDED, HOSTSTREAM_STOPPED or an error. */
 hoststream_status hoststream_feed_read(hoststream_feed* feed, int32_t partition, void* into,

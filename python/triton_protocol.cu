@@ -114,7 +114,7 @@ extern "C" __global__ void commit_records() {
   output<0>(0);
 }
 
-/// (handle) -> 1 after a stop or a cancel
+/// (handle) -> 1 after a stop, a cancel or the end of a slice
 extern "C" __global__ void ask_for_stop() {
   const u64 handle = input<1>();
   bool stop = false;
@@ -123,8 +123,16 @@ extern "C" __global__ void ask_for_stop() {
     Ring all{};
     const bool open = (handle & handle_for_gpu) != 0 &&
                       open_handle(handle, anchor_of(handle)->kind & ~feed_kind, all);
-    stop = !open || current_requests(all, load<Scope::device>(all.anchor->signals),
+    stop = !open || reasons_to_leave(all, load<Scope::device>(all.anchor->signals),
                                      stop_ask_nanoseconds) != 0;
   }
   output<0>(count_in_block(stop) != 0 ? 1 : 0);
+}
+
+/// (handle) -> 1 if a slice has ended, and another will follow
+extern "C" __global__ void ask_whether_paused() {
+  const u64 handle = input<1>();
+  const bool paused = threadIdx.x == 0 && (handle & handle_for_gpu) != 0 &&
+                      is_pause(load<Scope::device>(anchor_of(handle)->signals));
+  output<0>(count_in_block(paused) != 0 ? 1 : 0);
 }

@@ -9,6 +9,7 @@ add_library(hoststream
   c_api/feed.cpp
   c_api/host_kernel.cpp
   c_api/options.cpp
+  c_api/resident.cpp
   channel/batch_source.cpp
   channel/config.cpp
   channel/diagnosis.cpp
@@ -25,6 +26,7 @@ add_library(hoststream
   feed/raw_feed.cpp
   feed/storage.cpp
   feed/writing.cpp
+  lifecycle/canary.cpp
   lifecycle/core.cpp
   lifecycle/lifecycle.cpp
   lifecycle/supervisor.cpp
@@ -33,6 +35,8 @@ add_library(hoststream
   memory/blocks.cpp
   memory/pool.cpp
   memory/storage.cpp
+  resident/raw_resident.cpp
+  resident/slicer.cpp
   system/arguments.cpp
   system/memory_limit.cpp
   system/process.cpp
@@ -51,7 +55,8 @@ target_include_directories(hoststream
 target_link_libraries(hoststream PUBLIC Threads::Threads PRIVATE $<BUILD_INTERFACE:Boost::headers>)
 
 if(HOSTSTREAM_HAS_CUDA)
-  target_sources(hoststream PRIVATE backend/cuda_device.cpp backend/cuda_discovery.cpp)
+  target_sources(hoststream PRIVATE
+    backend/cuda_context.cpp backend/cuda_device.cpp backend/cuda_discovery.cpp backend/cuda_launches.cpp)
   target_link_libraries(hoststream PRIVATE ${HOSTSTREAM_CUDART} ${CMAKE_DL_LIBS})
   if(BUILD_SHARED_LIBS AND HOSTSTREAM_CUDART STREQUAL "CUDA::cudart")
     # This comes before the static runtime that CMake adds to a CUDA program, and so replaces it.

@@ -10,8 +10,9 @@ function(hoststream_bundle variable name)
 endfunction()
 
 set(sources support/main.cpp channel/outcome_test.cpp frames/geometry_test.cpp
-  races/c_api_test.cpp races/channel_test.cpp races/feed_test.cpp runtime/lifecycle_test.cpp
-  runtime/memory_test.cpp runtime/options_test.cpp runtime/packets_test.cpp
+  races/c_api_test.cpp races/channel_test.cpp races/feed_test.cpp races/resident_test.cpp
+  runtime/canary_test.cpp runtime/lifecycle_test.cpp runtime/memory_test.cpp
+  runtime/options_test.cpp runtime/packets_test.cpp
   runtime/threads_test.cpp sinks/nats_test.cpp sinks/npy_test.cpp)
 set(advice bench/advice_test.cpp ${PROJECT_SOURCE_DIR}/bench/choice/advice.cpp)
 set_source_files_properties(${advice} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bench)
@@ -24,6 +25,11 @@ hoststream_bundle(sources channel
   channel/misuse_test.cu channel/process_test.cu channel/pull_test.cu channel/stall_test.cu)
 hoststream_bundle(sources feed
   channel/message_test.cu feed/ending_test.cu feed/misuse_test.cu feed/reading_test.cu)
+set(resident resident/slices_test.cu)
+if(HOSTSTREAM_HAS_CUDA)
+  list(APPEND resident gpu/contexts_test.cu gpu/resident_test.cu)
+endif()
+hoststream_bundle(sources resident ${resident})
 if(HOSTSTREAM_HAS_CUDA)
   hoststream_bundle(sources gpu
     gpu/feed_test.cu gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
@@ -49,10 +55,11 @@ target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_AS
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
 set(shared_suites buffered crowd delivery drop ending feed-carried feed-ending feed-misuse
-  feed-reading geometry memory messages misuse options process properties pull relaxed reuse sizes stalls)
+  feed-reading geometry memory messages misuse options process properties pull relaxed resident reuse
+  sizes stalls)
 set(cpu_suites ${shared_suites} advice cpu-only lifecycle npy outcome races threads)
-set(cuda_suites ${shared_suites} gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-records gpu-streams
-  gpu-traps gpu-whole-warps)
+set(cuda_suites ${shared_suites} gpu-contexts gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-records
+  gpu-resident gpu-streams gpu-traps gpu-whole-warps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)
     foreach(suite ${${backend}_suites})
@@ -66,6 +73,11 @@ endforeach()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME layers COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/runtime/layers_test.py)
+if(HOSTSTREAM_HAS_CUDA)
+  list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_headers)
+  add_test(NAME launch_errors COMMAND ${Python3_EXECUTABLE} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/runtime/launch_errors_test.py ${toolkit_headers})
+endif()
 
 if(HOSTSTREAM_HAS_CUDA AND TARGET CUDA::nvrtc)
   add_subdirectory(nvrtc)

@@ -27,4 +27,9 @@ struct DeviceInfo {
 /// CUDA backend can use, it throws the Error that a Channel would, which says why.
 DeviceInfo describe_device(std::optional<int> device = std::nullopt);
 
+namespace detail {
+/// The multiprocessors of the calling thread's context. A green context has only some of the GPU's.
+int usable_multiprocessors();
+}  // namespace detail
+
 }  // namespace hoststream

@@ -20,14 +20,26 @@ inline void check_launch_helper(cudaError_t status, const char* helper) {
   throw Error(std::string("hoststream: ") + helper + " failed: " + cudaGetErrorString(status),
               status);
 }
+
+template <class Kernel>
+cudaFuncAttributes load_kernel(Kernel* kernel, const char* helper) {
+  cudaFuncAttributes attributes{};
+  std::size_t stack = 0;
+  check_launch_helper(cudaFuncGetAttributes(&attributes, kernel), helper);
+  check_launch_helper(cudaDeviceGetLimit(&stack, cudaLimitStackSize), helper);
+  if (stack < attributes.localSizeBytes) {
+    check_launch_helper(cudaDeviceSetLimit(cudaLimitStackSize, attributes.localSizeBytes), helper);
+  }
+  return attributes;
+}
 }  // namespace detail
 
-/// Loads kernels now. CUDA loads a kernel at its first launch, and that waits until every running
-/// kernel has ended, so preload all that you will launch beside a resident one.
+/// Loads kernels now, and reserves their stacks. CUDA does both at a kernel's first launch, and
+/// that waits until every running kernel has ended. So preload all that you will launch beside a
+/// kernel that stays, or run that kernel under a Resident.
 template <class... Kernels>
 void preload(Kernels*... kernels) {
-  cudaFuncAttributes attributes{};
-  (detail::check_launch_helper(cudaFuncGetAttributes(&attributes, kernels), "preload"), ...);
+  (detail::load_kernel(kernels, "preload"), ...);
 }
 
 struct ResidentOptions {
@@ -40,32 +52,26 @@ struct ResidentOptions {
   std::size_t shared_bytes = 0;
 };
 
-/// How many blocks of `kernel` to launch on the current device so that all of them run at once and
-/// leave room for other work. It also preloads the kernel.
+/// How many blocks of `kernel` to launch on the current device, or in the current green context, so
+/// that all of them run at once and leave room for other work. It also preloads the kernel.
 template <class Kernel>
 int resident_blocks(Kernel* kernel, int block_threads, const ResidentOptions& options = {}) {
-  const auto check = [](cudaError_t status) {
-    detail::check_launch_helper(status, "resident_blocks");
-  };
   const auto require = [](const char* name, int value, int low, int high) {
     if (value >= low && value <= high) return;
     throw std::invalid_argument(std::string("hoststream: ") + name + " is " +
                                 std::to_string(value) + "; allowed: " + std::to_string(low) +
                                 " to " + std::to_string(high));
   };
-  int device = 0;
-  int multiprocessors = 0;
-  cudaFuncAttributes attributes{};
-  check(cudaGetDevice(&device));
-  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
-  check(cudaFuncGetAttributes(&attributes, kernel));
+  const cudaFuncAttributes attributes = detail::load_kernel(kernel, "resident_blocks");
+  const int multiprocessors = detail::usable_multiprocessors();
   require("block_threads", block_threads, 1, attributes.maxThreadsPerBlock);
   require("free_multiprocessors", options.free_multiprocessors, 0, multiprocessors - 1);
   require("blocks_per_multiprocessor", options.blocks_per_multiprocessor, 1, 1024);
 
   int fitting = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&fitting, kernel, block_threads,
-                                                      options.shared_bytes));
+  detail::check_launch_helper(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                                  &fitting, kernel, block_threads, options.shared_bytes),
+                              "resident_blocks");
   if (fitting == 0) {
     throw std::invalid_argument("hoststream: no multiprocessor has room for a block with " +
                                 std::to_string(options.shared_bytes) + " shared_bytes");

@@ -18,8 +18,11 @@ struct ReadResult {
   unsigned count = 0;
   /// No more records will come: the feed is closed and the partition is empty, or ...
   bool ended = false;
-  /// ... a stop, a cancel or a failure came first, and records may be left.
+  /// ... a stop, a cancel, a failure or a pause came first, and records may be left.
   bool stopped = false;
+  /// The kernel runs under a Resident, and must leave only because its slice has ended. The next
+  /// launch will read on from here. `ended` and `stopped` are true too.
+  bool paused = false;
 
   HOSTSTREAM_HOST_DEVICE constexpr explicit operator bool() const { return count != 0; }
 };
@@ -110,7 +113,7 @@ class Reader {
   }
 
   HOSTSTREAM_INLINE static ReadResult answer(Found found, unsigned count) {
-    return {count, found == Found::end || found == Found::stop, found == Found::stop};
+    return {count, found >= Found::end, found >= Found::stop, found == Found::pause};
   }
 
   /// Copies the record that has come with the head, if one has. Only a leader can have one.
@@ -146,8 +149,8 @@ class Reader {
     lanes.sync();  // Each lane's earlier reads precede this one.
     if (lanes.leads()) taking = take(from, lanes.size(), wait, Copying::one_a_lane);
     lanes.sync();  // The leader's acquire precedes each lane's loads.
-    const u32 outcome = lanes.from_leader(taking.count << 2 | static_cast<u32>(taking.found));
-    const u32 count = outcome >> 2;
+    const u32 outcome = lanes.from_leader(taking.count << 3 | static_cast<u32>(taking.found));
+    const u32 count = outcome >> 3;
     if (count == 0) return answer(static_cast<Found>(outcome), 0);
 
     const u32 offset = from.wrapped(lanes.from_leader(taking.offset) + lanes.rank());
@@ -173,19 +176,19 @@ class Reader {
     Taking taking{};
     if (members.leads()) taking = take(from, most, wait);
     const u32 to_copy = take_carried(taking, *into) ? 0 : taking.count;
-    // Its barrier puts the leader's acquire before the copy.
-    const u64 shared = members.from_leader(u64{taking.offset} << 33 | u64{to_copy} << 2 |
-                                           static_cast<u64>(taking.found));
-    const auto found = static_cast<Found>(shared & 3);
-    u32 count = (shared >> 2) & 0x7fffffff;
-    if (found == Found::records) {
-      load_records(members, into, from.data + (shared >> 33) * sizeof(T), count);
-      // With nothing to copy, the leader has the one record that came with the head.
-      if (count == 0) count = smaller(most, 1U);
-      members.sync();  // Each member's loads precede the leader's release.
-      if (members.leads()) give_back(from, taking);
-    }
-    return answer(found, count);
+    // Its barrier puts the leader's acquire before the copy. The lowest bit says whether the rest
+    // of the word tells of records, or why there are none.
+    const u64 shared = members.from_leader(taking.found == Found::records
+                                               ? u64{taking.offset} << 32 | to_copy << 1 | 1
+                                               : static_cast<u64>(taking.found) << 1);
+    u32 count = static_cast<u32>(shared) >> 1;
+    if ((shared & 1) == 0) return answer(static_cast<Found>(count), 0);
+    load_records(members, into, from.data + (shared >> 32) * sizeof(T), count);
+    // With nothing to copy, the leader has the one record that came with the head.
+    if (count == 0) count = smaller(most, 1U);
+    members.sync();  // Each member's loads precede the leader's release.
+    if (members.leads()) give_back(from, taking);
+    return answer(Found::records, count);
   }
 
   detail::FeedRing all_{};

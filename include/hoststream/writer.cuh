@@ -75,8 +75,9 @@ class Writer {
     return handle_ == 0 ? 0 : detail::longest_message(ring_.capacity);
   }
 
-  /// True soon after `request_stop` or `cancel`, and from then on. Most calls only read the clock,
-  /// so every thread may ask in every iteration. For a while, threads may disagree.
+  /// True soon after `request_stop` or `cancel`, and from then on. Under a Resident, it is also
+  /// true from the end of each slice until the next launch. Most calls only read the clock, so
+  /// every thread may ask in every iteration. For a while, threads may disagree.
   HOSTSTREAM_INLINE bool stop_requested() const {
     const unsigned now = detail::cycles();
     if (now - looked_at_ < quiet_cycles_) return false;
@@ -94,6 +95,12 @@ class Writer {
   template <class Group>
   HOSTSTREAM_INLINE bool stop_requested(const Group& group) const {
     return !usable() || detail::Members<Group>(group).any(stop_requested(), *ring_.anchor);
+  }
+
+  /// Call this once `stop_requested` has been true. It says whether the kernel runs under a
+  /// Resident, and must leave only because its slice has ended, so that it will be launched again.
+  HOSTSTREAM_INLINE bool paused() const {
+    return usable() && detail::is_pause(detail::load<detail::Scope::device>(ring_.anchor->signals));
   }
 
  private:

@@ -28,6 +28,21 @@ class CpuQueue final : public CopyQueue {
   bool idle() override { return true; }
 };
 
+class CpuReplay final : public Replay {
+ public:
+  CpuReplay(Anchor& anchor, Launch launch) : anchor_(anchor), launch_(std::move(launch)) {}
+
+  void start() override {
+    std::atomic_ref(anchor_.signals) &= ~slice_bits;
+    launch_(nullptr);
+  }
+  bool done() override { return true; }
+
+ private:
+  Anchor& anchor_;
+  Launch launch_;
+};
+
 class CpuDevice final : public Device {
  public:
   [[nodiscard]] bool is_gpu() const override { return false; }
@@ -56,6 +71,10 @@ class CpuDevice final : public Device {
         message("a channel on the CPU backend has no streams, and kernels cannot push to it. Join "
                 "the producer threads and pass no stream, or use Backend::cuda."));
   }
+  std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) override {
+    return std::make_unique<CpuReplay>(anchor, std::move(launch));
+  }
+  void probe() override {}
 
   void adopt_thread() override {}
   void check_health() override {}

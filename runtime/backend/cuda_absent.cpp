@@ -19,6 +19,10 @@ namespace {
 DeviceInfo describe_device(std::optional<int> /*device*/) { refuse(); }
 int detail::find_cuda_device(std::optional<int> /*wanted*/) { refuse(); }
 std::string detail::why_launches_block() { return ""; }
-std::unique_ptr<detail::Device> detail::open_cuda_device(int /*index*/) { refuse(); }
+detail::CudaContext detail::find_cuda_context(int /*device*/) { refuse(); }
+int detail::usable_multiprocessors() { refuse(); }
+std::unique_ptr<detail::Device> detail::open_cuda_device(const CudaContext& /*context*/) {
+  refuse();
+}
 
 }  // namespace hoststream

@@ -1,4 +1,6 @@
 // The CUDA backend. It has no device code: the protocol is compiled into the user's kernels.
+#include <cuda.h>
+
 #include <array>
 #include <atomic>
 #include <hoststream/detail/device/atomics.hpp>
@@ -7,8 +9,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "backend/cuda_calls.hpp"
-#include "backend/device.hpp"
+#include "backend/cuda_context.hpp"
+#include "backend/cuda_launches.hpp"
 #include "system/waiting.hpp"
 
 namespace hoststream::detail {
@@ -18,11 +20,11 @@ namespace {
 /// Asking cudaEventQuery between runs would take a large share of a poller's time.
 class CudaQueue final : public CopyQueue {
  public:
-  CudaQueue(int device, cudaStream_t shared, u64* word, void* mapped_word)
-      : device_(device), stream_(shared), word_(word), mapped_word_(mapped_word) {}
+  CudaQueue(void* context, cudaStream_t shared, u64* word, void* mapped_word)
+      : context_(context), stream_(shared), word_(word), mapped_word_(mapped_word) {}
 
   void copy(void* to, const void* from, std::size_t bytes) override {
-    const CallScope scope(device_);
+    const ContextScope scope(context_);
     finished(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_));
   }
   void copy_words(void* to, void* from, std::size_t bytes) override { copy(to, from, bytes); }
@@ -30,7 +32,7 @@ class CudaQueue final : public CopyQueue {
   std::uint64_t mark() override {
     using WriteValue = int (*)(cudaStream_t, void*, u64, unsigned);
     static const auto write_value = driver_function<WriteValue>("cuStreamWriteValue64");
-    const CallScope scope(device_);
+    const ContextScope scope(context_);
     // By default the write follows a system-wide fence. Both APIs number their errors alike.
     const auto status = static_cast<cudaError_t>(write_value(stream_, mapped_word_, ++marks_, 0));
     if (status == cudaErrorNotSupported) {
@@ -45,13 +47,13 @@ class CudaQueue final : public CopyQueue {
     if (load<Scope::system, Order::acquire>(*word_) >= mark) return true;
     if (since_progress_.elapsed() < std::chrono::milliseconds(1)) return false;
     since_progress_.restart();
-    const CallScope scope(device_);
+    const ContextScope scope(context_);
     return finished(cudaStreamQuery(stream_));  // After a fault, the word never comes.
   }
   bool idle() override { return reached(marks_); }
 
  private:
-  int device_;
+  void* context_;
   cudaStream_t stream_;
   u64* word_;
   void* mapped_word_;
@@ -86,43 +88,30 @@ class SpareEvents {
 
 class CudaMarker final : public Marker {
  public:
-  CudaMarker(int device, SpareEvents& spare)
-      : device_(device), spare_(spare), event_(spare.take()) {}
+  CudaMarker(void* context, SpareEvents& spare) : context_(context), spare_(spare) {
+    const ContextScope scope(context_);
+    event_ = spare.take();
+  }
   ~CudaMarker() override { spare_.give(std::move(event_)); }
 
   cudaError_t record(Stream stream) { return cudaEventRecord(event_.get(), stream); }
   bool reached() override {
-    const CallScope scope(device_);
+    const ContextScope scope(context_);
     return finished(cudaEventQuery(event_.get()));
   }
 
  private:
-  int device_;
+  void* context_;
   SpareEvents& spare_;
   OwnedEvent event_;
 };
 
-bool comes_from_a_launch(cudaError_t status) {
-  switch (status) {
-    case cudaErrorInvalidValue:
-    case cudaErrorInvalidConfiguration:
-    case cudaErrorInvalidDeviceFunction:
-    case cudaErrorInvalidClusterSize:
-    case cudaErrorLaunchOutOfResources:
-    case cudaErrorCooperativeLaunchTooLarge:
-    case cudaErrorNoKernelImageForDevice:
-    case cudaErrorInvalidPtx:
-    case cudaErrorUnsupportedPtxVersion:
-      return true;
-    default:
-      return false;
-  }
-}
-
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int index) : index_(index), numa_node_(describe_device(index).numa_node) {
-    const CallScope scope(index_);
+  explicit CudaDevice(const CudaContext& context)
+      : context_(context), numa_node_(describe_device(context.device).numa_node) {
+    const ContextScope scope(context_.handle);
+    probe_event_ = make_event();
     idle_stream_ = make_stream();
     control_stream_ = make_stream();
     for (OwnedStream& stream : record_streams_) stream = make_stream();
@@ -132,7 +121,7 @@ class CudaDevice final : public Device {
   [[nodiscard]] std::optional<int> numa_node() const override { return numa_node_; }
 
   void* pin(void* host, std::size_t bytes) override {
-    const CallScope scope(index_);
+    const ContextScope scope(context_.handle);
     const cudaError_t status =
         cudaHostRegister(host, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
     if (status != cudaSuccess) {
@@ -145,7 +134,7 @@ class CudaDevice final : public Device {
     return mapped;
   }
   void* allocate(std::size_t bytes) override {
-    const CallScope scope(index_);
+    const ContextScope scope(context_.handle);
     void* memory = nullptr;
     if (const cudaError_t status = cudaMalloc(&memory, bytes); status != cudaSuccess) {
       fail(status, "cannot allocate " + size_text(bytes) + " of device memory",
@@ -154,29 +143,31 @@ class CudaDevice final : public Device {
     return memory;
   }
   void unpin(void* host) noexcept override {
-    const CallScope scope(index_);
+    const ContextScope scope(context_.handle);
     if (cudaHostUnregister(host) != cudaSuccess) cudaGetLastError();
   }
   void deallocate(void* memory) noexcept override {
-    const CallScope scope(index_);
+    const ContextScope scope(context_.handle);
     if (cudaFree(memory) != cudaSuccess) cudaGetLastError();
   }
   bool still_pinned(void* host) override {
-    const CallScope scope(index_);
-    cudaPointerAttributes attributes{};
-    finished(cudaPointerGetAttributes(&attributes, host));
-    return attributes.type == cudaMemoryTypeHost;
+    // Our context may be gone, and this query needs none.
+    static const auto query =
+        driver_function<decltype(&cuPointerGetAttributes)>("cuPointerGetAttributes");
+    CUpointer_attribute wanted = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void* answer = &type;
+    return query(1, &wanted, &answer, reinterpret_cast<CUdeviceptr>(host)) == CUDA_SUCCESS &&
+           type == CU_MEMORYTYPE_HOST;
   }
   bool is_idle() override {
     // Since CUDA 12.5, an event can stand for all the work of a context.
     using RecordAll = int (*)(void*, cudaEvent_t);
     static const auto record_all =
         reinterpret_cast<RecordAll>(driver_symbol("cuCtxRecordEvent", 12050));
-    const CallScope scope(index_);
+    const ContextScope scope(context_.handle);
     const OwnedEvent all_work = make_event();
-    void* context = nullptr;
-    driver_function<int (*)(void**)>("cuCtxGetCurrent")(&context);
-    if (record_all == nullptr || record_all(context, all_work.get()) != 0) return false;
+    if (record_all == nullptr || record_all(context_.handle, all_work.get()) != 0) return false;
     const Stopwatch waited;
     for (Waiter waiter; !finished(cudaEventQuery(all_work.get())); waiter.pause()) {
       if (waited.elapsed() > std::chrono::milliseconds(50)) return false;
@@ -188,54 +179,60 @@ class CudaDevice final : public Device {
     const OwnedStream& stream = traffic == Traffic::control
                                     ? control_stream_
                                     : record_streams_[record_queues_++ % record_streams_.size()];
-    return std::make_unique<CudaQueue>(index_, stream.get(), word, mapped_word);
+    return std::make_unique<CudaQueue>(context_.handle, stream.get(), word, mapped_word);
   }
 
   std::unique_ptr<Marker> mark(Stream stream) override {
-    const CallScope scope(index_);
+    auto marker = std::make_unique<CudaMarker>(context_.handle, spare_events_);
+    const ContextScope scope(context_for_launches(context_));
     refuse_capture(stream,
                    "cannot wait for a stream during its graph capture. Capture only the launches; "
                    "call drain, close or finish after cudaGraphLaunch.");
-    auto marker = std::make_unique<CudaMarker>(index_, spare_events_);
     const cudaError_t status = marker->record(stream);
     if (status == cudaErrorInvalidResourceHandle || status == cudaErrorContextIsDestroyed) {
       cudaGetLastError();
-      throw std::logic_error(message("a stream was destroyed, or is not on device ", index_));
+      throw std::logic_error(message("a stream was destroyed, or is not on device ",
+                                     context_.device,
+                                     " in the context in which the channel or feed was made"));
     }
     finished(status);
     return marker;
   }
 
-  void adopt_thread() override {
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    finished(cudaSetDevice(index_));
-    finished(cudaThreadExchangeStreamCaptureMode(&mode));
+  std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) override {
+    return record_graph(context_for_launches(context_), anchor, launch);
   }
-  void check_health() override {
-    const CallScope scope(index_);
-    finished(cudaStreamQuery(idle_stream_.get()));
-  }
-  void check_launches() override {
-    if (const cudaError_t status = cudaPeekAtLastError(); comes_from_a_launch(status)) {
-      fail(status, "a kernel launch or another CUDA call on this thread failed",
-           "Its records never came. If you have handled it, clear it with cudaGetLastError().");
-    }
+  void probe() override {
+    const ContextScope scope(context_.handle);
+    // The stream may share a hardware queue with a kernel, and then events must not pile up there.
+    if (!finished(cudaEventQuery(probe_event_.get()))) return;
+    finished(cudaEventRecord(probe_event_.get(), idle_stream_.get()));
   }
 
+  void adopt_thread() override { stay_in_context(context_.handle); }
+  void check_health() override {
+    const ContextScope scope(context_.handle);
+    finished(cudaStreamQuery(idle_stream_.get()));
+  }
+  void check_launches() override { check_last_launch(); }
+
  private:
-  int index_;
+  CudaContext context_;
   std::optional<int> numa_node_;
   // Making a stream can wait for every running kernel, so all queues share a few that are made
   // early.
-  OwnedStream idle_stream_;  // Never given work: querying it can only report a fault.
+  OwnedStream idle_stream_;  // It gets no work but the probe, so only a fault can fail a query.
   OwnedStream control_stream_;
   std::array<OwnedStream, 4> record_streams_;
   std::atomic<std::size_t> record_queues_{0};
   SpareEvents spare_events_;
+  OwnedEvent probe_event_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_cuda_device(int index) { return std::make_unique<CudaDevice>(index); }
+std::unique_ptr<Device> open_cuda_device(const CudaContext& context) {
+  return std::make_unique<CudaDevice>(context);
+}
 
 }  // namespace hoststream::detail

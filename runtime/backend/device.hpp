@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <hoststream/detail/host/streams.hpp>
-#include <hoststream/detail/wire/basics.hpp>
+#include <hoststream/detail/wire/layout.hpp>
 #include <hoststream/options.hpp>
 #include <memory>
 #include <optional>
@@ -34,6 +34,16 @@ class CopyQueue : public Interface {
   virtual bool idle() = 0;
 };
 
+/// A user's launches, which can run again and again. One thread at a time uses it.
+class Replay : public Interface {
+ public:
+  /// Clears the anchor's slice bits and grid votes, and then runs the launches. On the CPU backend
+  /// this calls the user's function, and returns when the slice is over.
+  virtual void start() = 0;
+  /// True once all that was started has ended.
+  virtual bool done() = 0;
+};
+
 /// What a queue copies. Small copies of control words never wait behind records.
 enum class Traffic : std::uint8_t { control, records };
 
@@ -48,7 +58,8 @@ class Device : public Interface {
   /// These two wait for every running kernel.
   virtual void unpin(void* host) noexcept = 0;
   virtual void deallocate(void* memory) noexcept = 0;
-  /// False once the application has reset the device, which frees all that was made on it.
+  /// False once the application has reset the device or destroyed the context, which frees all
+  /// that was made on it. No other member may be called then.
   virtual bool still_pinned(void* host) = 0;
 
   /// True if it is known that no kernel is running, so that freeing would not wait.
@@ -59,6 +70,12 @@ class Device : public Interface {
   /// Throws std::logic_error for a stream that cannot be waited for.
   virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
 
+  /// With CUDA, this calls `launch` now, and keeps what it puts on its stream.
+  virtual std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) = 0;
+  /// Makes a call that does nothing, but is held up for as long as another thread's call waits for
+  /// a kernel.
+  virtual void probe() = 0;
+
   /// Readies one of the library's own threads for the calls above and below.
   virtual void adopt_thread() = 0;
   /// Throws if a kernel has faulted.
@@ -67,8 +84,19 @@ class Device : public Interface {
   virtual void check_launches() = 0;
 };
 
+/// The CUDA context in which the library makes memory and streams.
+struct CudaContext {
+  int device;
+  void* handle;
+  u64 id;  ///< Unlike the handle, it is never reused.
+};
+
 std::unique_ptr<Device> open_cpu_device();
-std::unique_ptr<Device> open_cuda_device(int index);
+std::unique_ptr<Device> open_cuda_device(const CudaContext& context);
+
+/// The calling thread's context if that is on this device, and else the device's primary context.
+/// A green context shares the memory of the primary one, so that stands for it.
+CudaContext find_cuda_context(int device);
 
 /// The index of a CUDA device, by default the calling thread's. Throws if it cannot be used.
 int find_cuda_device(std::optional<int> wanted);

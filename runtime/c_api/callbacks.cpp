@@ -21,16 +21,15 @@ static_assert(HOSTSTREAM_STALL_CALLBACK == static_cast<int>(StallCause::callback
 /// An exiting Python ends, with pthread_exit, any thread that asks for its lock. Unwinding one of
 /// ours would abort the process, so the thread sleeps here until the process is gone.
 template <class Argument>
-std::int32_t call(std::int32_t (*callback)(void*, const Argument*), void* context,
-                  const Argument& argument) {
+std::int32_t call(std::int32_t (*callback)(void*, Argument*), void* context, Argument* argument) {
 #ifdef __GLIBCXX__
   try {
-    return callback(context, &argument);
+    return callback(context, argument);
   } catch (const abi::__forced_unwind&) {
     while (true) pause();
   }
 #else
-  return callback(context, &argument);
+  return callback(context, argument);
 #endif
 }
 
@@ -42,15 +41,23 @@ std::int32_t call(std::int32_t (*callback)(void*, const Argument*), void* contex
 
 detail::RawCallback adapted(hoststream_on_records on_records, void* context) {
   return [=](const detail::RawRecords& records, const detail::Interrupt&, std::size_t& done) {
-    if (const auto answer = call(on_records, context, to_c(records))) fail("on_records", answer);
+    const hoststream_records shown = to_c(records);
+    if (const auto answer = call(on_records, context, &shown)) fail("on_records", answer);
     done = records.count;
+  };
+}
+
+detail::Launch adapted(hoststream_launch launch, void* context) {
+  return [=](detail::Stream stream) {
+    if (const auto answer = call(launch, context, stream)) fail("launch", answer);
   };
 }
 
 std::function<void(const Stats&)> adapted(hoststream_on_end on_end, void* context) {
   if (on_end == nullptr) return {};
   return [=](const Stats& stats) {
-    if (const auto answer = call(on_end, context, to_c(stats))) fail("on_end", answer);
+    const hoststream_stats shown = to_c(stats);
+    if (const auto answer = call(on_end, context, &shown)) fail("on_end", answer);
   };
 }
 
@@ -59,7 +66,7 @@ std::function<void(const Stall&)> adapted(hoststream_on_stall on_stall, void* co
   return [=](const Stall& stall) {
     const hoststream_stall shown{static_cast<std::int32_t>(stall.cause), stall.partition,
                                  stall.duration.count(), stall.message.c_str()};
-    const auto answer = call(on_stall, context, shown);
+    const auto answer = call(on_stall, context, &shown);
     if (answer < 0) fail("on_stall", answer);
     if (answer > 0) stall.cancel();
   };

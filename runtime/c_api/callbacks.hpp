@@ -17,6 +17,7 @@ inline hoststream_stats to_c(const Stats& stats) {
 }
 
 detail::RawCallback adapted(hoststream_on_records on_records, void* context);
+detail::Launch adapted(hoststream_launch launch, void* context);
 /// These two are empty for a null callback.
 std::function<void(const Stats&)> adapted(hoststream_on_end on_end, void* context);
 std::function<void(const Stall&)> adapted(hoststream_on_stall on_stall, void* context);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/detail/host/raw_feed.hpp>
+#include <hoststream/detail/host/raw_resident.hpp>
 
 struct hoststream_channel {
   hoststream::detail::RawChannel raw;
@@ -21,6 +22,10 @@ struct hoststream_feed {
 
 struct hoststream_lease {
   hoststream::detail::RawLease raw;
+};
+
+struct hoststream_resident {
+  hoststream::detail::RawResident raw;
 };
 
 struct hoststream_wait {

@@ -123,6 +123,13 @@ hoststream_status hoststream_channel_stop_requested(hoststream_channel* channel,
   });
 }
 
+hoststream_status hoststream_channel_paused(hoststream_channel* channel, int32_t* paused) {
+  return guarded([&] {
+    cleared(paused, "paused");
+    *paused = required(channel, "channel").raw.paused() ? 1 : 0;
+  });
+}
+
 hoststream_status hoststream_feed_read(hoststream_feed* feed, int32_t partition, void* into,
                                        size_t most, double timeout, size_t* count) {
   return guarded([&] {
@@ -141,7 +148,7 @@ hoststream_status hoststream_feed_read(hoststream_feed* feed, int32_t partition,
     });
     if (taking.found == Found::nothing) return HOSTSTREAM_TIMED_OUT;
     if (taking.found == Found::end) return HOSTSTREAM_ENDED;
-    if (taking.found == Found::stop) return HOSTSTREAM_STOPPED;
+    if (taking.found != Found::records) return HOSTSTREAM_STOPPED;
     const size_t size = feed->record_bytes;
     std::memcpy(into, ring.data + taking.offset * size, taking.count * size);
     give_back(ring, taking);

@@ -79,6 +79,8 @@ Versioned<hoststream_feed_options> feed_options() {
   return {"hoststream_feed_options", 56, defaults};
 }
 
+constexpr Versioned<hoststream_slice_options> slice_options{
+    "hoststream_slice_options", 16, {0, SliceOptions{}.slice.count()}};
 constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
 
 template <class Enum>
@@ -126,6 +128,10 @@ FeedOptions to_options(const hoststream_feed_options* options) {
   return result;
 }
 
+SliceOptions to_options(const hoststream_slice_options* options) {
+  return {.slice = to_time(slice_options.read(options).slice)};
+}
+
 hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber) {
   const hoststream_subscriber given = subscribers.read(subscriber);
   if (given.on_records == nullptr) refuse_null("on_records");
@@ -148,4 +154,9 @@ hoststream_status hoststream_subscriber_init(hoststream_subscriber* subscriber,
 hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
                                                size_t struct_size) {
   return guarded([&] { feed_options().initialize(options, struct_size); });
+}
+
+hoststream_status hoststream_slice_options_init(hoststream_slice_options* options,
+                                                size_t struct_size) {
+  return guarded([&] { slice_options.initialize(options, struct_size); });
 }

@@ -5,11 +5,13 @@
 
 #include <hoststream/feed_options.hpp>
 #include <hoststream/options.hpp>
+#include <hoststream/resident.hpp>
 
 namespace hoststream::c_api {
 
 Options to_options(const hoststream_options* options);
 FeedOptions to_options(const hoststream_feed_options* options);
+SliceOptions to_options(const hoststream_slice_options* options);
 hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber);
 
 }  // namespace hoststream::c_api

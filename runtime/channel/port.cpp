@@ -62,12 +62,13 @@ ChannelPort::ChannelPort(Core& core, ChannelConfig config, Origin origin)
 
 void ChannelPort::start_threads() {
   for (u32 p = 0; p < config_.partitions; ++p) {
-    std::thread& thread = core_.start_thread("hoststream-" + std::to_string(p), [this, p] {
+    const auto body = [this, p] {
       deliver(p);
       if (p == 0) conclude();
-    });
+    };
     const std::vector<int>& cpus = config_.placements[p].cpus;
-    if (restrict_to_cpus(thread, cpus) || !config_.cpus_chosen) continue;
+    const bool placed = core_.start_thread("hoststream-" + std::to_string(p), body, cpus);
+    if (placed || !config_.cpus_chosen) continue;
     require(false, "an entry of consumer_cpus", cpus.front(),
             "the CPUs that this process may run on");
   }

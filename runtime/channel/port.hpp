@@ -32,6 +32,11 @@ class ChannelPort final : public Port {
 
   [[nodiscard]] Core& core() const { return core_; }
   [[nodiscard]] const ChannelConfig& config() const { return config_; }
+  [[nodiscard]] const Ring& producer_ring() const { return storage_->producer_ring(); }
+  /// True while a Resident runs host threads in slices.
+  [[nodiscard]] bool has_slices_on_host() const {
+    return !producer_ring().for_gpu && lifecycle_.has_launches_to_come();
+  }
   [[nodiscard]] Partition& partition(u32 index) { return partitions_[index]; }
   [[nodiscard]] bool is_pulled() const {
     return consumer_ != nullptr && consumer_ != &subscribers_;

@@ -1,5 +1,5 @@
 // The owners of a ChannelPort: guards against use after a move or a fork, and forwarding.
-#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/detail/device/signals.hpp>
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <stdexcept>
 #include <utility>
@@ -116,7 +116,13 @@ void RawChannel::cancel() noexcept {
 
 bool RawChannel::stop_requested() const {
   const Lifecycle& lifecycle = port().core().lifecycle();
+  if (port().has_slices_on_host()) return look_for_stop(port().producer_ring());
   return lifecycle.requested(Request::stop) || lifecycle.kernels_gone();
+}
+
+bool RawChannel::paused() const {
+  return port().has_slices_on_host() &&
+         is_pause(load<Scope::device>(port().producer_ring().anchor->signals));
 }
 
 Stats RawChannel::stats() const noexcept {

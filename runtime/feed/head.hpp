@@ -52,4 +52,11 @@ inline void close_head(FeedHostControl& control) {
   fetch_or<Scope::system, Order::release>(control.heads[0], Head::closed_bit);
 }
 
+/// Undoes `close_head`. No reader may have seen the closed head.
+inline void reopen_head(FeedHostControl& control) {
+  const Head closed = head_of(control);
+  replace<Scope::system, Order::release>(control.heads[0], closed.bits,
+                                         closed.bits & ~Head::closed_bit);
+}
+
 }  // namespace hoststream::detail

@@ -34,8 +34,28 @@ u64 FeedPort::unread() const noexcept {
   return now.written - now.read;
 }
 
-void FeedPort::close() const noexcept {
-  for (FeedHostControl& control : controls_) close_head(control);
+void FeedPort::close() noexcept {
+  const std::scoped_lock lock(closing_mutex_);
+  closed_ = true;
+  if (lifecycle_.slicing() != Slicing::running) show_end(true);
+}
+
+void FeedPort::show_end(bool shown) noexcept {
+  for (FeedHostControl& control : controls_) shown ? close_head(control) : reopen_head(control);
+  end_shown_ = shown;
+}
+
+std::optional<u64> FeedPort::close_input() {
+  close();
+  return unread();
+}
+
+Input FeedPort::prepare_slice() {
+  const std::scoped_lock lock(closing_mutex_);
+  // A write that began before the close is either counted by the second look, or refused.
+  if (closed_ && !end_shown_ && unread() == 0) show_end(true);
+  if (end_shown_ && unread() != 0) show_end(false);
+  return end_shown_ ? Input::exhausted : Input::pending;
 }
 
 void FeedPort::note_writer(u64 thread) {
@@ -46,7 +66,8 @@ void FeedPort::note_writer(u64 thread) {
 
 void FeedPort::on_producers_done() {
   if (lifecycle_.requested(Request::stop)) return;
-  close();  // A write is either counted here, or refused.
+  // A write is either counted here, or refused.
+  for (FeedHostControl& control : controls_) close_head(control);
   if (const u64 left = unread(); left != 0 && !lifecycle_.requested(Request::stop)) {
     lifecycle_.fail(std::make_exception_ptr(Error(
         message("the readers of a feed have ended, and left ", left, " records unread. Read every ",
@@ -56,18 +77,18 @@ void FeedPort::on_producers_done() {
 }
 
 bool FeedPort::spent() const {
-  return orphaned_ &&
-         (lifecycle_.requested(Request::stop) || lifecycle_.kernels_gone() || unread() == 0);
+  if (!orphaned_) return false;
+  return lifecycle_.requested(Request::stop) || lifecycle_.kernels_gone() ||
+         (end_shown_ && unread() == 0);
 }
 
 /// True if every reader has long waited for a record, and the only thread that has written any
 /// waits for the kernel.
 bool FeedPort::waits_for_itself() const {
   const u64 writer = only_writer_;
-  if (writer == 0 || writer != lifecycle_.waiting_thread()) return false;
+  if (closed_ || writer == 0 || writer != lifecycle_.waiting_thread()) return false;
   return std::ranges::all_of(controls_, [](const FeedHostControl& control) {
-    return !head_of(control).closed() &&
-           load<Scope::system>(control.parked) == written_of(control) + 1;
+    return load<Scope::system>(control.parked) == written_of(control) + 1;
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <vector>
 
 #include "feed/storage.hpp"
@@ -17,7 +18,9 @@ class FeedPort final : public Port {
 
   [[nodiscard]] const FeedStorage& storage() const { return *storage_; }
   [[nodiscard]] FeedStats stats() const noexcept;
-  void close() const noexcept;
+  /// Refuses further writes. Under a Resident, readers learn of it only in a later slice.
+  void close() noexcept;
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
 
   /// Counts the writers that wait for their turn at a partition.
   [[nodiscard]] std::atomic<int>& queued(u32 partition) { return queued_[partition]; }
@@ -34,6 +37,8 @@ class FeedPort final : public Port {
   [[nodiscard]] const char* partition_name() const override { return "feed partition"; }
   [[nodiscard]] const char* explain(StallCause cause) const override;
   void on_producers_done() override;
+  std::optional<u64> close_input() override;
+  Input prepare_slice() override;
   [[nodiscard]] bool spent() const override;
   [[nodiscard]] Signals signals() const override { return storage_->signals(); }
   void open() override { lifecycle_.open(); }
@@ -41,11 +46,15 @@ class FeedPort final : public Port {
  private:
   [[nodiscard]] u64 unread() const noexcept;
   [[nodiscard]] bool waits_for_itself() const;
+  void show_end(bool shown) noexcept;
 
   Lifecycle& lifecycle_;
   const Pool::Loan<FeedStorage> storage_;
   std::span<FeedHostControl> controls_;
   std::vector<std::atomic<int>> queued_;
+  std::mutex closing_mutex_;  // Guards changes of the next two.
+  std::atomic<bool> closed_{false};
+  std::atomic<bool> end_shown_{false};  // The heads tell readers that the feed is closed.
   std::atomic<bool> reading_due_{false};
   std::atomic<bool> orphaned_{false};
   std::atomic<u64> only_writer_{0};  // A thread's number, 0 for none yet, or `several`.

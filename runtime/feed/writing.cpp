@@ -127,7 +127,7 @@ RawReader FeedWriting::reader(std::optional<int> partition) {
   u64 handle = reinterpret_cast<u64>(ring().own_anchor) | (ring().for_gpu ? handle_for_gpu : 0);
   if (partition)
     handle = with_partition(handle, validated_partition(*partition, ring().partitions));
-  if (const std::string why = ring().for_gpu && !closed_ ? why_launches_block() : "";
+  if (const std::string why = ring().for_gpu && !port_->closed() ? why_launches_block() : "";
       !why.empty()) {
     throw Error(message("an open feed cannot be read ", why,
                         ": the launch would wait for the kernel, and the kernel for records. "
@@ -191,23 +191,20 @@ void FeedWriting::pass_turn(u32 partition) noexcept {
   if (port_->queued(partition) != 0) turn_passed_.ring();
 }
 
-void FeedWriting::close() noexcept {
-  closed_ = true;
-  port_->close();
-}
-
 void FeedWriting::refuse() const {
-  if (closed_) throw std::logic_error(message("cannot write to a feed that has been closed"));
+  if (port_->closed())
+    throw std::logic_error(message("cannot write to a feed that has been closed"));
   throw Error(message("cannot write to a feed whose readers have ended. The kernel has exited, ",
                       "or its channel was closed without the kernel's stream."));
 }
 
 /// True after a stop or a cancel. Every other reason not to write throws.
 bool FeedWriting::stopped() const {
-  const bool requested = load<Scope::system, Order::acquire>(ring().status->requests) != 0;
-  if (!requested && !closed_) return false;
-  core_->lifecycle().rethrow();
-  if (!core_->lifecycle().requested(Request::stop)) refuse();
+  const Lifecycle& lifecycle = core_->lifecycle();
+  const u64 told = load<Scope::system, Order::acquire>(ring().status->requests) & request_bits;
+  if (told == 0 && !port_->closed() && !lifecycle.requested(Request::stop)) return false;
+  lifecycle.rethrow();
+  if (!lifecycle.requested(Request::stop)) refuse();
   return true;
 }
 

@@ -25,7 +25,7 @@ class FeedWriting {
 
   RawReader reader(std::optional<int> partition);
   WriteResult write(const void* records, std::size_t count, u32 partition, Seconds timeout);
-  void close() noexcept;
+  void close() noexcept { port_->close(); }
 
   /// If it finds room, the caller has the partition's turn, and must pass it on.
   WriteResult reserve(std::size_t most, u32 partition, Seconds timeout);
@@ -57,7 +57,6 @@ class FeedWriting {
   std::shared_ptr<FeedPort> port_;
   std::vector<WriteState> states_;
   Doorbell turn_passed_;
-  std::atomic<bool> closed_{false};
 };
 
 }  // namespace hoststream::detail

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <hoststream/error.hpp>
 #include <stdexcept>
+#include <tuple>
 #include <utility>
 
 #include "system/arguments.hpp"
@@ -16,12 +17,14 @@ constexpr Seconds exit_patience = std::chrono::milliseconds(200);
 
 thread_local const Core* own_core = nullptr;
 
-/// The monitor for the supervisors of a device; with none, the one for all watchdogs.
-Monitor& monitor_of(const Device* device) {
-  return per_process<Monitor>(std::pair(device, Placement::of_this_thread()));
+enum class Duty : std::uint8_t { supervising, watching, probing };
+
+/// Each device has monitors of its own for the duties that make CUDA calls.
+Monitor& monitor_for(Duty duty, const Device* device = nullptr) {
+  return per_process<Monitor>(std::tuple(duty, device, Placement::of_this_thread()));
 }
 
-void print(const Stall& stall) { std::fprintf(stderr, "%s\n", stall.message.c_str()); }
+void print(const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); }
 
 }  // namespace
 
@@ -39,8 +42,10 @@ Settings::Settings(Backend given_backend, std::optional<int> given_device, Secon
 
 Core::Core(Settings settings)
     : settings_(std::move(settings)),
-      supervising_(monitor_of(&device())),
-      watching_(monitor_of(nullptr)) {}
+      supervising_(monitor_for(Duty::supervising, &device())),
+      watching_(monitor_for(Duty::watching)),
+      probing_(monitor_for(Duty::probing, &device())),
+      canary_(device().is_gpu() && Canary::wanted() ? &per_process<Canary>(&device()) : nullptr) {}
 
 void Core::start(std::shared_ptr<Port> owner, const std::function<void()>& start_threads) {
   lifecycle_.add(std::move(owner));
@@ -49,6 +54,11 @@ void Core::start(std::shared_ptr<Port> owner, const std::function<void()>& start
     const auto self = shared_from_this();
     supervising_.add("hoststream-sup", this, std::bind_front(&Core::supervise, self),
                      Supervisor::while_open);
+    const auto probe = [self](Seconds /*fair_delay*/) {
+      self->canary_->probe([&] { self->supervisor_.probe(); });
+      return forever;  // Until the watchdog asks again.
+    };
+    if (canary_ != nullptr) probing_.add("hoststream-call", this, probe, forever);
     watching_.add("hoststream-dog", this, std::bind_front(&Core::watch, self),
                   watchdog_.interval());
   } catch (...) {
@@ -57,16 +67,30 @@ void Core::start(std::shared_ptr<Port> owner, const std::function<void()>& start
   }
 }
 
-std::thread& Core::start_thread(const std::string& name, std::function<void()> body) {
+bool Core::start_thread(const std::string& name, std::function<void()> body,
+                        const std::vector<int>& cpus) {
+  const std::scoped_lock lock(threads_mutex_);
+  if (lifecycle_.requested(Request::abandon)) {
+    throw std::logic_error(message("the channel has been shut down"));
+  }
   threads_.reserve(threads_.size() + 1);
-  threads_.push_back(detail::start_thread(name, [self = shared_from_this(), run = std::move(body)] {
-    own_core = self.get();
-    run();
-    ++self->threads_left_;
-    self->lifecycle_.changes().ring();
-  }));
-  ++threads_started_;
-  return threads_.back();
+  threads_.push_back(make_thread(name, std::move(body)));
+  return cpus.empty() || restrict_to_cpus(threads_.back(), cpus);
+}
+
+std::thread Core::make_thread(const std::string& name, std::function<void()> body) {
+  ++threads_running_;
+  try {
+    return detail::start_thread(name, [self = shared_from_this(), run = std::move(body)] {
+      own_core = self.get();
+      run();
+      --self->threads_running_;
+      self->lifecycle_.changes().ring();
+    });
+  } catch (...) {
+    --threads_running_;
+    throw;
+  }
 }
 
 Seconds Core::supervise(Seconds fair_delay) {
@@ -83,27 +107,34 @@ Seconds Core::watch(Seconds fair_delay) {
   lifecycle_.drop_spent_ports();
   if (lifecycle_.reached(Phase::ended)) return forever;
   if (reporting_) return interval;
-  if (auto stall = watchdog_.step(passed)) report(std::move(*stall));
+  if (auto stall = watchdog_.step(passed)) {
+    stall->cancel = [channel = WeakChannel(weak_from_this())] { channel.cancel(); };
+    const auto tell_user = [this, found = *stall] { settings_.on_stall(found); };
+    report(stall->message, settings_.on_stall ? std::function(tell_user) : nullptr);
+  } else if (canary_ != nullptr && lifecycle_.reached(Phase::open) && !lifecycle_.kernels_gone()) {
+    look_for_blocked_calls();
+  }
   return interval;
 }
 
-/// `on_stall` may block, and so may stderr, so each report gets a thread.
-void Core::report(Stall stall) {
-  stall.cancel = [channel = WeakChannel(weak_from_this())] { channel.cancel(); };
+/// The report never goes to `on_stall`, which might cancel a run that is healthy.
+void Core::look_for_blocked_calls() {
+  if (canary_->probe_is_due()) probing_.hurry(this);
+  if (const auto text = canary_->find_blocked_call(settings_.stall_timeout)) report(*text);
+}
+
+/// Calls the user's callback, or without one prints the text. Either may block, so each report gets
+/// a thread.
+void Core::report(const std::string& text, std::function<void()> callback) {
   if (reporter_.joinable()) reporter_.detach();
   reporting_ = true;
   try {
-    reporter_ = std::move(start_thread("hoststream-tell", [this, stall] {
-      if (settings_.on_stall) {
-        lifecycle_.call_user([&] { settings_.on_stall(stall); });
-      } else {
-        print(stall);
-      }
+    reporter_ = make_thread("hoststream-tell", [this, text, callback = std::move(callback)] {
+      callback ? lifecycle_.call_user(callback) : print(text);
       reporting_ = false;
-    }));
-    threads_.pop_back();
+    });
   } catch (const Error&) {
-    print(stall);  // The process has no thread to spare.
+    print(text);  // The process has no thread to spare.
     reporting_ = false;
   }
 }
@@ -112,6 +143,17 @@ void Core::close(const Streams& streams) {
   lifecycle_.owner().open();
   supervisor_.close(streams);
   supervising_.hurry(this);
+}
+
+void Core::dismiss_resident() {
+  supervisor_.dismiss_resident();
+  supervising_.hurry(this);
+}
+
+void Core::call_as_own_thread(const std::function<void()>& code) const {
+  const auto restore = [before = own_core](const Core* /*self*/) { own_core = before; };
+  const std::unique_ptr<const Core, decltype(restore)> scope(own_core = this, restore);
+  code();
 }
 
 void Core::refuse_own_thread(const char* call) const {
@@ -125,18 +167,21 @@ bool Core::shut_down() noexcept {
   lifecycle_.request(Request::abandon);
   watching_.remove(this, forever);
   supervising_.remove(this, exit_patience);
+  probing_.remove(this, exit_patience);
+  std::unique_lock lock(threads_mutex_);
+  std::vector<std::thread> threads = std::exchange(threads_, {});
+  lock.unlock();
 
   const int own = own_core == this ? 1 : 0;  // A callback may destroy its own channel.
-  const auto running = [&] { return threads_started_ - threads_left_; };
   const Stopwatch waited;
   Waiter waiter(lifecycle_.changes());
-  while (running() > own &&
+  while (threads_running_ > own &&
          (waited.elapsed() < exit_patience || lifecycle_.running_user_code() > own)) {
     waiter.pause();
   }
-  const bool all_left = running() == 0;
+  const bool all_left = threads_running_ == 0;
   const auto let_go = [&](std::thread& thread) { all_left ? thread.join() : thread.detach(); };
-  std::ranges::for_each(std::exchange(threads_, {}), let_go);
+  std::ranges::for_each(threads, let_go);
   if (reporter_.joinable()) let_go(reporter_);
   lifecycle_.end();
   lifecycle_.freeze();

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "lifecycle/canary.hpp"
 #include "lifecycle/supervisor.hpp"
 #include "lifecycle/watchdog.hpp"
 #include "memory/pool.hpp"
@@ -36,13 +37,19 @@ class Core : public std::enable_shared_from_this<Core> {
 
   /// Adds the lifecycle's owner, and sets all to work. Unless it throws, `shut_down` must follow.
   void start(std::shared_ptr<Port> owner, const std::function<void()>& start_threads);
-  /// For `start_threads`: starts a thread on which user code may run. `shut_down` waits for it.
-  std::thread& start_thread(const std::string& name, std::function<void()> body);
+  /// Starts a thread on which user code may run, and for which `shut_down` waits. Returns false if
+  /// the system lets it run on none of `cpus`; with none, it inherits those of the caller.
+  bool start_thread(const std::string& name, std::function<void()> body,
+                    const std::vector<int>& cpus = {});
   /// Cancels, waits for running user code, and ends the lifecycle. Returns false if it was called
   /// from that code.
   bool shut_down() noexcept;
 
   void close(const Streams& streams);
+  /// A Resident's last launch has ended.
+  void dismiss_resident();
+  /// Runs user code on the calling thread, and meanwhile counts that among the channel's own.
+  void call_as_own_thread(const std::function<void()>& code) const;
   /// Throws if the calling thread is one that `call` would wait for.
   void refuse_own_thread(const char* call) const;
   [[nodiscard]] bool in_forked_child() const noexcept { return forks_ != fork_depth(); }
@@ -55,22 +62,26 @@ class Core : public std::enable_shared_from_this<Core> {
  private:
   Seconds supervise(Seconds fair_delay);
   Seconds watch(Seconds fair_delay);
-  void report(Stall stall);
+  void look_for_blocked_calls();
+  std::thread make_thread(const std::string& name, std::function<void()> body);
+  void report(const std::string& text, std::function<void()> callback = {});
 
   const Settings settings_;
   const unsigned forks_ = fork_depth();
   Monitor& supervising_;
   Monitor& watching_;
+  Monitor& probing_;
+  Canary* const canary_;  // Null on the CPU backend, and if its reports are turned off.
   Lifecycle lifecycle_;
   Supervisor supervisor_{lifecycle_, device()};
   Watchdog watchdog_{lifecycle_, settings_.stall_timeout};
   Stopwatch since_watching_;
 
+  std::mutex threads_mutex_;  // A Resident may add its thread at any time.
   std::vector<std::thread> threads_;
   std::thread reporter_;
   std::atomic<bool> reporting_{false};
-  int threads_started_ = 0;
-  std::atomic<int> threads_left_{0};
+  std::atomic<int> threads_running_{0};
 };
 
 }  // namespace hoststream::detail

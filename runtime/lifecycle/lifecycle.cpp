@@ -50,8 +50,32 @@ void Lifecycle::end_production() {
 void Lifecycle::request(Request request) noexcept {
   for (Request before = request_; before < request;)
     request_.compare_exchange_weak(before, request);
-  tell_kernels(request == Request::stop ? stop_bit : request_bits);
-  if (request != Request::stop) announce();
+  if (request != Request::stop) {
+    tell_kernels(request_bits);
+    announce();
+  } else if (slicing_ == Slicing::running) {
+    // This ends the slice at once. Whoever moves the slicing on then finds the request.
+    store<Scope::system>(status_->slice_length, u64{0});
+    changes_.ring();
+  } else {
+    tell_kernels(stop_bit);
+  }
+}
+
+void Lifecycle::begin_slices(Seconds length) noexcept {
+  store<Scope::system>(status_->slice_length, static_cast<u64>(length.count() * 1e9));
+  tell_kernels(sliced_bit);
+  slicing_ = Slicing::running;
+}
+
+void Lifecycle::begin_last_slice() noexcept {
+  slicing_ = Slicing::last_slice;
+  tell_kernels(last_slice_bit | (requested(Request::stop) ? stop_bit : 0));
+}
+
+void Lifecycle::end_slices() noexcept {
+  slicing_ = Slicing::over;
+  changes_.ring();
 }
 
 void Lifecycle::tell_kernels(u64 requests) const noexcept {

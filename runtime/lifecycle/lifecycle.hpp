@@ -19,6 +19,12 @@ enum class Phase : std::uint8_t { set_up, open, closed, producers_done, ended };
 /// What the user has asked for. Each includes those before it, and none is ever taken back.
 enum class Request : std::uint8_t { none, stop, cancel, abandon };
 
+/// How far a Resident has come, if there is one. It only ever moves forward.
+///
+/// Until the last slice, kernels are told neither of a stop nor of a feed's end, but only to pause.
+/// So every thread learns of the real end in the same launch, and none does its final work twice.
+enum class Slicing : std::uint8_t { none, running, last_slice, over };
+
 /// The phase and the outcome that a channel shares with its feeds, or that a feed has alone. It has
 /// no thread and makes no CUDA call. Any thread may call any member, once the owner is added.
 class Lifecycle : Immovable {
@@ -41,6 +47,16 @@ class Lifecycle : Immovable {
   void request(Request request) noexcept;
   [[nodiscard]] bool requested(Request request) const noexcept { return request_ >= request; }
   [[nodiscard]] bool cancelled() const noexcept { return requested(Request::cancel); }
+
+  [[nodiscard]] Slicing slicing() const noexcept { return slicing_; }
+  [[nodiscard]] bool has_launches_to_come() const noexcept {
+    const Slicing now = slicing_;
+    return now == Slicing::running || now == Slicing::last_slice;
+  }
+  /// Each of these three moves the slicing on by at least one stage.
+  void begin_slices(Seconds length) noexcept;
+  void begin_last_slice() noexcept;
+  void end_slices() noexcept;
 
   enum Counts : std::uint8_t { exact, inexact };
   /// Keeps the first failure. Returns false, and changes nothing, if the outcome is frozen.
@@ -94,6 +110,7 @@ class Lifecycle : Immovable {
 
   std::atomic<Phase> phase_{Phase::set_up};
   std::atomic<Request> request_{Request::none};
+  std::atomic<Slicing> slicing_{Slicing::none};
   std::atomic<bool> faulted_{false};
   Port* owner_ = nullptr;
   HostStatus* status_ = nullptr;

@@ -29,6 +29,13 @@ struct Backlog {
   const char* advice;
 };
 
+/// How the input that a port gives to kernels stands. Of several ports, the greatest value counts.
+enum class Input : std::uint8_t {
+  none,       ///< The port gives them none.
+  exhausted,  ///< It is closed, and all has been read.
+  pending     ///< Records wait to be read, or more may be written.
+};
+
 /// A way by which records pass between kernels and the host: a channel or a feed. None of these
 /// functions waits.
 class Port : public Interface {
@@ -42,6 +49,11 @@ class Port : public Interface {
   [[nodiscard]] virtual const char* explain(StallCause cause) const = 0;
   /// The kernels have ended without a fault.
   virtual void on_producers_done() {}
+  /// If the port gives kernels input, this closes it, and returns how many records are unread.
+  virtual std::optional<u64> close_input() { return std::nullopt; }
+  /// Called before each slice of a Resident, while no kernel reads. From now on, kernels see the
+  /// end of this port's input only if they have read all of it. Returns how the input stands.
+  virtual Input prepare_slice() { return Input::none; }
   /// True once the lifecycle has no more reason to know of it.
   [[nodiscard]] virtual bool spent() const { return false; }
 

@@ -4,6 +4,7 @@
 #include <hoststream/detail/device/atomics.hpp>
 #include <stdexcept>
 
+#include "system/process.hpp"
 #include "system/text.hpp"
 
 namespace hoststream::detail {
@@ -48,13 +49,15 @@ bool Supervisor::reached(Markers& markers) {
 
 void Supervisor::close(const Streams& streams) {
   const std::scoped_lock lock(close_mutex_);
+  if (closed_by_resident_) return;
+  std::set<StreamName> names;
+  for (const Stream stream : streams) names.insert(name_of(stream));
   if (closed_streams_) {
-    for (const Stream stream : streams) {
-      if (std::ranges::find(*closed_streams_, stream) != closed_streams_->end()) continue;
-      throw std::logic_error(message("the channel was closed without this stream, so it may have ",
-                                     "ended already. Pass every stream to the first close."));
-    }
-    return;
+    if (std::ranges::includes(*closed_streams_, names)) return;
+    throw std::logic_error(
+        message("the channel was closed without this stream, so it may have ended already. Pass "
+                "every stream to the first close. Each thread has a cudaStreamPerThread of its "
+                "own, which only that thread can name."));
   }
   try {
     device_.check_launches();
@@ -62,9 +65,47 @@ void Supervisor::close(const Streams& streams) {
     lifecycle_.fail(std::current_exception());  // What other launches push is still delivered.
   }
   last_work_ = mark(streams);
-  closed_streams_ = streams;
+  closed_streams_ = std::move(names);
   since_close_.restart();
   lifecycle_.close();
+}
+
+Supervisor::StreamName Supervisor::name_of(Stream stream) {
+  const bool per_thread = reinterpret_cast<std::uintptr_t>(stream) == per_thread_stream;
+  return {stream, per_thread ? this_thread_number() : 0};
+}
+
+void Supervisor::admit_resident(Seconds slice) {
+  const std::scoped_lock lock(close_mutex_);
+  if (lifecycle_.slicing() != Slicing::none) {
+    throw std::logic_error(message("a channel can have only one Resident. Its launch function ",
+                                   "may launch several kernels."));
+  }
+  if (closed_streams_) {
+    throw std::logic_error(message("a Resident must be made before its channel is closed"));
+  }
+  lifecycle_.begin_slices(slice);
+}
+
+void Supervisor::dismiss_resident() {
+  const std::scoped_lock lock(close_mutex_);
+  if (!closed_streams_) {
+    closed_by_resident_ = true;
+    since_close_.restart();
+    lifecycle_.close();
+  }
+  lifecycle_.end_slices();
+}
+
+void Supervisor::probe() {
+  const Counted probing(probes_);  // Either `probes_have_stopped` sees this, or we see its flag.
+  if (!ending_ && !lifecycle_.kernels_gone()) lifecycle_.guard([&] { device_.probe(); });
+}
+
+/// After the end, the application may reset the device, so no probe should be under way by then.
+bool Supervisor::probes_have_stopped() {
+  if (!ending_.exchange(true)) since_ending_.restart();
+  return probes_ == 0 || since_ending_.elapsed() >= Lifecycle::audit_patience;
 }
 
 Seconds Supervisor::step(Seconds fair_delay) {
@@ -75,8 +116,10 @@ Seconds Supervisor::step(Seconds fair_delay) {
   if (lifecycle_.kernels_gone()) return forever;
   lifecycle_.guard([&] { device_.check_health(); });
   check_reports();
-  if (!closed) return std::max(while_open, fair_delay);
-  if (reached(last_work_) && !lifecycle_.kernels_gone()) lifecycle_.end_production();
+  if (!closed || lifecycle_.has_launches_to_come()) return std::max(while_open, fair_delay);
+  if (reached(last_work_) && !lifecycle_.kernels_gone() && probes_have_stopped()) {
+    lifecycle_.end_production();
+  }
   // Among many channels, one whose kernel has already run for long can wait a little for its end.
   return std::max(once_closed, std::min(since_close_.elapsed() / 8, fair_delay));
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "lifecycle/lifecycle.hpp"
@@ -24,21 +25,38 @@ class Supervisor {
   bool reached(Markers& markers);
   void close(const Streams& streams);
 
+  /// Makes the end wait for a Resident. Throws if it is too late for one, or if there is one.
+  void admit_resident(Seconds slice);
+  /// The Resident's last launch has ended. This closes the lifecycle, unless the user has.
+  void dismiss_resident();
+
+  /// Makes the device's probe, which may block, unless the kernels have ended.
+  void probe();
+
   /// Looks once, and returns the time until it should look again: see Monitor::Job. It only makes
   /// queries, which CUDA answers even while another thread is stuck in cudaFree.
   Seconds step(Seconds fair_delay = {});
 
  private:
+  /// A stream's handle, and for cudaStreamPerThread the thread whose stream is meant.
+  using StreamName = std::pair<Stream, u64>;
+
+  static StreamName name_of(Stream stream);
   void check_reports();
+  bool probes_have_stopped();
 
   Lifecycle& lifecycle_;
   Device& device_;
   std::mutex close_mutex_;  // Held across calls that may block, so a step never takes it.
-  std::optional<Streams> closed_streams_;
+  std::optional<std::set<StreamName>> closed_streams_;
+  bool closed_by_resident_ = false;
   std::mutex step_mutex_;
   // A step uses these two only once the lifecycle is closed.
   Markers last_work_;
   Stopwatch since_close_;
+  std::atomic<int> probes_{0};
+  std::atomic<bool> ending_{false};
+  Stopwatch since_ending_;
 };
 
 }  // namespace hoststream::detail

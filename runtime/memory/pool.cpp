@@ -12,7 +12,6 @@ namespace {
 
 /// An audit takes some 20 us. If its copies are held up, a new ring is the better way.
 constexpr Seconds audit_patience = std::chrono::milliseconds(5);
-constexpr int cpu_key = -1;
 
 /// Rings that no kernel has ever seen.
 struct Unused final : Storage {
@@ -22,21 +21,22 @@ struct Unused final : Storage {
 
 struct Registry {
   std::mutex mutex;
-  std::map<int, Pool*> current;
+  std::map<std::optional<u64>, Pool*> current;  // By the id of the context, if there is one.
   std::list<Pool> all;
 };
 
 }  // namespace
 
 Pool& Pool::of(std::optional<int> cuda_device) {
-  const int key = cuda_device.value_or(cpu_key);
+  const auto context = cuda_device ? std::optional(find_cuda_context(*cuda_device)) : std::nullopt;
+  const auto key = context ? std::optional(context->id) : std::nullopt;
   auto& pools = per_process<Registry>();
   const std::scoped_lock lock(pools.mutex);
   if (const auto found = pools.current.find(key);
       found != pools.current.end() && !found->second->outlived_device()) {
     return *found->second;
   }
-  Pool& pool = pools.all.emplace_back(key == cpu_key ? open_cpu_device() : open_cuda_device(key));
+  Pool& pool = pools.all.emplace_back(context ? open_cuda_device(*context) : open_cpu_device());
   pools.current[key] = &pool;
   return pool;
 }
@@ -44,7 +44,7 @@ Pool& Pool::of(std::optional<int> cuda_device) {
 std::size_t Pool::trim_all(bool may_wait) {
   auto& pools = per_process<Registry>();
   std::unique_lock lock(pools.mutex);
-  const std::map<int, Pool*> current = pools.current;
+  const auto current = pools.current;
   lock.unlock();
   std::size_t bytes = 0;
   for (const auto& [key, pool] : current) {

@@ -11,10 +11,12 @@
 
 namespace hoststream::detail {
 
-/// One device, and all the memory that has been used on it. Pools are never destroyed.
+/// One CUDA context or the CPU backend, and all the memory that has been used there. Pools are
+/// never destroyed.
 class Pool {
  public:
-  /// The pool of the CUDA device with this index; with none, that of the CPU backend.
+  /// The pool of the calling thread's context on the CUDA device with this index: see
+  /// `find_cuda_context`. With no index, it is that of the CPU backend.
   static Pool& of(std::optional<int> cuda_device);
   /// Frees the rings that all pools have cached, and returns their bytes. Without `may_wait`, it
   /// leaves out each device on which a kernel is running.
@@ -80,7 +82,7 @@ class Pool {
   /// Finds cached rings of such sizes that no kernel can touch any more.
   std::unique_ptr<RingMemory> reclaim(Range pinned, Range on_device, SetAside& in_use);
   std::size_t trim(bool may_wait);
-  /// True if the application has reset the device since this pool was made.
+  /// True if the application has reset the device, or destroyed the context of this pool.
   bool outlived_device();
 
   std::unique_ptr<Device> device_;

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <ctime>
-#include <hoststream/detail/device/atomics.hpp>
+#include <hoststream/detail/device/platform.hpp>
 #include <thread>
 
 namespace hoststream::detail {
@@ -34,6 +34,10 @@ void pause_host_thread(u32 nanoseconds) noexcept {
   } else {
     std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
   }
+}
+
+u64 host_nanoseconds() noexcept {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 void Doorbell::ring() noexcept {

@@ -36,7 +36,7 @@ foreach(scenario
     single_records padded_runs few_commit_words ticket_wrap position_wrap both_wraps
     drop drop_idle_host drop_few_commit_words cancel cancel_under_drop
     cancel_in_two_steps staging messages packets wide_packets few_packets packet_wraps packet_drop
-    packet_cancel feed feed_without_lag feed_cancel)
+    packet_cancel feed feed_without_lag feed_cancel feed_pause)
   hoststream_model_test(${scenario} hoststream_model ${scenario})
 endforeach()
 

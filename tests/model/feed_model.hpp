@@ -21,6 +21,10 @@ class FeedModel {
     ring_.slots = scenario.capacity + scenario.lag;
     ring_.partitions = 1;
     store<Scope::device>(device_.lock, ring_.unlocked());
+    if (scenario.host == Host::pauses) {
+      store<Scope::system>(status_.requests, sliced_bit);
+      store<Scope::system>(status_.slice_length, u64{1});
+    }
     RL_ASSERT(ring_.slots <= data_.size());
   }
 
@@ -31,6 +35,10 @@ class FeedModel {
       if (taking.found == Found::nothing) {
         pause(0);
         continue;
+      }
+      if (taking.found == Found::pause) {
+        RL_ASSERT(scenario_.host == Host::pauses);
+        return;
       }
       if (taking.found != Found::records) {
         RL_ASSERT(taking.found == Found::end ? read_ == records : scenario_.host == Host::cancels);
@@ -47,7 +55,9 @@ class FeedModel {
   }
 
   void run_host() {
-    const u32 goal = scenario_.host == Host::cancels ? rl::rand(records) : records;
+    u32 goal = scenario_.host == Host::cancels ? rl::rand(records) : records;
+    if (scenario_.host == Host::pauses)
+      goal = ring_.capacity;  // The readers may leave at any time.
     for (u32 written = 0; written < goal;) {
       const auto room = static_cast<u32>(writable_until(ring_) - written);
       const u32 count = smaller(smaller(room, goal - written), 1 + rl::rand(3));
@@ -58,14 +68,16 @@ class FeedModel {
     }
     if (scenario_.host == Host::cancels) {
       fetch_or<Scope::system, Order::release>(status_.requests, request_bits);
-    } else {
+    } else if (scenario_.host != Host::pauses) {
       close_head(host_);
       RL_ASSERT(!publish_until(host_, goal + 1, 0));
     }
   }
 
   void audit() {
-    RL_ASSERT(scenario_.host == Host::cancels || written_of(host_) == records);
+    RL_ASSERT(scenario_.host != Host::consumes || written_of(host_) == records);
+    // The host learns of every pause, and so launches again.
+    RL_ASSERT((load<Scope::system>(status_.slice_ended) != 0) == (scenario_.host == Host::pauses));
     RL_ASSERT(taken_of(host_) == read_ && load<Scope::device>(device_.lock) == ring_.unlocked());
     // However far the tail lags, a writer finds the whole capacity.
     RL_ASSERT(writable_until(ring_) == read_ + ring_.capacity);

@@ -45,6 +45,7 @@ constexpr Scenario scenarios[] = {
      .position_wraps = true},
     {.name = "feed", .capacity = 3, .feed = true, .lag = 2},
     {.name = "feed_without_lag", .capacity = 2, .feed = true},
+    {.name = "feed_pause", .capacity = 3, .feed = true, .lag = 1, .host = Host::pauses},
     {.name = "feed_cancel", .capacity = 3, .feed = true, .lag = 1, .host = Host::cancels},
 };
 
@@ -100,6 +101,12 @@ int check(std::string_view name, std::string_view expected) {
 }
 
 }  // namespace
+
+/// The check decides when a slice's time is up.
+u64 host_nanoseconds() noexcept {
+  return rl::rand(4) == 0 ? 1'000'000 + 2 * rl::rand(2) : 1'000'000;
+}
+
 }  // namespace hoststream::detail
 
 int main(int argc, char** argv) {

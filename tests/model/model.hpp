@@ -18,6 +18,7 @@ namespace hoststream::detail {
 enum class Host : Byte {
   consumes,
   idles,   ///< Takes nothing while producers run.
+  pauses,  ///< Runs a feed's readers for one slice of a Resident.
   cancels  ///< Consumes for a while, then cancels and takes no more.
 };
 

@@ -33,4 +33,5 @@ extern "C" __global__ void relay(unsigned long long feed, unsigned long long cha
     log.push({&record, log.max_size() % sizeof record});
     log.push(Block{}, {records, sizeof records});
   }
+  if (!out.paused()) log.push({"done", 4});
 }

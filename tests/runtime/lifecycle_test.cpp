@@ -3,66 +3,13 @@
 
 #include "lifecycle/supervisor.hpp"
 #include "lifecycle/watchdog.hpp"
+#include "runtime/fakes.hpp"
 #include "support/setup.hpp"
 
 using namespace hoststream;
 using namespace hoststream::detail;
 
 namespace {
-
-struct FakePort final : Port {
-  [[nodiscard]] u32 partitions() const override { return samples.size(); }
-  Sample sample(u32 partition, const Sample& /*last*/, Overview& /*overview*/) override {
-    return samples.at(partition);
-  }
-  [[nodiscard]] const char* partition_name() const override { return "part"; }
-  [[nodiscard]] const char* explain(StallCause /*cause*/) const override { return "advice"; }
-  void on_producers_done() override { ++told_of_end; }
-  [[nodiscard]] bool spent() const override { return is_spent; }
-  [[nodiscard]] Signals signals() const override { return {nullptr, &status, &status, 0}; }
-  void open() override {}
-  [[nodiscard]] bool delivers() const override { return has_consumer; }
-  [[nodiscard]] Stats counts() const noexcept override { return {.delivered = delivered}; }
-
-  mutable HostStatus status{};
-  std::vector<Sample> samples{2};
-  u64 delivered = 0;
-  int told_of_end = 0;
-  bool has_consumer = true;
-  bool is_spent = false;
-};
-
-struct FakeDevice final : Device {
-  struct Work final : Marker {
-    explicit Work(const bool& flag) : done(flag) {}
-    bool reached() override { return done; }
-    const bool& done;
-  };
-
-  [[nodiscard]] bool is_gpu() const override { return true; }
-  [[nodiscard]] std::optional<int> numa_node() const override { return std::nullopt; }
-  void* pin(void* host, std::size_t /*bytes*/) override { return host; }
-  void* allocate(std::size_t /*bytes*/) override { return nullptr; }
-  void unpin(void* /*host*/) noexcept override {}
-  void deallocate(void* /*memory*/) noexcept override {}
-  bool still_pinned(void* /*host*/) override { return true; }
-  bool is_idle() override { return work_done; }
-  std::unique_ptr<CopyQueue> make_queue(Traffic /*traffic*/, u64* /*word*/,
-                                        void* /*mapped*/) override {
-    return nullptr;
-  }
-  std::unique_ptr<Marker> mark(Stream /*stream*/) override {
-    return std::make_unique<Work>(work_done);
-  }
-  void adopt_thread() override {}
-  void check_launches() override {}
-  void check_health() override {
-    if (faulted) throw Error("the device has faulted");
-  }
-
-  bool work_done = false;
-  bool faulted = false;
-};
 
 struct Fixture {
   Fixture() { lifecycle.add(port); }
@@ -234,6 +181,18 @@ TEST_CASE_FIXTURE(Fixture, "the watchdog reports neither work that moves nor a l
     port->samples[0] = {StallCause::callback, {step}};
     CHECK_FALSE(watchdog.step(1h).has_value());
   }
+}
+
+TEST_CASE_FIXTURE(Fixture, "cudaStreamPerThread is another stream on each thread") {
+  const Streams own{resolved<true>(nullptr)};
+  const Streams both{resolved<true>(nullptr), resolved<false>(nullptr)};
+  lifecycle.open();
+  supervisor.close(both);
+  supervisor.close(own);
+  std::jthread([&] {
+    supervisor.close({resolved<false>(nullptr)});
+    CHECK_SAYS(thrown<std::logic_error>([&] { supervisor.close(own); }), "cudaStreamPerThread");
+  }).join();
 }
 
 TEST_SUITE_END();

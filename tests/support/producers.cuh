@@ -161,6 +161,25 @@ class Answers {
   u32 threads_;
 };
 
+/// Launches a body on a stream. On the CPU backend, it runs the body to its end.
+template <class Body>
+void launch_on([[maybe_unused]] hoststream::detail::Stream stream, Grid grid, const Body& body) {
+#ifdef __CUDACC__
+  if (on_cuda()) {
+    run_body<<<grid.blocks, grid.threads, shared_bytes, stream>>>(body);
+    return;
+  }
+#endif
+  std::list<HostBlock> blocks;
+  std::vector<std::jthread> threads;
+  for (u32 index = 0; index < grid.size(); ++index) {
+    const u32 rank = index % grid.threads;
+    if (rank == 0) blocks.emplace_back(grid.threads);
+    HostBlock& block = blocks.back();
+    threads.emplace_back(body, Thread{index, rank, grid.threads, block.shared, &block});
+  }
+}
+
 /// A stream of launches.
 class Producers {
  public:
@@ -183,22 +202,7 @@ class Producers {
 
   template <class Body>
   void launch(Grid grid, Body body) {
-#ifdef __CUDACC__
-    if (on_cuda()) {
-      run_body<<<grid.blocks, grid.threads, shared_bytes, stream()>>>(body);
-      return;
-    }
-#endif
-    enqueue([=] {
-      std::list<HostBlock> blocks;
-      std::vector<std::jthread> threads;
-      for (u32 index = 0; index < grid.size(); ++index) {
-        const u32 rank = index % grid.threads;
-        if (rank == 0) blocks.emplace_back(grid.threads);
-        HostBlock& block = blocks.back();
-        threads.emplace_back(body, Thread{index, rank, grid.threads, block.shared, &block});
-      }
-    });
+    on_cuda() ? launch_on(stream(), grid, body) : enqueue([=] { launch_on(nullptr, grid, body); });
   }
 
   /// Waits for the launches themselves, not for their records.

@@ -28,17 +28,22 @@ struct Echo {
   Flag stopped{};  ///< Raised if a reader ends by a stop.
 
   HOSTSTREAM_HOST_DEVICE void operator()(const Thread& t) const {
-    const Reader<T> in = feed.partition(t.index / t.size());
+    if (pass_on(t, feed.partition(t.index / t.size()), out, reading).stopped) stopped.raise();
+  }
+
+  /// Gives the answer that has ended the reading.
+  HOSTSTREAM_HOST_DEVICE static ReadResult pass_on(const Thread& t, const Reader<T>& in,
+                                                   const Writer<T>& to, Reading how) {
     T* records = t.stage<Buffer>().records;
     ReadResult got;
-    if (reading == Reading::by_block) {
+    if (how == Reading::by_block) {
       while ((got = in.read(t, records, Buffer::most))) {
-        for (u32 i = 0; t.rank == t.size() - 1 && i < got.count; ++i) out.push(records[i]);
+        for (u32 i = 0; t.rank == t.size() - 1 && i < got.count; ++i) to.push(records[i]);
       }
     } else if (t.rank == 0) {
-      for (T record; (got = in.read(record));) out.push(record);
+      for (T record; (got = in.read(record));) to.push(record);
     }
-    if (got.stopped) stopped.raise();
+    return got;
   }
 };
 

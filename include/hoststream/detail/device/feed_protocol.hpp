@@ -12,7 +12,15 @@ inline constexpr u64 read_ask_nanoseconds = 50'000;
 /// After this many polls in vain, a reader counts as parked.
 inline constexpr u32 polls_to_park = 64;
 
-enum class Found : Byte { nothing, records, end, stop };
+enum class Found : Byte { nothing, records, end, stop, pause };
+
+/// Gives `stop`, `pause` or `nothing`. The time limit of a Resident's last slice does not concern
+/// readers: that slice comes only once no read would wait.
+HOSTSTREAM_INLINE Found look_for_interruption(const FeedRing& ring, u64 signals) {
+  const u64 reasons = reasons_to_leave(ring, signals, read_ask_nanoseconds);
+  if ((reasons & (request_bits | pause_bit)) == 0) return Found::nothing;
+  return is_pause(reasons) ? Found::pause : Found::stop;
+}
 
 /// The newest record, if the last read of the head has brought it whole and it is the only one.
 struct Carried {
@@ -55,7 +63,7 @@ HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
   const Head head{load<Scope::device, Order::acquire>(ring.device->head)};
   const u64 signals = load<Scope::device>(ring.anchor->signals);
   const u64 own = load<Scope::device>(ring.own_anchor->signals);
-  if (current_requests(ring, signals, read_ask_nanoseconds) != 0) return Found::stop;
+  if (const Found why = look_for_interruption(ring, signals); why != Found::nothing) return why;
   if ((own & retired_bit) != 0) return (own & request_bits) != 0 ? Found::stop : Found::end;
   const bool ended = head.closed() && head.beyond(load<Scope::device>(ring.device->taken)) == 0;
   return ended ? Found::end : Found::nothing;
@@ -93,7 +101,8 @@ HOSTSTREAM_INLINE void release_slots(const FeedRing& ring, u64 tail) {
 /// Under the lock, says whether there are records. Unless the device's copy of the head shows
 /// `enough`, it reads the host's once.
 HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, FeedView& view, u32 enough) {
-  if (current_requests(ring, view.signals, read_ask_nanoseconds) != 0) return Found::stop;
+  if (const Found why = look_for_interruption(ring, view.signals); why != Found::nothing)
+    return why;
   Head& head = view.head;
   if (head.beyond(view.taken) < enough && !head.closed()) {
     view.signals = load<Scope::device>(ring.anchor->signals);  // It travels beside the next load.

@@ -13,6 +13,8 @@ namespace hoststream::detail {
 #ifndef __CUDACC_RTC__
 /// A small number of the calling host thread's own. Defined in the runtime.
 u32 host_thread_index() noexcept;
+/// The host's steady clock. Defined in the runtime.
+u64 host_nanoseconds() noexcept;
 /// These two throw std::logic_error: the first unless this host thread may use such a writer or
 /// reader. Defined in the runtime.
 void check_use_on_host(bool for_gpu, u32 made_at_depth);
@@ -62,6 +64,9 @@ __device__ inline u64 nanoseconds() {
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;
 }
+
+/// The clock that times slices. It is never 0.
+__device__ inline u64 slice_clock() { return nanoseconds() | 1; }
 
 /// A sleep may end early, as when another part of the warp takes shorter ones. This one does not.
 __device__ inline void pause_in_full(u32 duration) {
@@ -122,7 +127,9 @@ HOSTSTREAM_INLINE u32 count_bits(u32 mask) { return __builtin_popcount(mask); }
 HOSTSTREAM_INLINE u32 count_in_block(bool vote) { return vote ? 1 : 0; }
 HOSTSTREAM_INLINE u64 from_block_leader(bool /*leads*/, u64 value) { return value; }
 
-// The clocks only ration reads across the link, and a host thread has no link to cross.
+HOSTSTREAM_INLINE u64 slice_clock() { return host_nanoseconds() | 1; }
+
+// The other clocks only ration reads across the link, and a host thread has no link to cross.
 HOSTSTREAM_INLINE u32 cycles() { return 0; }
 HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
 HOSTSTREAM_INLINE void pause_in_full(u32 /*duration*/) {}

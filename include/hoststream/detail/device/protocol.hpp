@@ -191,7 +191,7 @@ HOSTSTREAM_INLINE void commit(const Ring& ring, Cursor start, u32 count, u32 pad
 HOSTSTREAM_INLINE void serve_others(const Ring& ring, const Claim& made, u32 length,
                                     bool must_move_gate = false) {
   const bool sleepers = (made.outlook.signals & sleepers_bit) != 0;
-  current_requests(ring, made.outlook.signals, push_ask_nanoseconds);
+  refresh_requests(ring, made.outlook.signals, push_ask_nanoseconds);
   if (must_move_gate || moves_gate_early(ring, made.outlook.gate, made.start, length)) {
     visit(*ring.anchor, [&] { try_move_gate(ring); });  // The claim protects nothing any more.
   }

@@ -32,7 +32,7 @@ HOSTSTREAM_INLINE bool has_only_to_send(const Ring& ring, const Claim& begun, u3
 /// Ends a push that had only to send. A host thread has no clock here, and no link to spare, so it
 /// asks for requests every time.
 HOSTSTREAM_INLINE PushResult end_quick_push(const Ring& ring, const Claim& made) {
-  if constexpr (!on_gpu) current_requests(ring, made.outlook.signals, 0);
+  if constexpr (!on_gpu) refresh_requests(ring, made.outlook.signals, 0);
   return PushResult::ok;
 }
 

@@ -140,8 +140,9 @@ class RawChannel {
   RawWait begin_finish(const Streams& streams);
   void request_stop() noexcept;
   void cancel() noexcept;
-  /// What a producer would see.
+  /// These two give what a producer would see.
   [[nodiscard]] bool stop_requested() const;
+  [[nodiscard]] bool paused() const;
   [[nodiscard]] Stats stats() const noexcept;
   [[nodiscard]] std::size_t capacity() const;
   [[nodiscard]] int partitions() const;
@@ -151,6 +152,7 @@ class RawChannel {
 
  private:
   friend class RawFeed;
+  friend class RawResident;
 
   [[nodiscard]] bool usable() const noexcept;
   [[nodiscard]] ChannelPort& port() const;

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <vector>
 
@@ -20,11 +21,17 @@ namespace hoststream::detail {
 
 using Stream = CUstream_st*;
 using Streams = std::vector<Stream>;
+/// A user's function that puts kernels on a stream.
+using Launch = std::function<void(Stream)>;
+
+/// The handles of cudaStreamLegacy and cudaStreamPerThread.
+inline constexpr std::uintptr_t legacy_stream = 1;
+inline constexpr std::uintptr_t per_thread_stream = 2;
 
 template <bool PerThread>
 Stream resolved(Stream stream) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): cudaStreamPerThread and cudaStreamLegacy
-  return stream ? stream : reinterpret_cast<Stream>(std::uintptr_t{PerThread ? 2 : 1});
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): these handles are small numbers
+  return stream ? stream : reinterpret_cast<Stream>(PerThread ? per_thread_stream : legacy_stream);
 }
 
 template <bool PerThread, class Argument>

@@ -2,7 +2,7 @@
 //
 //   device memory (producers, the audit)    host memory                     written by
 //   ChannelAnchor  signals, cursors         HostStatus   requests           host
-//                                                        mistakes           producers
+//                                                        mistakes, slices   producers
 //   DeviceControl  gate, known tail         HostControl  tail               host
 //                  credits, tallies                      horizon, ...       producers
 //                                           commit words, packets           producers
@@ -18,7 +18,7 @@
 namespace hoststream::detail {
 
 /// Raised whenever device code built from older headers could misread these structs.
-inline constexpr u32 layout_version = 4;
+inline constexpr u32 layout_version = 5;
 inline constexpr u32 line_bytes = 128;
 inline constexpr u32 max_record_bytes = 4096;
 inline constexpr u32 max_partitions = 64;
@@ -87,16 +87,30 @@ inline constexpr u64 request_bits = stop_bit | cancel_bit;
 inline constexpr u64 retired_bit = 4;
 /// In Anchor::signals alone: a lane has slept with a claim, so Anchor::sleepers is worth reading.
 inline constexpr u64 sleepers_bit = 8;
-inline constexpr u64 signal_bits = request_bits | retired_bit | sleepers_bit;
+/// In HostStatus::requests alone: a Resident launches the kernel in slices, and this is the last.
+inline constexpr u64 sliced_bit = 16;
+inline constexpr u64 last_slice_bit = 32;
+
+/// Bits of Anchor::signals that are cleared before each slice. The first says that the slice's time
+/// is up. The second comes with it if another slice will follow.
+inline constexpr u64 time_up_bit = u64{1} << 56;
+inline constexpr u64 pause_bit = u64{1} << 57;
+inline constexpr u64 slice_bits = time_up_bit | pause_bit;
+inline constexpr u64 signal_bits = request_bits | retired_bit | sleepers_bit | slice_bits;
 
 /// Mistakes in a kernel that would lose records or corrupt them, and therefore fail the channel.
 enum class Misuse : Byte { none, incomplete_group, stage_not_shared };
 
 struct HostStatus {
   alignas(64) Word requests;
+  Word slice_length;          ///< In nanoseconds.
   alignas(64) Word mismatch;  ///< A Mismatch.
   Word too_long;              ///< The size of a message that was refused.
   Word misuse;                ///< A Misuse.
+  /// When a slice first asked whether to leave, and when it was told to, by the device's clock. The
+  /// host sets both to 0 before each slice.
+  Word slice_began;
+  Word slice_ended;
 };
 
 struct HostControl {
@@ -213,11 +227,13 @@ struct Anchor {
   u32 version;
   Kind kind;
   Word* mismatch;
-  /// The signal bits as the device knows them, under the time at which it last asked the host.
+  /// The signal bits as the device knows them, around the time at which it last asked the host.
   Word signals;
+  /// A bit for each cooperative grid that has agreed to stop. It follows the slice bits in memory,
+  /// so that one memset clears both.
+  Word grid_votes;
   /// In the upper half, the records of claims that will never commit. In the lower, the visitors.
   Word unsettled;
-  Word grid_votes;        ///< A bit for each cooperative grid that has agreed to stop.
   Word no_holding_until;  ///< A time: see Patience.
   Word sleepers;          ///< See `sleepers_stamp`.
 };
