@@ -11,7 +11,9 @@ from hoststream._channel import Channel, Lease, trim_cache
 from hoststream._compiling import cuda_options, include_dir, library_path
 from hoststream._errors import Error, UsageError
 from hoststream._feed import Feed
+from hoststream._lifetime import cancel_all
 from hoststream._native import VERSION as _VERSION
+from hoststream._resident import Resident
 from hoststream._results import FeedStats, Stall, Stats, WriteResult
 from hoststream._struct import cuda_struct
 
@@ -22,10 +24,12 @@ __all__ = [
     "Feed",
     "FeedStats",
     "Lease",
+    "Resident",
     "Stall",
     "Stats",
     "UsageError",
     "WriteResult",
+    "cancel_all",
     "cuda_options",
     "cuda_struct",
     "include_dir",

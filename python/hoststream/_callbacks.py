@@ -1,6 +1,6 @@
 """Runs Python callbacks on the library's threads.
 
-The library is given three functions that live for ever, and a number for each callback, so a call
+The library is given four functions that live for ever, and a number for each callback, so a call
 that comes late finds nothing instead of freed memory.
 """
 
@@ -22,6 +22,10 @@ from hoststream._records import batch_of
 from hoststream._results import Stall, StallCause, Stats
 
 _GO_ON, _CANCEL, _FAIL = 0, 1, -1
+_LIVES_ON = (
+    "hoststream: the wait was interrupted, but the channel or feed lives on, and so does its "
+    "kernel. End it with its cancel(), or end all with hoststream.cancel_all()."
+)
 
 
 def to_stats(raw: _native.Stats) -> Stats:
@@ -37,6 +41,7 @@ class Callbacks:
         self.failure: BaseException | None = None
         self.failure_raised = False
         self.errors_raised: set[str] = set()  # By their messages.
+        self.blocks = 0  # The `with` blocks that will cancel if an exception leaves them.
         self._targets: list[_Target] = []
 
     def __enter__(self) -> None:
@@ -54,6 +59,11 @@ class Callbacks:
             self.raise_failure()
         elif isinstance(error, Error):
             self.errors_raised.add(str(error))
+        elif isinstance(error, KeyboardInterrupt) and not error.args and self._lives_on():
+            error.args = (_LIVES_ON,)
+
+    def _lives_on(self) -> bool:
+        return self.blocks == 0 and self.handle is not None and not self.handle.cancelled
 
     def raise_unreported(self, finish: Callable[..., object]) -> None:
         """After the shut-down, raises a failure that no call has raised yet."""
@@ -124,6 +134,15 @@ class Callbacks:
         made.context = self._add(on_records=arrived, on_end=ended)
         return made
 
+    def launcher(self, launch: Callable[[int], object]) -> tuple[Any, int]:
+        """The C function and the context that call `launch`."""
+
+        def launched(stream: int | None) -> int:
+            launch(stream or 0)
+            return _GO_ON
+
+        return _launch, self._add(launch=launched)
+
     def _add(self, **functions: Callable[[Any], int]) -> int:
         number = next(_numbers)
         _targets[number] = target = _Target(self, functions)
@@ -141,7 +160,7 @@ _numbers = itertools.count(1)
 _targets: weakref.WeakValueDictionary[int, _Target] = weakref.WeakValueDictionary()
 
 
-def _dispatcher(name: str) -> Callable[[int, Any], int]:
+def _dispatcher(name: str, by_pointer: bool = True) -> Callable[[int, Any], int]:
     def dispatch(number: int, argument: Any) -> int:
         target = _targets.get(number)
         callbacks = target.callbacks() if target else None
@@ -150,7 +169,8 @@ def _dispatcher(name: str) -> Callable[[int, Any], int]:
         thread = threading.get_ident()
         handle.calling.add(thread)
         try:
-            answer = _GO_ON if handle.abandoned else target.functions[name](argument.contents)
+            value = argument.contents if by_pointer else argument
+            answer = _GO_ON if handle.abandoned else target.functions[name](value)
         except BaseException as error:
             if callbacks.failure is None:
                 handle.unreported = "".join(traceback.format_exception(error))
@@ -168,3 +188,4 @@ def _dispatcher(name: str) -> Callable[[int, Any], int]:
 _on_records = _native.OnRecords(_dispatcher("on_records"))
 _on_end = _native.OnEnd(_dispatcher("on_end"))
 _on_stall = _native.OnStall(_dispatcher("on_stall"))
+_launch = _native.Launch(_dispatcher("launch", by_pointer=False))

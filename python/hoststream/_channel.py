@@ -41,8 +41,8 @@ class Channel:
     length, and a batch is a list of them. Any thread may call any method. `streams` are CuPy or
     PyTorch streams, or handles; none means that the producers have already ended.
 
-    Leaving a `with` block finishes a channel that was read to its end, or that is closed and has
-    subscribers. It cancels any other, and so does an exception.
+    Leaving a `with` block finishes a channel that was read to its end, or that has subscribers and
+    is closed or has a Resident. It cancels any other, and so does an exception.
     """
 
     def __init__(
@@ -65,6 +65,7 @@ class Channel:
         self._dtype = None if dtype is bytes else record_dtype(dtype)
         self._callbacks = Callbacks()
         self._subscribed = self._closed = self._read_to_end = False
+        self._end_resident: Callable[[], object] | None = None
 
         options = _native.Options()
         _native.options_init(options, ctypes.sizeof(options))
@@ -277,7 +278,14 @@ class Channel:
         _native.channel_stop_requested(self._handle, requested)
         return requested.value != 0
 
+    def paused(self) -> bool:
+        """On the CPU backend, what a kernel's `paused` would answer."""
+        paused = ctypes.c_int32()
+        _native.channel_paused(self._handle, paused)
+        return paused.value != 0
+
     def __enter__(self) -> "Channel":
+        self._callbacks.blocks += 1
         return self
 
     def __exit__(
@@ -292,8 +300,10 @@ class Channel:
     def _leave(self, cleanly: bool) -> None:
         if self._handle.inherited:
             return
-        has_end = self._read_to_end or (self._closed and self._subscribed)
         try:
+            if cleanly and self._subscribed and not self._handle.cancelled:
+                self._wind_down()
+            has_end = self._read_to_end or (self._closed and self._subscribed)
             if cleanly and has_end and not self._handle.cancelled:
                 self.finish()
         finally:
@@ -301,6 +311,12 @@ class Channel:
             self._handle.shut_down()
         if cleanly:
             self._callbacks.raise_unreported(self.finish)
+
+    def _wind_down(self) -> None:
+        """Ends the channel's Resident, if it has one. That closes the channel."""
+        if self._end_resident is not None:
+            self._end_resident()
+            self._closed = True
 
     def __reduce__(self) -> Any:
         raise TypeError("hoststream: a channel cannot be copied or pickled")
@@ -322,7 +338,7 @@ class Channel:
                         break
                 else:
                     raise TimeoutError(f"hoststream: no records came within {timeout} s")
-        except Exception as error:
+        except BaseException as error:
             self._callbacks.note(error)
             raise
         if status == _native.ENDED:

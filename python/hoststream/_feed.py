@@ -112,7 +112,8 @@ class Feed:
         turn = Turn(self._lines[index])
         try:
             try:
-                return self._write_in_turn(array, index, turn, patience)
+                with self._callbacks:
+                    return self._write_in_turn(array, index, turn, patience)
             finally:
                 turn.leave()
         finally:
@@ -132,8 +133,7 @@ class Feed:
                 if not turn.wait(part):
                     continue
             at, left = start + done * size, array.nbytes // size - done
-            with self._callbacks:
-                status = _native.feed_write(self._handle, partition, at, left, part, written)
+            status = _native.feed_write(self._handle, partition, at, left, part, written)
             done += written.value
             if status != _native.TIMED_OUT:
                 return WriteResult(done, stopped=status == _native.STOPPED)
@@ -141,8 +141,7 @@ class Feed:
 
     def _stopped(self, partition: int) -> bool:
         """A write of nothing tells of a stop, and raises after a close, a failure or a fork."""
-        with self._callbacks:
-            status = _native.feed_write(self._handle, partition, None, 0, 0, ctypes.c_size_t())
+        status = _native.feed_write(self._handle, partition, None, 0, 0, ctypes.c_size_t())
         return bool(status == _native.STOPPED)
 
     def close(self) -> None:
@@ -188,7 +187,7 @@ class Feed:
     ) -> NDArray[Any] | None:
         """On the CPU backend, reads 1 to `most` records as a kernel would.
 
-        It returns None at the end and after a stop, and raises TimeoutError.
+        It returns None at the end, after a stop and at a pause, and raises TimeoutError.
         """
         most = min(integer("most", most, bits=64), self.capacity())
         index, count = integer("partition", partition), ctypes.c_size_t()
@@ -200,12 +199,14 @@ class Feed:
         raise TimeoutError(f"hoststream: no records came within {timeout} s")
 
     def __enter__(self) -> "Feed":
+        self._callbacks.blocks += 1
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         try:
+            self._callbacks.blocks -= 1
             self._leave(cleanly=error is None)
         except BaseException:
             self.cancel()

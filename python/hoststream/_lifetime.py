@@ -107,11 +107,21 @@ def end_first_at_exit() -> None:
         _modules_seen = modules
 
 
+def _own_handles() -> list[Handle]:
+    found = [reference() for reference in _live.copy().values()]
+    return [handle for handle in found if handle is not None and not handle.inherited]
+
+
+def cancel_all() -> None:
+    """Cancels every channel and feed of this process, which lets their kernels leave."""
+    for handle in _own_handles():
+        handle.cancel()
+
+
 def _end_all() -> None:
     """Frees the kernels, for which CUDA's own exit would wait. Daemon threads may still use the
     handles, so none is destroyed."""
-    found = [reference() for reference in _live.copy().values()]
-    handles = [handle for handle in found if handle is not None and not handle.inherited]
+    handles = _own_handles()
     for handle in handles:
         handle.abandoned = True
         handle.cancel()

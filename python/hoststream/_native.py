@@ -61,6 +61,7 @@ class Stall(Structure):
 OnRecords = CFUNCTYPE(int32, pointer, POINTER(Records))
 OnEnd = CFUNCTYPE(int32, pointer, POINTER(Stats))
 OnStall = CFUNCTYPE(int32, pointer, POINTER(Stall))
+Launch = CFUNCTYPE(int32, pointer, pointer)
 
 
 class Options(Structure):
@@ -105,6 +106,10 @@ class FeedOptions(Structure):
         ("on_stall", OnStall),
         ("on_stall_context", pointer),
     ]
+
+
+class SliceOptions(Structure):
+    _fields_ = [("struct_size", size), ("slice", double)]
 
 
 class CallbackError(Error):
@@ -155,6 +160,7 @@ trim_cache = _checked("trim_cache", _count)
 options_init = _checked("options_init", POINTER(Options), size)
 subscriber_init = _checked("subscriber_init", POINTER(Subscriber), size)
 feed_options_init = _checked("feed_options_init", POINTER(FeedOptions), size)
+slice_options_init = _checked("slice_options_init", POINTER(SliceOptions), size)
 
 channel_create = _checked("channel_create", size, POINTER(Options), _out)
 channel_shut_down = _checked("channel_shut_down", pointer)
@@ -173,6 +179,7 @@ channel_stats = _checked("channel_stats", pointer, POINTER(Stats))
 channel_capacity = _checked("channel_capacity", pointer, _count)
 channel_push = _checked("channel_push", pointer, int32, pointer, size, double, _count)
 channel_stop_requested = _checked("channel_stop_requested", pointer, POINTER(int32))
+channel_paused = _checked("channel_paused", pointer, POINTER(int32))
 lease_release = _plain("lease_release", None, pointer)
 records_messages = _checked("records_messages", POINTER(Records), POINTER(Message))
 wait_for = _checked("wait_for", pointer, double)
@@ -191,3 +198,6 @@ feed_request_stop = _checked("feed_request_stop", pointer)
 feed_cancel = _checked("feed_cancel", pointer)
 feed_stats = _checked("feed_stats", pointer, POINTER(FeedTotals))
 feed_capacity = _checked("feed_capacity", pointer, _count)
+
+resident_create = _checked("resident_create", pointer, Launch, pointer, POINTER(SliceOptions), _out)
+resident_destroy = _plain("resident_destroy", None, pointer)

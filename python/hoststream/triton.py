@@ -1,4 +1,4 @@
-"""Pushing from Triton kernels: `push`, `push_relaxed` and `stop_requested`.
+"""Pushing from Triton kernels: `push`, `push_relaxed`, `stop_requested` and `paused`.
 
 It needs Triton 3.6 or later. The claim, the commit, the packet and the stop flag are the C++
 protocol's own code, which triton_protocol.cu turns into PTX. Only ranking the records and packing
@@ -16,7 +16,16 @@ import triton
 import triton.language as tl
 from numpy.typing import DTypeLike
 
-__all__ = ["CANCELLED", "DROPPED", "OK", "layout", "push", "push_relaxed", "stop_requested"]
+__all__ = [
+    "CANCELLED",
+    "DROPPED",
+    "OK",
+    "layout",
+    "paused",
+    "push",
+    "push_relaxed",
+    "stop_requested",
+]
 
 OK = tl.constexpr(0)
 DROPPED = tl.constexpr(1)
@@ -44,6 +53,7 @@ _COMMIT = _spliceable("commit_records")
 _PUSH_UP_TO_8_BYTES = _spliceable("push_in_2_words")
 _PUSH_UP_TO_24_BYTES = _spliceable("push_in_4_words")
 _ASK_FOR_STOP = _spliceable("ask_for_stop")
+_ASK_WHETHER_PAUSED = _spliceable("ask_whether_paused")
 
 
 @dataclass(frozen=True)
@@ -216,6 +226,14 @@ def push_relaxed(
 
 @triton.jit
 def stop_requested(handle: tl.tensor) -> tl.tensor:
-    """One answer for the whole program: true soon after `request_stop` or `cancel`."""
+    """One answer for the whole program: true soon after a stop, a cancel or a slice's end."""
     writer = tl.cast(handle, tl.uint64)
     return tl.inline_asm_elementwise(_ASK_FOR_STOP, "=l,l", [writer], tl.uint64, False, 1) != 0
+
+
+@triton.jit
+def paused(handle: tl.tensor) -> tl.tensor:
+    """After `stop_requested`: true if only a slice has ended, and a Resident will launch again."""
+    writer = tl.cast(handle, tl.uint64)
+    answer = tl.inline_asm_elementwise(_ASK_WHETHER_PAUSED, "=l,l", [writer], tl.uint64, False, 1)
+    return answer != 0

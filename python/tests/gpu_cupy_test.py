@@ -60,9 +60,53 @@ def compile_kernels():
     return {name: module.get_function(name) for name in names}
 
 
+def train_a_model():
+    """Each step yields after calls that would wait for a kernel that never leaves."""
+    import torch
+
+    stream = torch.cuda.Stream()
+    yield
+    model, rows = torch.nn.Linear(256, 256).cuda(), torch.randn(64, 256, device="cuda")
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(20):
+        optimizer.zero_grad()
+        model(rows).square().mean().backward()
+        optimizer.step()
+        yield
+    torch.cuda.empty_cache()
+    yield
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad(), torch.cuda.graph(graph, stream=stream):
+        rows.mul_(2)
+    graph.replay()
+    torch.cuda.synchronize()
+    yield
+
+
+def answer_beside_pytorch(relay, mode):
+    batches, asked = [], 0
+    with hoststream.Channel(HIT, mode=mode) as hits, hoststream.Feed("u8", hits) as ids:
+
+        def launch(stream):
+            arguments = ids.reader(), hits.writer()
+            relay((1,), (1,), arguments, stream=cupy.cuda.ExternalStream(stream))
+
+        hits.subscribe(batches.append)
+        hoststream.Resident(hits, launch)
+        for _ in train_a_model():
+            ids.write(np.arange(asked, asked + 100, dtype="u8"))
+            asked += 100
+            while hits.stats().delivered < asked:
+                time.sleep(0.001)
+    print(asked, np.array_equal(np.concatenate(batches)["id"], np.arange(asked)))
+
+
 def child(scenario):
     """What would spoil or end the tests' own process."""
     kernels = compile_kernels()
+    if scenario in ("zerocopy", "batch"):
+        answer_beside_pytorch(kernels["relay"], scenario)
+        return
     if scenario == "exit":
         global running
         running = hoststream.Channel(HIT)
@@ -196,6 +240,17 @@ class CupyTest(unittest.TestCase):
             self.assertTrue(ids.write(np.arange(20_000, dtype="u8"), timeout=20))
             self.assertEqual(ids.finish(self.stream, timeout=20).read, 20_000)
         self.assert_counts_up(batches, 20_000)
+
+    @unittest.skipUnless(importlib.util.find_spec("torch"), "it needs PyTorch")
+    def test_pytorch_starts_cold_and_trains_beside_a_resident(self):
+        for mode in ("zerocopy", "batch"):
+            with self.subTest(mode):
+                self.assertEqual(self.run_child(mode), ["2300", "True"])
+
+    def test_an_exception_in_a_residents_launch_is_raised_at_once(self):
+        with hoststream.Channel(HIT) as hits:
+            self.assertRaises(ZeroDivisionError, hoststream.Resident, hits, lambda stream: 1 / 0)
+            self.assertTrue(hits.stats().failed)
 
     def test_the_host_cannot_play_a_kernels_part(self):
         with hoststream.Channel(HIT) as hits, self.assertRaisesRegex(hoststream.UsageError, "CPU"):

@@ -1,6 +1,7 @@
 """The channel's promises, with a Triton kernel as the producer. Skipped without a GPU."""
 
 import itertools
+import time
 import unittest
 
 import numpy as np
@@ -12,7 +13,7 @@ try:
     import triton
     import triton.language as tl
 
-    from hoststream.triton import CANCELLED, layout, push, push_relaxed, stop_requested
+    from hoststream.triton import CANCELLED, layout, paused, push, push_relaxed, stop_requested
 except ImportError as error:
     raise unittest.SkipTest(str(error)) from error
 if not torch.cuda.is_available():
@@ -44,6 +45,14 @@ def flood(handle, answers, rounds, one_in, BLOCK: tl.constexpr):
         turn += 1
         going = turn < rounds if rounds > 0 else not stop_requested(handle)
         going = going and tl.max(results, 0) != CANCELLED
+
+
+@triton.jit
+def tell_why_it_leaves(handle, LAYOUT: tl.constexpr):
+    going = True
+    while going:
+        going = not stop_requested(handle)
+    push(handle, LAYOUT, (paused(handle),))
 
 
 @triton.jit
@@ -203,6 +212,20 @@ class Layouts(unittest.TestCase):
                 push_mixed[(1,)](channel.writer(), layout(dtype))
                 channel.close(torch.cuda.current_stream())
                 np.testing.assert_array_equal(everything(channel), right)
+
+    def test_only_a_residents_last_slice_is_not_paused(self):
+        answers = []
+        with hoststream.Channel(np.dtype("?")) as channel:
+
+            def launch_on(stream):
+                with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
+                    tell_why_it_leaves[(1,)](channel.writer(), layout("?"))
+
+            channel.subscribe(answers.extend)
+            with hoststream.Resident(channel, launch_on):
+                while len(answers) < 5:
+                    time.sleep(0.001)
+        self.assertEqual(answers, [True] * (len(answers) - 1) + [False])
 
     def test_the_wrong_layout_is_an_error_that_names_both_sizes(self):
         said = "records of 8 bytes.*records of 16 bytes"
