@@ -34,6 +34,7 @@ struct Setup {
   std::size_t bytes = 0;    ///< How much a throughput run carries.
   double offered = 0;       ///< Records a second, for a latency run.
   unsigned hit_one_in = 0;  ///< One value in this many is a hit, for a run of an ordinary kernel.
+  bool sliced = false;      ///< The kernel runs under a Resident.
   int channels = 1;         ///< For a run in which they idle.
 
   [[nodiscard]] hoststream::Options options() const {
@@ -86,6 +87,7 @@ Figures memcpy_rate(const Setup& setup);
 Figures upload_rate(const Setup& setup);
 Figures feed_write_rate(const Setup& setup);
 Figures feed_reserve_rate(const Setup& setup);
+Figures fed_work_rate(const Setup& setup);
 Figures message_rate(const Setup& setup);
 Figures textbook_rate(const Setup& setup);
 Figures relaunch_rate(const Setup& setup);

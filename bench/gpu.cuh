@@ -4,8 +4,10 @@
 #include <pthread.h>
 
 #include <future>
+#include <hoststream/resident.hpp>
 #include <latch>
 #include <memory>
+#include <optional>
 
 #include "common/clock.cuh"
 #include "workload.cuh"
@@ -90,6 +92,18 @@ void run_on_threads(Trial& trial, int count, Work work) {
   trial.start();
   go = true;
   for (auto& thread : threads) thread.get();
+}
+
+/// Launches a kernel that stays, in slices if the setup says so, and closes the channel behind it.
+template <class T, class Launch>
+[[nodiscard]] std::optional<hoststream::Resident> launch_to_stay(const Setup& setup,
+                                                                 app::Launcher& launcher,
+                                                                 hoststream::Channel<T>& channel,
+                                                                 Launch launch) {
+  if (setup.sliced) return hoststream::Resident(channel, launch);
+  launch(launcher.streams().front());
+  channel.close(launcher.streams());
+  return std::nullopt;
 }
 
 template <class Kernel>

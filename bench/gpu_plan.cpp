@@ -69,6 +69,13 @@ void add_feeds(std::vector<Case>& cases, const Setup& base) {
       {"round trip", "feed and push", "beside 127 idle readers", lone, duplex_round_trip});
 }
 
+void add_slices(std::vector<Case>& cases) {
+  const Setup sliced{.blocks_each = 0, .partitions = 1, .sliced = true};
+  cases.push_back({"round trip", "feed and push", "in slices", sliced, duplex_round_trip});
+  cases.push_back({"slices", "one launch", "20 us a job", {}, fed_work_rate});
+  cases.push_back({"slices", "Resident", "20 us a job", sliced, fed_work_rate});
+}
+
 void add_messages(std::vector<Case>& cases, const Setup& base) {
   const Setup own{.record_bytes = 128, .bytes = base.bytes / 32};
   const Setup shared{.record_bytes = 16 * KiB, .bytes = base.bytes};
@@ -94,6 +101,7 @@ std::vector<Case> plan_gpu_cases(const Setup& base) {
   add_baselines(cases, base);
   add_latencies(cases);
   add_feeds(cases, base);
+  add_slices(cases);
   add_messages(cases, base);
   cases.push_back({"frames", "array", "4096 x 4096, 8-bit", {}, array_frames});
   cases.push_back({"frames", "pitched", "4096 x 4096, 8-bit", {}, pitched_frames});

@@ -114,9 +114,10 @@ Figures duplex_with(const Setup& setup, Question question) {
     if (questioner.done()) feed.close();
   });
   questioner.ask();
-  answer_feed<<<setup.partitions, 1, 0, launcher.streams().front()>>>(feed.reader(),
-                                                                      channel.writer());
-  channel.finish(launcher.streams());
+  const auto resident = launch_to_stay(setup, launcher, channel, [&](cudaStream_t stream) {
+    answer_feed<<<setup.partitions, 1, 0, stream>>>(feed.reader(), channel.writer());
+  });
+  channel.finish();
   return questioner.figures();
 }
 

@@ -105,20 +105,30 @@ class Launcher {
 
   template <class Body>
   void launch(Grid grid, const Body& body) {
+    threads_.clear();
+    threads_ = start(on_gpu_ ? streams_.front() : nullptr, grid, body);
+  }
+
+  /// Launches on another stream, as a Resident asks for. Without one, the body runs on host
+  /// threads, which are joined when the result is destroyed.
+  template <class Body>
+  static std::vector<std::jthread> start([[maybe_unused]] CUstream_st* stream, Grid grid,
+                                         const Body& body) {
+    std::vector<std::jthread> threads;
 #ifdef __CUDACC__
-    if (on_gpu_) {
-      run_body<<<grid.blocks, grid.threads, 0, streams_.front()>>>(body);
+    if (stream != nullptr) {
+      run_body<<<grid.blocks, grid.threads, 0, stream>>>(body);
       check(cudaGetLastError());
-      return;
+      return threads;
     }
 #endif
-    wait();
     for (u32 index = 0; index < grid.size(); ++index) {
-      threads_.emplace_back([body, worker = Worker{index, grid.size()}] {
+      threads.emplace_back([body, worker = Worker{index, grid.size()}] {
         typename Body::Shared shared;
         body(hoststream::SingleThread{}, worker, shared);
       });
     }
+    return threads;
   }
 
   void wait() {

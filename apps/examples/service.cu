@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <hoststream/channel.hpp>
 #include <hoststream/feed.hpp>
+#include <hoststream/resident.hpp>
 #include <set>
 #include <span>
 #include <string>
@@ -116,8 +117,11 @@ int main() try {
   // Small rings leave little to answer at shutdown.
   hoststream::Channel<Answer> answers({.capacity_bytes = 32768, .on_stall = report});
   hoststream::Feed<unsigned> numbers(answers, {.capacity_bytes = 16384});
-  serve<<<1, block_threads>>>(numbers.reader(), answers.writer());
-  numbers.watch(0);  // The channel now ends when the kernel does.
+  // The kernel runs in slices, so other CUDA calls would not hang, nor would a display's watchdog
+  // fire. The channel ends when the feed has been closed and read.
+  const hoststream::Resident service(answers, [&](cudaStream_t stream) {
+    serve<<<1, block_threads, 0, stream>>>(numbers.reader(), answers.writer());
+  });
 
   Epoll epoll;
   Input input;

@@ -1,4 +1,5 @@
-// The resident kernel: each block scores the rows of one partition until the feed ends.
+// The resident kernel: each block scores the rows of one partition until the feed or the slice
+// ends. All that it must remember lies in `detectors` and `rings`.
 #pragma once
 
 #include <hoststream/reader.cuh>

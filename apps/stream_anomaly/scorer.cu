@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <hoststream/feed.hpp>
+#include <hoststream/resident.hpp>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -45,23 +47,20 @@ class Scorer::Parts {
         partitions_(grid_.blocks),
         detectors_(reserve<Detector>(launcher_, settings, 1)),
         rings_(reserve<Moments>(launcher_, settings, settings.window.pieces())) {
-    scores_.subscribe_batches([this](hoststream::Records<Score> scores) { take(scores); },
+    scores_.subscribe_batches([this](hoststream::Records<Score> scores) { ledger_.take(scores); },
                               {.on_end = [this](const hoststream::Stats&) {
                                 ledger_.abandon();
                                 ledger_.flush_output();
                               }});
   }
 
-  // Joining the threads and freeing the memory both wait for the kernel.
-  ~Parts() {
-    scores_.cancel();
-    launcher_.streams();
-  }
+  ~Parts() { scores_.cancel(); }
 
   void start(const Settings& settings) {
-    launcher_.launch(grid_, ScoreRows{rows_.reader(), scores_.writer(), detectors_.get(),
-                                      rings_.get(), settings.window, settings.threshold});
-    if (settings.channel.backend == hoststream::Backend::cuda) rows_.watch(launcher_.streams());
+    const ScoreRows body{rows_.reader(), scores_.writer(), detectors_.get(),
+                         rings_.get(),   settings.window,  settings.threshold};
+    resident_.emplace(
+        scores_, [this, body](CUstream_st* stream) { app::Launcher::start(stream, grid_, body); });
     ledger_.start(settings.output);
   }
 
@@ -93,25 +92,13 @@ class Scorer::Parts {
 
   Ledger& ledger() { return ledger_; }
 
-  void finish() {
-    rows_.close();  // First, because `streams` waits for host threads.
-    rows_.finish(launcher_.streams());
-  }
+  void finish() { rows_.finish(); }
 
  private:
   struct Partition {
     std::vector<Row> gathered;
     std::uint64_t rows = 0;
   };
-
-  void take(hoststream::Records<Score> scores) {
-    try {
-      ledger_.take(scores);
-    } catch (...) {
-      ledger_.abandon();  // On the CPU backend, on_end comes only with `finish`.
-      throw;
-    }
-  }
 
   [[noreturn]] void fail() {
     finish();
@@ -127,6 +114,7 @@ class Scorer::Parts {
   std::vector<Partition> partitions_;
   std::shared_ptr<Detector[]> detectors_;
   std::shared_ptr<Moments[]> rings_;
+  std::optional<hoststream::Resident> resident_;
 };
 
 // Starting apart from construction lets the destructor end a kernel whose start has failed halfway.

@@ -58,7 +58,7 @@ void examine_device(Advice& advice) {
   if (gpu.watchdog) {
     advice.emplace_back(
         "This GPU drives a display, so its driver kills kernels after a few seconds. Keep launches "
-        "short, or use another GPU.");
+        "short, or run a long kernel under a hoststream::Resident.");
   }
   if (gpu.lazy_loading) {
     advice.emplace_back(
