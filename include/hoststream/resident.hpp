@@ -35,7 +35,7 @@ struct SliceOptions {
 /// without being told to. The channel then ends, so its `finish` needs no stream.
 ///
 /// The destructor closes the channel's feeds, or requests a stop if there are none, and waits for
-/// the last launch. If the kernel neither reads nor leaves for two seconds and two slices, the
+/// the last launch. If no record is read or delivered for two seconds and two slices, the
 /// destructor fails the channel and waits no longer.
 class Resident {
  public:

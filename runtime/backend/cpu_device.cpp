@@ -30,7 +30,7 @@ class CpuQueue final : public CopyQueue {
 
 class CpuReplay final : public Replay {
  public:
-  CpuReplay(Anchor& anchor, Launch launch) : anchor_(anchor), launch_(std::move(launch)) {}
+  CpuReplay(Anchor& anchor, const Launch& launch) : anchor_(anchor), launch_(launch) {}
 
   void start() override {
     std::atomic_ref(anchor_.signals) &= ~slice_bits;
@@ -40,7 +40,7 @@ class CpuReplay final : public Replay {
 
  private:
   Anchor& anchor_;
-  Launch launch_;
+  const Launch& launch_;
 };
 
 class CpuDevice final : public Device {
@@ -71,8 +71,8 @@ class CpuDevice final : public Device {
         message("a channel on the CPU backend has no streams, and kernels cannot push to it. Join "
                 "the producer threads and pass no stream, or use Backend::cuda."));
   }
-  std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) override {
-    return std::make_unique<CpuReplay>(anchor, std::move(launch));
+  std::unique_ptr<Replay> record(Anchor& anchor, const Launch& launch) override {
+    return std::make_unique<CpuReplay>(anchor, launch);
   }
   void probe() override {}
 

@@ -199,14 +199,18 @@ class CudaDevice final : public Device {
     return marker;
   }
 
-  std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) override {
-    return record_graph(context_for_launches(context_), anchor, launch);
+  std::unique_ptr<Replay> record(Anchor& anchor, const Launch& launch) override {
+    return record_graph(context_, anchor, launch);
   }
   void probe() override {
     const ContextScope scope(context_.handle);
-    // The stream may share a hardware queue with a kernel, and then events must not pile up there.
-    if (!finished(cudaEventQuery(probe_event_.get()))) return;
-    finished(cudaEventRecord(probe_event_.get(), idle_stream_.get()));
+    if (finished(cudaEventQuery(probe_event_.get()))) {
+      finished(cudaEventRecord(probe_event_.get(), idle_stream_.get()));
+    } else {
+      // The stream shares a hardware queue with a kernel, and events must not pile up there.
+      // Destroying an event is held up too.
+      make_event().reset();
+    }
   }
 
   void adopt_thread() override { stay_in_context(context_.handle); }
@@ -214,7 +218,11 @@ class CudaDevice final : public Device {
     const ContextScope scope(context_.handle);
     finished(cudaStreamQuery(idle_stream_.get()));
   }
-  void check_launches() override { check_last_launch(); }
+  void check_launches() override {
+    if (!comes_from_a_launch(cudaPeekAtLastError())) return;
+    check_health();  // A fault leaves such an error too, and has better advice.
+    check_last_launch();
+  }
 
  private:
   CudaContext context_;

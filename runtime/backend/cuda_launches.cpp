@@ -124,9 +124,12 @@ void check_last_launch() {
   }
 }
 
-std::unique_ptr<Replay> record_graph(void* context, Anchor& anchor, const Launch& launch) {
-  const ContextScope scope(context);
-  return std::make_unique<GraphReplay>(context, anchor, launch);
+std::unique_ptr<Replay> record_graph(const CudaContext& home, Anchor& anchor,
+                                     const Launch& launch) {
+  // A green context may be current on only one thread, so the replays are made from the home
+  // context. The stream keeps them on the green one's multiprocessors.
+  const ContextScope scope(context_for_launches(home));
+  return std::make_unique<GraphReplay>(home.handle, anchor, launch);
 }
 
 }  // namespace hoststream::detail

@@ -13,7 +13,8 @@ bool comes_from_a_launch(cudaError_t status);
 /// Throws if a launch by the calling thread has failed and nobody has looked.
 void check_last_launch();
 
-/// Captures what `launch` puts on a new stream of `context`.
-std::unique_ptr<Replay> record_graph(void* context, Anchor& anchor, const Launch& launch);
+/// Captures what `launch` puts on a new stream, which is in the caller's green context if it has
+/// one.
+std::unique_ptr<Replay> record_graph(const CudaContext& home, Anchor& anchor, const Launch& launch);
 
 }  // namespace hoststream::detail

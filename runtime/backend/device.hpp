@@ -70,8 +70,9 @@ class Device : public Interface {
   /// Throws std::logic_error for a stream that cannot be waited for.
   virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
 
-  /// With CUDA, this calls `launch` now, and keeps what it puts on its stream.
-  virtual std::unique_ptr<Replay> record(Anchor& anchor, Launch launch) = 0;
+  /// With CUDA, this calls `launch` now, and keeps what it puts on its stream. `launch` must
+  /// outlive the result's last `start`.
+  virtual std::unique_ptr<Replay> record(Anchor& anchor, const Launch& launch) = 0;
   /// Makes a call that does nothing, but is held up for as long as another thread's call waits for
   /// a kernel.
   virtual void probe() = 0;

@@ -28,13 +28,13 @@ constexpr Seconds exit_patience = std::chrono::seconds(2);
 std::shared_ptr<Slicer> Slicer::start(std::shared_ptr<Core> core, Launch launch, Seconds slice) {
   require(slice >= shortest_slice && slice <= longest_slice, "slice", time_text(slice),
           time_text(shortest_slice), " to ", time_text(longest_slice));
-  const auto self = std::make_shared<Slicer>(std::move(core), slice);
+  const auto self = std::make_shared<Slicer>(std::move(core), std::move(launch), slice);
   Port& channel = self->lifecycle_.owner();
   channel.open();
   self->core_->supervisor().admit_resident(slice);
   try {
     self->core_->call_as_own_thread([&] {
-      self->replay_ = self->core_->device().record(*channel.signals().anchor, std::move(launch));
+      self->replay_ = self->core_->device().record(*channel.signals().anchor, self->launch_);
     });
     self->core_->start_thread("hoststream-run", [self] { self->run(); });
   } catch (...) {
@@ -44,8 +44,11 @@ std::shared_ptr<Slicer> Slicer::start(std::shared_ptr<Core> core, Launch launch,
   return self;
 }
 
-Slicer::Slicer(std::shared_ptr<Core> core, Seconds slice)
-    : core_(std::move(core)), lifecycle_(core_->lifecycle()), slice_(slice) {}
+Slicer::Slicer(std::shared_ptr<Core> core, Launch launch, Seconds slice)
+    : core_(std::move(core)),
+      lifecycle_(core_->lifecycle()),
+      slice_(slice),
+      launch_(std::move(launch)) {}
 
 void Slicer::run() noexcept {
   thread_ = this_thread_number();
@@ -106,20 +109,25 @@ std::optional<u64> Slicer::close_feeds() {
 }
 
 void Slicer::wind_down() noexcept {
-  if (!lifecycle_.has_launches_to_come()) return;
-  std::optional<u64> unread = close_feeds();
-  if (!unread) lifecycle_.request(Request::stop);
+  const bool has_feeds = lifecycle_.has_launches_to_come() && close_feeds().has_value();
+  if (!has_feeds && lifecycle_.slicing() == Slicing::running) lifecycle_.request(Request::stop);
   if (thread_ == this_thread_number()) return;  // The launch function destroys its own Resident.
+  await_last_launch();
+  launch_ = nullptr;
+}
 
+void Slicer::await_last_launch() {
   Stopwatch waited;
   Waiter waiter(lifecycle_.changes());
+  std::pair<std::optional<u64>, u64> progress;
   while (lifecycle_.has_launches_to_come() && waited.elapsed() < exit_patience + 2 * slice_) {
-    if (const auto now = close_feeds(); std::exchange(unread, now) != now) waited.restart();
+    const std::pair now(close_feeds(), u64{lifecycle_.stats().delivered});
+    if (std::exchange(progress, now) != now) waited.restart();
     waiter.pause();
   }
   if (lifecycle_.has_launches_to_come() && !lifecycle_.cancelled()) {
     lifecycle_.abort(std::make_exception_ptr(std::logic_error(
-        message("a Resident was destroyed, but its kernel neither read nor left for ",
+        message("a Resident was destroyed, but its kernel did not leave, and no record moved for ",
                 time_text(waited.elapsed()),
                 ", so it was cancelled. Receive or finish before the Resident is destroyed."))));
   }

@@ -14,9 +14,9 @@ class Slicer : Immovable {
  public:
   /// Joins the lifecycle, and starts the slices. A launch that fails, fails the lifecycle.
   static std::shared_ptr<Slicer> start(std::shared_ptr<Core> core, Launch launch, Seconds slice);
-  Slicer(std::shared_ptr<Core> core, Seconds slice);
+  Slicer(std::shared_ptr<Core> core, Launch launch, Seconds slice);
 
-  /// Brings the launches to their end. Afterwards, the user's function is not running or called.
+  /// Brings the launches to their end. It then destroys the user's function.
   void wind_down() noexcept;
   [[nodiscard]] const Core& core() const { return *core_; }
 
@@ -26,12 +26,14 @@ class Slicer : Immovable {
   bool run_slice();
   void await_slice(bool last);
   void leave() noexcept;
+  void await_last_launch();
   /// Returns the records that are unread in all feeds, or nothing if there is no feed.
   std::optional<u64> close_feeds();
 
   const std::shared_ptr<Core> core_;
   Lifecycle& lifecycle_;
   const Seconds slice_;
+  Launch launch_;  // It may own what the kernel uses, so it is kept even if it is called only once.
   std::unique_ptr<Replay> replay_;
   std::atomic<u64> thread_{0};
 };

@@ -70,6 +70,20 @@ struct Poll {
   }
 };
 
+/// Takes longer for each record than pushes take to renew the device's copy of the requests.
+struct SlowEcho {
+  Reader<Item> in;
+  Writer<Item> out;
+
+  HOSTSTREAM_HOST_DEVICE void operator()(const Thread& /*t*/) const {
+    using namespace hoststream::detail;
+    for (Item item; in.read(item); out.push(item)) {
+      const u64 start = steady_clock();
+      while (steady_clock() - start < push_ask_nanoseconds * 3 / 2) pause(1000);
+    }
+  }
+};
+
 }  // namespace
 
 TEST_SUITE_BEGIN("resident");
@@ -93,6 +107,31 @@ TEST_CASE("slices end without any input, and the kernel still answers") {
     relay.ask();
   }
   relay.check_answered();
+}
+
+TEST_CASE("slices end, and a stop is seen, when each record takes long") {
+  SlicedRelay relay;
+  relay.ledger.listen_to(relay.channel);
+  relay.write(100'000);
+  const SlowEcho body{relay.feed.reader(), relay.channel.writer()};
+  const Resident resident = in_slices(relay.channel, Grid{}, body, relay.slices);
+  CHECK(relay.slices.eventually_rises_by(10));
+  relay.channel.request_stop();
+  CHECK(relay.channel.finish_for(10s).has_value());
+}
+
+TEST_CASE("the launch function lives for as long as the Resident") {
+  Channel<Item> channel(under_test());
+  auto owned = std::make_shared<int>();
+  const std::weak_ptr<int> watched = owned;
+  {
+    const Resident resident(channel, [kept = std::move(owned)](CUstream_st* stream) {
+      launch_on(stream, Grid{}, Nothing{});
+    });
+    channel.finish();
+    CHECK_FALSE(watched.expired());
+  }
+  CHECK(watched.expired());
 }
 
 TEST_CASE("every partition's reader sees the feed's end in the same, last launch") {
@@ -244,6 +283,13 @@ TEST_CASE("the destructor lets the kernel read all that was written") {
   relay.check_answered();
 }
 
+TEST_CASE("the destructor waits for as long as the last records are being delivered") {
+  Counters rig({.capacity_bytes = 256});
+  rig.channel.subscribe([](const Item&) { std::this_thread::sleep_for(10ms); });
+  in_slices(rig.channel, Grid{}, Flood<>{rig.channel.writer(), rig.answers, 250});
+  CHECK(rig.channel.finish() == Stats{.delivered = 250});
+}
+
 TEST_CASE("the destructor stops a kernel that has no feed") {
   Counters rig;
   rig.ledger.listen_to(rig.channel);
@@ -259,7 +305,7 @@ TEST_CASE("the destructor gives up on a kernel that cannot leave, and finish say
   relay.start();
   relay.write(1000);
   relay.resident.reset();
-  CHECK_SAYS(thrown<std::logic_error>([&] { relay.channel.finish(); }), "neither read nor left");
+  CHECK_SAYS(thrown<std::logic_error>([&] { relay.channel.finish(); }), "did not leave");
 }
 
 TEST_CASE("a Resident may outlive its channel") {

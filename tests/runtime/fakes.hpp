@@ -53,7 +53,9 @@ struct FakeDevice final : Device {
   std::unique_ptr<Marker> mark(Stream /*stream*/) override {
     return std::make_unique<Work>(work_done);
   }
-  std::unique_ptr<Replay> record(Anchor& /*anchor*/, Launch /*launch*/) override { return nullptr; }
+  std::unique_ptr<Replay> record(Anchor& /*anchor*/, const Launch& /*launch*/) override {
+    return nullptr;
+  }
   void probe() override {
     ++probes;
     blocks_calls.wait(true);

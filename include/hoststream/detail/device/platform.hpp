@@ -66,7 +66,7 @@ __device__ inline u64 nanoseconds() {
 }
 
 /// The clock that times slices. It is never 0.
-__device__ inline u64 slice_clock() { return nanoseconds() | 1; }
+__device__ inline u64 steady_clock() { return nanoseconds() | 1; }
 
 /// A sleep may end early, as when another part of the warp takes shorter ones. This one does not.
 __device__ inline void pause_in_full(u32 duration) {
@@ -127,7 +127,7 @@ HOSTSTREAM_INLINE u32 count_bits(u32 mask) { return __builtin_popcount(mask); }
 HOSTSTREAM_INLINE u32 count_in_block(bool vote) { return vote ? 1 : 0; }
 HOSTSTREAM_INLINE u64 from_block_leader(bool /*leads*/, u64 value) { return value; }
 
-HOSTSTREAM_INLINE u64 slice_clock() { return host_nanoseconds() | 1; }
+HOSTSTREAM_INLINE u64 steady_clock() { return host_nanoseconds() | 1; }
 
 // The other clocks only ration reads across the link, and a host thread has no link to cross.
 HOSTSTREAM_INLINE u32 cycles() { return 0; }

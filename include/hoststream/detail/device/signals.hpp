@@ -24,13 +24,16 @@ HOSTSTREAM_INLINE u64 relay_requests(const AnyRing& ring, u64 word) {
 }
 
 /// True for the first thread to notice that `signals` is older than `max_age`.
-template <class AnyRing>
+template <bool InPush, class AnyRing>
 HOSTSTREAM_INLINE bool must_ask_host(const AnyRing& ring, u64 signals, u64 max_age) {
   if ((signals & cancel_bit) != 0) return false;
   if constexpr (on_gpu) {
     const u64 now = (nanoseconds() & ~signal_bits) | (signals & signal_bits);
     max_age += ring.poll_microseconds * 1000;
-    return now - signals >= max_age && replace<Scope::device>(ring.anchor->signals, signals, now);
+    const bool due = now - signals >= max_age || (!InPush && (signals & asked_by_push_bit) != 0);
+    return due &&
+           replace<Scope::device>(ring.anchor->signals, signals,
+                                  InPush ? now | asked_by_push_bit : now & ~asked_by_push_bit);
   }
   return true;
 }
@@ -38,7 +41,7 @@ HOSTSTREAM_INLINE bool must_ask_host(const AnyRing& ring, u64 signals, u64 max_a
 /// Keeps the device's copy of the requests no older than `max_age`.
 template <class AnyRing>
 HOSTSTREAM_INLINE void refresh_requests(const AnyRing& ring, u64 signals, u64 max_age) {
-  if (must_ask_host(ring, signals, max_age)) {
+  if (must_ask_host<true>(ring, signals, max_age)) {
     relay_requests(ring, load<Scope::system>(ring.status->requests) & ~signals);
   }
 }
@@ -51,7 +54,7 @@ HOSTSTREAM_INLINE u64 time_slice(const AnyRing& ring, bool last) {
   HostStatus& status = *ring.status;
   const u64 length = load<Scope::system>(status.slice_length);
   const u64 began = load<Scope::system>(status.slice_began);
-  const u64 now = slice_clock();
+  const u64 now = steady_clock();
   if (began != 0 && now - began < length) return 0;
   const u64 bits = began == 0 ? 0 : last ? time_up_bit : slice_bits;
   visit(*ring.anchor, [&] {
@@ -66,7 +69,7 @@ HOSTSTREAM_INLINE u64 time_slice(const AnyRing& ring, bool last) {
 template <class AnyRing>
 HOSTSTREAM_INLINE u64 reasons_to_leave(const AnyRing& ring, u64 signals, u64 max_age) {
   const u64 known = signals & (request_bits | slice_bits);
-  if (!must_ask_host(ring, signals, max_age)) return known;
+  if (!must_ask_host<false>(ring, signals, max_age)) return known;
   const u64 word = load<Scope::system>(ring.status->requests);
   const u64 reasons = known | relay_requests(ring, word & ~known);
   if (reasons != 0 || (word & sliced_bit) == 0) return reasons;

@@ -90,13 +90,17 @@ inline constexpr u64 sleepers_bit = 8;
 /// In HostStatus::requests alone: a Resident launches the kernel in slices, and this is the last.
 inline constexpr u64 sliced_bit = 16;
 inline constexpr u64 last_slice_bit = 32;
+/// In Anchor::signals alone: a push was the last to ask the host, and a push does not time a slice.
+/// So the next read or `stop_requested` asks again, however recent that was, and clears this.
+inline constexpr u64 asked_by_push_bit = 64;
 
 /// Bits of Anchor::signals that are cleared before each slice. The first says that the slice's time
 /// is up. The second comes with it if another slice will follow.
 inline constexpr u64 time_up_bit = u64{1} << 56;
 inline constexpr u64 pause_bit = u64{1} << 57;
 inline constexpr u64 slice_bits = time_up_bit | pause_bit;
-inline constexpr u64 signal_bits = request_bits | retired_bit | sleepers_bit | slice_bits;
+inline constexpr u64 signal_bits =
+    request_bits | retired_bit | sleepers_bit | asked_by_push_bit | slice_bits;
 
 /// Mistakes in a kernel that would lose records or corrupt them, and therefore fail the channel.
 enum class Misuse : Byte { none, incomplete_group, stage_not_shared };
