@@ -50,7 +50,9 @@ hoststream_status hoststream_trim_cache(size_t* freed_bytes);
 typedef struct hoststream_channel hoststream_channel;
 typedef struct hoststream_feed hoststream_feed;
 typedef struct hoststream_lease hoststream_lease;
+typedef struct hoststream_listener hoststream_listener;
 typedef struct hoststream_resident hoststream_resident;
+typedef struct hoststream_sink hoststream_sink;
 typedef struct hoststream_wait hoststream_wait;
 /** A cudaStream_t or a CUstream. Null is the legacy default stream. */
 typedef struct CUstream_st* hoststream_stream;
@@ -76,7 +78,8 @@ enum {
   HOSTSTREAM_STALL_PRODUCER = 4,
   HOSTSTREAM_STALL_READER = 5,
   HOSTSTREAM_STALL_RESERVATION = 6,
-  HOSTSTREAM_STALL_OPEN_FEED = 7
+  HOSTSTREAM_STALL_OPEN_FEED = 7,
+  HOSTSTREAM_STALL_LISTENER = 8
 };
 /** Flags of hoststream_channel_receive. */
 enum {
@@ -108,6 +111,31 @@ typedef struct hoststream_stats {
   int32_t cancelled;
   int32_t failed;
 } hoststream_stats;
+
+/** The rest of hoststream::Stats: how hard the rings have been pressed. */
+typedef struct hoststream_pressure {
+  double blocked;
+  double peak_fill;
+} hoststream_pressure;
+
+typedef struct hoststream_listener_totals {
+  uint64_t delivered;
+  uint64_t dropped;
+  int32_t failed;
+} hoststream_listener_totals;
+
+/** Describes a record to a sink, or a member of one. It is a scalar or a struct, or an array of
+ * either. */
+typedef struct hoststream_field {
+  const char* name; /**< It is not read for the record itself. */
+  size_t offset;
+  size_t bytes;       /**< Of the whole array, if it is one. */
+  const char* scalar; /**< As NumPy writes it, such as "<f4" or "|S8"; null for a struct. */
+  const struct hoststream_field* members;
+  size_t member_count;
+  const size_t* shape;
+  size_t axes; /**< 0 unless it is an array. */
+} hoststream_field;
 
 typedef struct hoststream_feed_totals {
   uint64_t written;
@@ -175,6 +203,23 @@ typedef struct hoststream_feed_options {
   void* on_stall_context;
 } hoststream_feed_options;
 
+/** The fields are those of hoststream::ListenOptions. */
+typedef struct hoststream_listen_options {
+  size_t struct_size;
+  size_t capacity_bytes;
+  size_t min_records;
+  double max_delay;
+  int64_t overflow;
+} hoststream_listen_options;
+
+/** The fields are those of hoststream::NatsOptions. The address can hold some of the others. */
+typedef struct hoststream_nats_options {
+  size_t struct_size;
+  const char* producer; /**< Null for the host's name. */
+  size_t window_bytes;
+  double timeout;
+} hoststream_nats_options;
+
 /** The fields are those of hoststream::SliceOptions. */
 typedef struct hoststream_slice_options {
   size_t struct_size;
@@ -184,6 +229,10 @@ typedef struct hoststream_slice_options {
 hoststream_status hoststream_options_init(hoststream_options* options, size_t struct_size);
 hoststream_status hoststream_subscriber_init(hoststream_subscriber* subscriber, size_t struct_size);
 hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
+                                               size_t struct_size);
+hoststream_status hoststream_listen_options_init(hoststream_listen_options* options,
+                                                 size_t struct_size);
+hoststream_status hoststream_nats_options_init(hoststream_nats_options* options,
                                                size_t struct_size);
 hoststream_status hoststream_slice_options_init(hoststream_slice_options* options,
                                                 size_t struct_size);
@@ -233,9 +282,48 @@ hoststream_status hoststream_channel_request_stop(hoststream_channel* channel);
 hoststream_status hoststream_channel_cancel(hoststream_channel* channel);
 hoststream_status hoststream_channel_stats(const hoststream_channel* channel,
                                            hoststream_stats* stats);
+/** With HOSTSTREAM_ALL_PARTITIONS, it gives the figures of the whole channel. */
+hoststream_status hoststream_channel_partition_stats(const hoststream_channel* channel,
+                                                     int32_t partition, hoststream_stats* stats,
+                                                     hoststream_pressure* pressure);
 hoststream_status hoststream_channel_capacity(const hoststream_channel* channel, size_t* records);
 hoststream_status hoststream_channel_partitions(const hoststream_channel* channel,
                                                 int32_t* partitions);
+
+/* Listeners. Each function is the member of hoststream::Listener with that name. */
+
+/** If `on_records` returns anything but 0, only this listener fails. */
+hoststream_status hoststream_channel_listen(hoststream_channel* channel,
+                                            hoststream_on_records on_records, void* context,
+                                            const hoststream_listen_options* options,
+                                            hoststream_listener** listener);
+hoststream_status hoststream_listener_stats(const hoststream_listener* listener,
+                                            hoststream_listener_totals* stats);
+/** It may return HOSTSTREAM_TIMED_OUT. `stats` is set only with HOSTSTREAM_OK. */
+hoststream_status hoststream_listener_finish(hoststream_listener* listener, double timeout,
+                                             hoststream_listener_totals* stats);
+/** Detaches the listener as its destructor would, but the handle stays valid. */
+hoststream_status hoststream_listener_detach(hoststream_listener* listener);
+/** Detaches the listener and frees it. It ignores null. */
+void hoststream_listener_destroy(hoststream_listener* listener);
+
+/* Sinks. Each function is the member of hoststream::Sink with that name. */
+
+/** These two are in the libraries hoststream::npy and hoststream::nats. */
+hoststream_status hoststream_npy_sink(const char* path, const hoststream_field* record,
+                                      int32_t overwrite, hoststream_sink** sink);
+hoststream_status hoststream_nats_sink(const char* url, const hoststream_field* record,
+                                       const hoststream_nats_options* options,
+                                       hoststream_sink** sink);
+hoststream_status hoststream_sink_attach(hoststream_sink* sink, hoststream_channel* channel);
+hoststream_status hoststream_sink_write(hoststream_sink* sink, int32_t partition,
+                                        const void* records, size_t count);
+hoststream_status hoststream_sink_flush(hoststream_sink* sink);
+hoststream_status hoststream_sink_stored(const hoststream_sink* sink, uint64_t* records);
+/** The name is valid for as long as the handle is. */
+hoststream_status hoststream_sink_name(const hoststream_sink* sink, const char** name);
+/** A sink that is attached stays open until its channels have ended. It ignores null. */
+void hoststream_sink_destroy(hoststream_sink* sink);
 
 /* Feeds. Each function is the member of hoststream::Feed with that name. */
 

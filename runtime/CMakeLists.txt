@@ -8,8 +8,10 @@ add_library(hoststream
   c_api/channel.cpp
   c_api/feed.cpp
   c_api/host_kernel.cpp
+  c_api/listener.cpp
   c_api/options.cpp
   c_api/resident.cpp
+  c_api/sink.cpp
   channel/batch_source.cpp
   channel/config.cpp
   channel/diagnosis.cpp
@@ -32,6 +34,10 @@ add_library(hoststream
   lifecycle/supervisor.cpp
   lifecycle/waits.cpp
   lifecycle/watchdog.cpp
+  listeners/fanout.cpp
+  listeners/listener_thread.cpp
+  listeners/listening.cpp
+  listeners/queue.cpp
   memory/blocks.cpp
   memory/pool.cpp
   memory/storage.cpp

@@ -11,6 +11,7 @@ endfunction()
 
 set(sources support/main.cpp channel/outcome_test.cpp frames/geometry_test.cpp
   races/c_api_test.cpp races/channel_test.cpp races/feed_test.cpp races/resident_test.cpp
+  races/listeners_test.cpp listeners/listening_test.cpp
   runtime/canary_test.cpp runtime/lifecycle_test.cpp runtime/memory_test.cpp
   runtime/options_test.cpp runtime/packets_test.cpp
   runtime/threads_test.cpp sinks/nats_test.cpp sinks/npy_test.cpp)
@@ -25,7 +26,7 @@ hoststream_bundle(sources channel
   channel/misuse_test.cu channel/process_test.cu channel/pull_test.cu channel/stall_test.cu)
 hoststream_bundle(sources feed
   channel/message_test.cu feed/ending_test.cu feed/misuse_test.cu feed/reading_test.cu)
-set(resident resident/slices_test.cu)
+set(resident feed/timed_test.cu listeners/kernels_test.cu resident/slices_test.cu)
 if(HOSTSTREAM_HAS_CUDA)
   list(APPEND resident gpu/contexts_test.cu gpu/resident_test.cu)
 endif()

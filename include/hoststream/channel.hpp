@@ -7,6 +7,7 @@
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/error.hpp>
 #include <hoststream/lease.hpp>
+#include <hoststream/listener.hpp>
 #include <hoststream/options.hpp>
 #include <hoststream/portable.hpp>
 #include <hoststream/records.hpp>
@@ -69,6 +70,16 @@ class Channel {
         std::move(options));
   }
 
+  /// Calls `callback(Records<T>)` with the records from now on, on a thread of the listener's own.
+  /// Listeners may come and go at any time. If the callback throws, only that listener ends. One
+  /// that is there before the first `writer()` counts as a subscriber, so `receive` cannot be used.
+  template <std::invocable<Records<T>> F>
+  [[nodiscard]] Listener listen(F callback, const ListenOptions& options = {}) {
+    return Listener(raw_.listen([f = std::make_shared<F>(std::move(callback))](
+                                    const detail::RawRecords& raw) { (*f)(Records<T>(raw)); },
+                                options));
+  }
+
   /// Pulls records from a channel without subscribers. With a timeout of 0 it never blocks. After a
   /// fault it hands out what was saved, then throws.
   [[nodiscard]] Lease<T> receive(Seconds timeout = forever) {
@@ -125,6 +136,11 @@ class Channel {
 
   /// The counts so far; it answers at any time, after a failure too.
   [[nodiscard]] Stats stats() const noexcept { return raw_.stats(); }
+
+  /// The figures of one partition, with the whole channel's `exact`, `cancelled` and `failed`.
+  [[nodiscard]] Stats partition_stats(int partition) const {
+    return raw_.partition_stats(partition);
+  }
 
   /// The records that each partition's ring holds; of messages, the 16-byte units.
   [[nodiscard]] std::size_t capacity() const { return raw_.capacity(); }

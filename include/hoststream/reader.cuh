@@ -95,6 +95,19 @@ class Reader {
     return read_many(detail::Members<Group>(group), into, most, false);
   }
 
+  /// These two wait as `read` does, but for no longer than `nanoseconds`. After that they bring no
+  /// record, and `ended` is false. Under a Resident, the wait goes on from one slice to the next.
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult read_for(unsigned long long nanoseconds,
+                                                      T& record) const {
+    return read_for(nanoseconds, SingleThread{}, &record, 1);
+  }
+  template <class Group>
+  [[nodiscard]] HOSTSTREAM_INLINE ReadResult read_for(unsigned long long nanoseconds,
+                                                      const Group& group, T* into,
+                                                      unsigned most) const {
+    return read_many(detail::Members<Group>(group), into, most, detail::Timeout{nanoseconds});
+  }
+
  private:
   friend class Feed<T>;
   using Found = detail::Found;
@@ -166,9 +179,10 @@ class Reader {
     return answer(Found::nothing, 0);
   }
 
-  template <class Members>
+  /// `wait` says whether to wait, or is a Timeout.
+  template <class Members, class Wait>
   HOSTSTREAM_INLINE ReadResult read_many(const Members& members, T* into, unsigned most,
-                                         bool wait) const {
+                                         Wait wait) const {
     using namespace detail;
     // Without this barrier, a member in a read of its own would wait for our lock for ever.
     if (!usable() || !members.gather(all_)) return answer(Found::stop, 0);

@@ -34,14 +34,7 @@ class Sink {
   /// Subscribes to a channel, before its first `writer()`. The channel's `finish` then returns only
   /// once every delivered record is stored, and a failure of the sink is the channel's.
   void attach(Channel<T>& channel) const {
-    const detail::WeakChannel weak = detail::Access::raw(channel).weak();
-    const auto held = std::make_shared<std::shared_ptr<detail::RawSink>>(raw_);
-    channel.subscribe_batches(
-        [held, weak](Records<T> records) {
-          (*held)->write(records.data(), records.size(), records.partition(), weak);
-        },
-        {.on_end = [held, weak](const Stats&) { std::exchange(*held, nullptr)->flush(weak); }});
-    raw_->report_to(weak);
+    detail::attach_sink(raw_, detail::Access::raw(channel));
   }
 
   /// Takes records from the host, as if from that partition (0 to 63), and waits for room. Call

@@ -15,13 +15,14 @@ enum class StallCause : std::uint8_t {
   producer,     ///< A producer waits behind a push that does not complete.
   reader,       ///< A feed's records wait, and no kernel reads them.
   reservation,  ///< A feed's writer waits behind a reservation that is not committed.
-  open_feed     ///< The kernel waits for a feed, whose only writer waits for the kernel.
+  open_feed,    ///< The kernel waits for a feed, whose only writer waits for the kernel.
+  listener      ///< The callback of a blocking listener has not returned.
 };
 
 /// Pending work that has made no progress for Options::stall_timeout.
 struct Stall {
   StallCause cause = StallCause::callback;
-  int partition = 0;  ///< Of the feed, for the last three causes.
+  int partition = 0;  ///< Of the feed, for `reader`, `reservation` and `open_feed`.
   Seconds duration{};
   /// What is wrong and what to do about it, in a few sentences.
   std::string message;

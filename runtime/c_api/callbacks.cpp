@@ -16,7 +16,8 @@ static_assert(HOSTSTREAM_STALL_CALLBACK == static_cast<int>(StallCause::callback
               HOSTSTREAM_STALL_PRODUCER == static_cast<int>(StallCause::producer) &&
               HOSTSTREAM_STALL_READER == static_cast<int>(StallCause::reader) &&
               HOSTSTREAM_STALL_RESERVATION == static_cast<int>(StallCause::reservation) &&
-              HOSTSTREAM_STALL_OPEN_FEED == static_cast<int>(StallCause::open_feed));
+              HOSTSTREAM_STALL_OPEN_FEED == static_cast<int>(StallCause::open_feed) &&
+              HOSTSTREAM_STALL_LISTENER == static_cast<int>(StallCause::listener));
 
 /// An exiting Python ends, with pthread_exit, any thread that asks for its lock. Unwinding one of
 /// ours would abort the process, so the thread sleeps here until the process is gone.

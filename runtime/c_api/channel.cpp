@@ -157,6 +157,19 @@ hoststream_status hoststream_channel_stats(const hoststream_channel* channel,
   });
 }
 
+hoststream_status hoststream_channel_partition_stats(const hoststream_channel* channel,
+                                                     int32_t partition, hoststream_stats* stats,
+                                                     hoststream_pressure* pressure) {
+  return guarded([&] {
+    cleared(stats, "stats");
+    cleared(pressure, "pressure");
+    const Stats found =
+        to_partition(partition) ? raw(channel).partition_stats(partition) : raw(channel).stats();
+    *stats = to_c(found);
+    *pressure = {found.blocked.count(), found.peak_fill};
+  });
+}
+
 hoststream_status hoststream_channel_partitions(const hoststream_channel* channel,
                                                 int32_t* partitions) {
   return guarded([&] {

@@ -7,6 +7,8 @@
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <hoststream/detail/host/raw_feed.hpp>
 #include <hoststream/detail/host/raw_resident.hpp>
+#include <hoststream/detail/host/raw_sink.hpp>
+#include <string>
 
 struct hoststream_channel {
   hoststream::detail::RawChannel raw;
@@ -22,6 +24,17 @@ struct hoststream_feed {
 
 struct hoststream_lease {
   hoststream::detail::RawLease raw;
+};
+
+struct hoststream_listener {
+  std::shared_ptr<hoststream::detail::ListenerThread> thread;
+  hoststream::Listener listener{thread};
+};
+
+struct hoststream_sink {
+  std::shared_ptr<hoststream::detail::RawSink> raw;
+  std::size_t record_bytes;
+  std::string name = raw->name();
 };
 
 struct hoststream_resident {

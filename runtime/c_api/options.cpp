@@ -79,6 +79,17 @@ Versioned<hoststream_feed_options> feed_options() {
   return {"hoststream_feed_options", 56, defaults};
 }
 
+constexpr Versioned<hoststream_listen_options> listen_options{
+    "hoststream_listen_options",
+    40,
+    {0, ListenOptions{}.capacity_bytes, ListenOptions{}.min_records, HOSTSTREAM_FOREVER,
+     HOSTSTREAM_OVERFLOW_BLOCK}};
+
+Versioned<hoststream_nats_options> nats_options() {
+  const NatsOptions from;
+  return {"hoststream_nats_options", 32, {0, nullptr, from.window_bytes, from.timeout.count()}};
+}
+
 constexpr Versioned<hoststream_slice_options> slice_options{
     "hoststream_slice_options", 16, {0, SliceOptions{}.slice.count()}};
 constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
@@ -128,6 +139,21 @@ FeedOptions to_options(const hoststream_feed_options* options) {
   return result;
 }
 
+ListenOptions to_options(const hoststream_listen_options* options) {
+  const hoststream_listen_options given = listen_options.read(options);
+  const auto overflow =
+      static_cast<std::int32_t>(std::clamp<std::int64_t>(given.overflow, INT32_MIN, INT32_MAX));
+  return {to_enum<Overflow>("overflow", overflow), given.capacity_bytes, given.min_records,
+          to_time(given.max_delay)};
+}
+
+NatsOptions to_options(const hoststream_nats_options* options) {
+  const hoststream_nats_options given = nats_options().read(options);
+  return {.producer = given.producer != nullptr ? given.producer : "",
+          .window_bytes = given.window_bytes,
+          .timeout = to_time(given.timeout)};
+}
+
 SliceOptions to_options(const hoststream_slice_options* options) {
   return {.slice = to_time(slice_options.read(options).slice)};
 }
@@ -159,4 +185,14 @@ hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
 hoststream_status hoststream_slice_options_init(hoststream_slice_options* options,
                                                 size_t struct_size) {
   return guarded([&] { slice_options.initialize(options, struct_size); });
+}
+
+hoststream_status hoststream_listen_options_init(hoststream_listen_options* options,
+                                                 size_t struct_size) {
+  return guarded([&] { listen_options.initialize(options, struct_size); });
+}
+
+hoststream_status hoststream_nats_options_init(hoststream_nats_options* options,
+                                               size_t struct_size) {
+  return guarded([&] { nats_options().initialize(options, struct_size); });
 }

@@ -4,6 +4,7 @@
 #include <hoststream.h>
 
 #include <hoststream/feed_options.hpp>
+#include <hoststream/nats.hpp>
 #include <hoststream/options.hpp>
 #include <hoststream/resident.hpp>
 
@@ -11,6 +12,8 @@ namespace hoststream::c_api {
 
 Options to_options(const hoststream_options* options);
 FeedOptions to_options(const hoststream_feed_options* options);
+ListenOptions to_options(const hoststream_listen_options* options);
+NatsOptions to_options(const hoststream_nats_options* options);
 SliceOptions to_options(const hoststream_slice_options* options);
 hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber);
 

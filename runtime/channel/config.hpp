@@ -16,6 +16,7 @@ void validate(RecordFormat format, const Options& options);
 struct ChannelConfig {
   ChannelConfig(RecordFormat format, const Options& options, const Device& device);
 
+  [[nodiscard]] RecordFormat format() const { return {record_bytes, messages}; }
   [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
   [[nodiscard]] std::size_t scratch_offset() const {
     const std::size_t words_each = slots + slots / 2 * packet_words;

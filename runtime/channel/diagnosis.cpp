@@ -9,21 +9,6 @@
 namespace hoststream::detail {
 namespace {
 
-/// The share of a ring between its tail and the last of the claims committed in a row.
-double fill_of(const Partition& partition) {
-  const Ring& ring = partition.ring;
-  const Cursor tail = partition.released;
-  Cursor end = partition.read;
-  for (u32 looked = 0; looked < ring.slots(); ++looked) {
-    const auto word = committed(ring, ticket(end));
-    if (!word) break;
-    end += step(word->length());
-  }
-  const double records = static_cast<double>(position(end) - position(tail)) / ring.capacity;
-  const double claims = static_cast<double>(ticket(end) - ticket(tail)) / ring.slots();
-  return std::min(1.0, std::max(records, claims));
-}
-
 std::optional<StallCause> waits_for(const Partition& partition, bool dropping, bool cancelled) {
   const Activity activity = partition.activity;
   if (activity == Activity::in_callback) return StallCause::callback;
@@ -40,24 +25,36 @@ std::optional<StallCause> waits_for(const Partition& partition, bool dropping, b
 
 }  // namespace
 
-Stats ChannelPort::counts() const noexcept {
-  Stats stats;
-  for (const Partition& partition : partitions_) {
-    const bool stopped = partition.stopped();
-    const u64 delivered = partition.delivered;
-    stats.delivered += delivered;
-    stats.dropped += load<Scope::system>(partition.ring.host->dropped);
-    stats.discarded += load<Scope::system>(partition.ring.host->unpublished);
-    if (stopped) {
-      // The tail stands still from now on, so the commit words keep the count for us.
-      const Unread unread = count_unread(partition.ring, partition.read);
-      stats.discarded += partition.taken - delivered;
-      stats.discarded += config_.messages ? unread.claims : unread.records;
-    } else {
-      stats.fill = std::max(stats.fill, fill_of(partition));
-    }
+Stats ChannelPort::counts_of(const Partition& partition) const noexcept {
+  const bool stopped = partition.stopped();
+  Stats stats{.delivered = partition.delivered,
+              .dropped = load<Scope::system>(partition.ring.host->dropped),
+              .discarded = load<Scope::system>(partition.ring.host->unpublished)};
+  if (stopped) {
+    // The tail stands still from now on, so the commit words keep the count for us.
+    const Unread unread = count_unread(partition.ring, partition.read);
+    stats.discarded += partition.taken - stats.delivered;
+    stats.discarded += config_.messages ? unread.claims : unread.records;
+  } else {
+    stats.fill = partition.measure_fill();
   }
+  stats.blocked = partition.gauges.blocked();
+  stats.peak_fill = std::max(stats.fill, partition.gauges.peak_fill());
   return stats;
+}
+
+Stats ChannelPort::counts() const noexcept {
+  Stats all;
+  for (const Partition& partition : partitions_) {
+    const Stats one = counts_of(partition);
+    all.delivered += one.delivered;
+    all.dropped += one.dropped;
+    all.discarded += one.discarded;
+    all.fill = std::max(all.fill, one.fill);
+    all.blocked = std::max(all.blocked, one.blocked);
+    all.peak_fill = std::max(all.peak_fill, one.peak_fill);
+  }
+  return all;
 }
 
 int ChannelPort::running_callbacks() const {
@@ -105,6 +102,15 @@ Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
   if (released != last.progress[0] || released == partition.read) dropped_before_[index] = dropped;
   Sample now{waits_for(partition, dropped != dropped_before_[index], lifecycle_.cancelled()),
              {released, partition.beats, partition.delivered}};
+  if (!partition.stopped()) {
+    partition.gauges.note_blocked(producer_blocked(partition.ring));
+    partition.measure_fill();
+  }
+  if (listeners_.any()) {
+    // A poller that waits for a listener is not stalled by itself.
+    if (listeners_.holds_up(index)) now.cause.reset();
+    if (const u64 began = listeners_.oldest_call(index)) now = {StallCause::listener, {began}};
+  }
   if (subscribers_.in_on_end()) now.cause = StallCause::callback;
   // A slow per-record callback is no stall: make its loop come up and show its progress.
   if (now == last && now.cause == StallCause::callback) partition.interrupt.set(true);
@@ -120,6 +126,9 @@ const char* ChannelPort::explain(StallCause cause) const {
              "(cudaDeviceSynchronize, cudaFree, cudaMemcpy, a first launch) never will, because "
              "the kernel waits for the callback. Move such work to another thread, or cancel. "
              "A sink's callback may just be waiting for its disk or its server.";
+    case StallCause::listener:
+      return "the callback of a blocking listener has not returned, so the channel will wait once "
+             "that listener's queue is full. If it may lose records, give it Overflow::drop.";
     case StallCause::lease:
       return "a lease has not been released, and the ring is reused only up to the oldest one. "
              "Release it; copy the records that you need to keep.";

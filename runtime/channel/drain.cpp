@@ -29,6 +29,8 @@ Step Drain::step() {
   for (; next_ < channel_.partitions(); ++next_, goal_.reset()) {
     if (!handled(channel_.partition(next_), last_commits_[next_])) return Step::idle;
   }
+  if (!listeners_flushed_) listeners_flushed_ = channel_.listeners().flush();
+  if (!listeners_flushed_()) return Step::idle;
   return lifecycle_.is_exact() || channel_.pollers_stopped() ? Step::done : Step::idle;
 }
 

@@ -30,6 +30,7 @@ class Drain final : public Await {
   std::array<std::optional<u32>, max_partitions> last_commits_;
   u32 next_ = 0;  // The partitions before it are handled.
   std::optional<Goal> goal_;
+  std::function<bool()> listeners_flushed_;
 };
 
 }  // namespace hoststream::detail

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "system/spans.hpp"
+
 namespace hoststream::detail {
 
 Leases::Leases(const Lifecycle& lifecycle, const ChannelConfig& config,
                std::span<Partition> partitions)
     : lifecycle_(lifecycle),
-      record_bytes_(config.record_bytes),
+      format_(config.format()),
       partitions_(partitions),
       queues_(partitions.size()) {
   for (const Partition& partition : partitions) queues_[partition.index].tail = partition.released;
@@ -33,15 +35,16 @@ std::optional<Leases::Offer> Leases::try_receive(std::size_t join_up_to) {
   return std::nullopt;
 }
 
-void Leases::join(Offer& offer, std::size_t most) {
+void Leases::join(Offer& offer, std::size_t most_bytes) {
   auto& waiting = queues_[offer.records.partition].offers;
-  RawRecords& all = offer.records;
-  while (all.count < most && waiting.read_available() != 0) {
+  if (most_bytes == 0 || waiting.read_available() == 0) return;
+  Span all = first_within(format_, offer.records);
+  while (waiting.read_available() != 0) {
     const Offer& next = waiting.front();
-    const Byte* end = static_cast<const Byte*>(all.data) + all.count * record_bytes_;
-    const bool follows = next.number == offer.number + offer.runs && next.records.data == end;
-    if (!follows || all.count + next.records.count > most) return;
-    all.count += next.records.count;
+    if (next.number != offer.number + offer.runs || next.records.data != all.end()) return;
+    all.bytes += first_within(format_, next.records).bytes;
+    if (all.bytes > most_bytes) return;
+    offer.records.count += next.records.count;
     ++offer.runs;
     waiting.pop();
   }

@@ -31,7 +31,7 @@ class Leases final : public Consumer {
   Leases(const Lifecycle& lifecycle, const ChannelConfig& config, std::span<Partition> partitions);
 
   /// Nothing if no records wait, or after a cancel. Runs that lie side by side are joined, as long
-  /// as they have no more than `join_up_to` records together.
+  /// as they have no more than `join_up_to` bytes together.
   std::optional<Offer> try_receive(std::size_t join_up_to);
   void give_back(int partition, u32 first, u32 runs) noexcept;
 
@@ -74,11 +74,11 @@ class Leases final : public Consumer {
     Entry& entry(u32 number) { return entries[number % max_outstanding]; }
   };
 
-  void join(Offer& offer, std::size_t most);
+  void join(Offer& offer, std::size_t most_bytes);
   void show_readiness();
 
   const Lifecycle& lifecycle_;
-  std::size_t record_bytes_;
+  RecordFormat format_;
   std::span<Partition> partitions_;
   Doorbell arrivals_;
   Readiness readiness_;

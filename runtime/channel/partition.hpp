@@ -4,6 +4,7 @@
 #include <hoststream/detail/host/raw_channel.hpp>
 #include <optional>
 
+#include "channel/gauges.hpp"
 #include "system/waiting.hpp"
 
 namespace hoststream::detail {
@@ -28,7 +29,16 @@ struct alignas(line_bytes) Partition {
   Doorbell bell;                     ///< Anybody may ring it to wake the poller's thread.
   /// Where the poller first stepped over a claim. Others read it only once the poller has stopped.
   std::optional<Cursor> first_hole;
+  mutable Gauges gauges;  ///< Whoever looks at the ring adds to them.
 
+  /// Gives the share of the ring that is in use, and keeps it if it is the highest so far.
+  double measure_fill() const {
+    const Cursor tail = released;
+    const double fill = fill_of(ring, tail, read);
+    // If the tail has moved meanwhile, the figure is too high.
+    if (released == tail) gauges.note_fill(fill);
+    return fill;
+  }
   [[nodiscard]] bool stopped() const { return activity == Activity::stopped; }
   [[nodiscard]] bool has_undelivered() const { return delivered < taken; }
 };

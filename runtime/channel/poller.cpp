@@ -1,15 +1,17 @@
 #include "channel/poller.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "system/text.hpp"
 
 namespace hoststream::detail {
 
 Poller::Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition,
-               std::unique_ptr<Source> source, u64 first_sequence)
+               Fanout& listeners, std::unique_ptr<Source> source, u64 first_sequence)
     : lifecycle_(lifecycle),
       partition_(partition),
+      listeners_(listeners),
       source_(std::move(source)),
       ring_(partition.ring),
       record_bytes_(config.record_bytes),
@@ -58,10 +60,13 @@ bool Poller::deliver(Consumer& consumer) {
   const u32 count = messages_ ? run.claims : run.count;
   add_to(partition_.taken, count);
   partition_.read.store(run.end, std::memory_order_release);
+  look_for_peak(run);
 
   const auto hand_over = [&](u32 start, u32 records, Cursor reached) {
     const Byte* data = ring_.data + std::size_t{ring_.offset(start)} * record_bytes_;
-    consumer.take({data, records, static_cast<int>(partition_.index), sequence_}, reached);
+    const RawRecords next{data, records, static_cast<int>(partition_.index), sequence_};
+    listeners_.offer(next);
+    consumer.take(next, reached);
     sequence_ += records;
   };
   if (!messages_ && to_end < count) {
@@ -73,12 +78,25 @@ bool Poller::deliver(Consumer& consumer) {
   return true;
 }
 
+/// Measuring the fill reads every commit word that waits, so it is done only where a peak is
+/// likely: when the poller finds that it has fallen behind, or holds more of the ring than ever
+/// before.
+void Poller::look_for_peak(const Run& run) {
+  const u32 held =
+      position(run.end) - position(partition_.released.load(std::memory_order_relaxed));
+  const bool was_behind = std::exchange(behind_, run.count >= run_records_);
+  if (held <= most_held_ && (was_behind || !behind_)) return;
+  most_held_ = std::max(most_held_, held);
+  partition_.measure_fill();
+}
+
 bool Poller::release(Consumer& consumer) noexcept {
   // Once delivery is over, the tail stands still, so that the commit words keep the counts.
   if (partition_.stopped()) return false;
   const Cursor tail = consumer.released(partition_.index);
   const Cursor before = partition_.released.load(std::memory_order_relaxed);
   if (tail == before) return false;
+  partition_.gauges.note_blocked(producer_blocked(ring_));
   // If a hole's owner is alive after all, against `close`'s word, nobody else may get its slots.
   if (!partition_.first_hole) release_until(ring_, before, tail);
   partition_.released.store(tail, std::memory_order_release);

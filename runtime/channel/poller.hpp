@@ -5,15 +5,17 @@
 
 #include "channel/consumer.hpp"
 #include "channel/source.hpp"
+#include "listeners/fanout.hpp"
 #include "threads/scanner.hpp"
 
 namespace hoststream::detail {
 
-/// Passes one partition's records from its source to the consumer, and gives their room back. It
-/// never sleeps, and allocates nothing. One thread at a time uses it.
+/// Passes one partition's records from its source to the listeners and the consumer, and gives
+/// their room back. Unless the channel has listeners, it never sleeps and allocates nothing. One
+/// thread at a time uses it.
 class Poller {
  public:
-  Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition,
+  Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition, Fanout& listeners,
          std::unique_ptr<Source> source, u64 first_sequence);
 
   /// It is done, for good, after a cancel, or once the kernels have ended and nothing is left.
@@ -30,15 +32,19 @@ class Poller {
   [[nodiscard]] Cursor read() const { return partition_.read.load(std::memory_order_relaxed); }
   bool deliver(Consumer& consumer);
   bool step_over_hole();
+  void look_for_peak(const Run& run);
 
   Lifecycle& lifecycle_;
   Partition& partition_;
+  Fanout& listeners_;
   std::unique_ptr<Source> source_;
   Ring ring_;
   u32 record_bytes_;
   u32 run_records_;
   bool messages_;
   bool done_ = false;
+  bool behind_ = false;  // The last run was as long as a run may be.
+  u32 most_held_ = 0;
   u64 sequence_;
 };
 

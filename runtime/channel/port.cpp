@@ -55,7 +55,7 @@ ChannelPort::ChannelPort(Core& core, ChannelConfig config, Origin origin)
     partition.read = partition.released = origin.cursor;
     pollers_.emplace_back(
         lifecycle_, partition, per_process<Scanner>(config_.placements[p]),
-        Poller(lifecycle_, config_, partition,
+        Poller(lifecycle_, config_, partition, listeners_,
                make_source(lifecycle_, config_, *storage_, partition), origin.sequence));
   }
 }
@@ -83,17 +83,20 @@ void ChannelPort::deliver(u32 index) {
     consumer->leave();
   }
   partition.activity = Activity::stopped;
-  if (++pollers_stopped_ == config_.partitions) lifecycle_.announce();
+  if (++pollers_stopped_ != config_.partitions) return;
+  listeners_.end();
+  lifecycle_.announce();
 }
 
-/// Runs `on_end`, and then audits the rings. That makes later pushes fail at once, and catches a
-/// producer that `close` was not told about.
+/// Runs `on_end`, waits for the blocking listeners, and then audits the rings. That makes later
+/// pushes fail at once, and catches a producer that `close` was not told about.
 void ChannelPort::conclude() {
   const auto abandoned = [&] { return lifecycle_.requested(Request::abandon); };
   sleep_until(lifecycle_.changes(), [&] {
     return abandoned() || (lifecycle_.reached(Phase::producers_done) && pollers_stopped());
   });
   subscribers_.call_on_end();
+  sleep_until(lifecycle_.changes(), [&] { return abandoned() || !listeners_.has_blocking(); });
   if (abandoned()) return;
   lifecycle_.end();
 
@@ -141,7 +144,8 @@ void ChannelPort::open() {
   if (consumer_ != nullptr && lifecycle_.reached(Phase::open)) return;
   const std::scoped_lock lock(setup_mutex_);
   if (consumer_ != nullptr) return;
-  if (subscribers_.empty()) leases_ = std::make_unique<Leases>(lifecycle_, config_, partitions_);
+  if (subscribers_.empty() && !listeners_.any())
+    leases_ = std::make_unique<Leases>(lifecycle_, config_, partitions_);
   consumer_ = leases_ ? static_cast<Consumer*>(leases_.get()) : &subscribers_;
   lifecycle_.open();
   if (lifecycle_.cancelled()) wake();  // After a shut-down, the phase does not change again.
@@ -166,16 +170,27 @@ void ChannelPort::subscribe(RawCallback callback, SubscribeOptions options) {
   subscribers_.add(std::move(callback), std::move(options));
 }
 
+std::shared_ptr<ListenerThread> ChannelPort::listen(RawListen callback,
+                                                    const ListenOptions& options) {
+  return std::make_shared<ListenerThread>(
+      core_.shared_from_this(), listeners_,
+      std::make_shared<Listening>(lifecycle_, config_.format(), config_.partitions,
+                                  std::move(callback), options));
+}
+
 Leases& ChannelPort::leases_for(const char* call) {
   open();
   if (is_pulled()) return *leases_;
-  throw std::logic_error(message(call, " cannot be mixed with subscribe: use one or the other"));
+  throw std::logic_error(message(call,
+                                 " cannot be mixed with subscribe, nor with a listener that was "
+                                 "there before the first writer(): use one or the other"));
 }
 
 RawLease ChannelPort::receive(const std::shared_ptr<ChannelPort>& self, Seconds timeout,
                               Receiving how) {
   Leases& leases = leases_for("receive");
-  const std::size_t join_up_to = how.join && !config_.messages ? config_.capacity / 4 : 0;
+  const std::size_t join_up_to =
+      how.join ? std::size_t{config_.capacity / 4} * config_.record_bytes : 0;
   const WaitingForKernel waiting(lifecycle_, how.will_retry ? forever : timeout);
   const Stopwatch waited;
   for (Waiter waiter(leases.arrivals(), config_.waiting);;) {
@@ -195,6 +210,7 @@ RawLease ChannelPort::receive(const std::shared_ptr<ChannelPort>& self, Seconds 
 }
 
 bool ChannelPort::help_poll() {
+  if (listeners_.any()) return false;  // A step might then wait for one, and `receive` must not.
   bool worked = false;
   for (PollerThread& poller : pollers_) worked |= poller.help_poll(*leases_);
   return worked;

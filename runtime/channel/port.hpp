@@ -9,6 +9,7 @@
 #include "channel/leases.hpp"
 #include "channel/poller_thread.hpp"
 #include "channel/subscribers.hpp"
+#include "listeners/listener_thread.hpp"
 
 namespace hoststream::detail {
 
@@ -22,10 +23,11 @@ class ChannelPort final : public Port {
   ~ChannelPort() override { settle_storage(); }
   void shut_down() noexcept;
 
-  /// Fixes the consumer: without subscribers, records will go to `receive`.
+  /// Fixes the consumer: without subscribers or listeners, records will go to `receive`.
   void open() override;
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
+  std::shared_ptr<ListenerThread> listen(RawListen callback, const ListenOptions& options);
   RawLease receive(const std::shared_ptr<ChannelPort>& self, Seconds timeout, Receiving how);
   int fd() { return leases_for("fd").fd(); }
   void give_back(int partition, u32 first, u32 runs) noexcept;
@@ -38,6 +40,7 @@ class ChannelPort final : public Port {
     return !producer_ring().for_gpu && lifecycle_.has_launches_to_come();
   }
   [[nodiscard]] Partition& partition(u32 index) { return partitions_[index]; }
+  [[nodiscard]] Fanout& listeners() { return listeners_; }
   [[nodiscard]] bool is_pulled() const {
     return consumer_ != nullptr && consumer_ != &subscribers_;
   }
@@ -55,6 +58,7 @@ class ChannelPort final : public Port {
   [[nodiscard]] std::optional<Backlog> backlog() override;
   [[nodiscard]] int running_callbacks() const override;
   [[nodiscard]] Stats counts() const noexcept override;
+  [[nodiscard]] Stats counts_of(const Partition& partition) const noexcept;
 
  private:
   void start_threads();
@@ -69,6 +73,7 @@ class ChannelPort final : public Port {
   const ChannelConfig config_;
   const Pool::Loan<ChannelStorage> storage_;
   std::vector<Partition> partitions_;
+  Fanout listeners_{lifecycle_, config_.format(), config_.partitions};
   std::deque<PollerThread> pollers_;
   std::atomic<u32> pollers_stopped_{0};
   /// For each partition, its drops when the tail last moved or nothing was leased.

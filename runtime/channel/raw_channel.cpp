@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "channel/drain.hpp"
-#include "system/text.hpp"
+#include "system/arguments.hpp"
 
 namespace hoststream::detail {
 
@@ -82,6 +82,11 @@ void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
   port().subscribe(std::move(callback), std::move(options));
 }
 
+std::shared_ptr<ListenerThread> RawChannel::listen(RawListen callback,
+                                                   const ListenOptions& options) {
+  return port().listen(std::move(callback), options);
+}
+
 RawLease RawChannel::receive(Seconds timeout, Receiving how) {
   return port().receive(port_, timeout, how);
 }
@@ -127,6 +132,12 @@ bool RawChannel::paused() const {
 
 Stats RawChannel::stats() const noexcept {
   return usable() ? port_->core().lifecycle().stats() : Stats{};
+}
+
+Stats RawChannel::partition_stats(int partition) const {
+  ChannelPort& channel = port();
+  const u32 index = validated_partition(partition, channel.partitions());
+  return channel.core().lifecycle().stats_with(channel.counts_of(channel.partition(index)));
 }
 
 std::size_t RawChannel::capacity() const { return port().config().capacity; }

@@ -30,6 +30,7 @@ void Subscribers::take(const RawRecords& records, Cursor reached) {
       call(subscriber, records, partition);
       if (in_turn) pass_turn();
     }
+    if (list_.empty()) add_to(partition.delivered, records.count);  // It has only had listeners.
   }
   partition.activity.store(Activity::polling, std::memory_order_release);
   released_[records.partition].cursor = reached;

@@ -16,6 +16,8 @@ namespace {
 constexpr Seconds exit_patience = std::chrono::milliseconds(200);
 
 thread_local const Core* own_core = nullptr;
+/// The core that waits for the user code which this thread runs, though it is not its thread.
+thread_local const Core* calling_core = nullptr;
 
 enum class Duty : std::uint8_t { supervising, watching, probing };
 
@@ -151,13 +153,13 @@ void Core::dismiss_resident() {
 }
 
 void Core::call_as_own_thread(const std::function<void()>& code) const {
-  const auto restore = [before = own_core](const Core* /*self*/) { own_core = before; };
-  const std::unique_ptr<const Core, decltype(restore)> scope(own_core = this, restore);
+  const auto restore = [before = calling_core](const Core* /*self*/) { calling_core = before; };
+  const std::unique_ptr<const Core, decltype(restore)> scope(calling_core = this, restore);
   code();
 }
 
 void Core::refuse_own_thread(const char* call) const {
-  if (own_core != this) return;
+  if (own_core != this && calling_core != this) return;
   throw std::logic_error(
       message(call, " was called from one of the channel's own callbacks, and ",
               "would wait for itself. Use request_stop, cancel or close there."));

@@ -48,7 +48,7 @@ class Core : public std::enable_shared_from_this<Core> {
   void close(const Streams& streams);
   /// A Resident's last launch has ended.
   void dismiss_resident();
-  /// Runs user code on the calling thread, and meanwhile counts that among the channel's own.
+  /// Runs user code on the calling thread, during which `refuse_own_thread` throws there.
   void call_as_own_thread(const std::function<void()>& code) const;
   /// Throws if the calling thread is one that `call` would wait for.
   void refuse_own_thread(const char* call) const;

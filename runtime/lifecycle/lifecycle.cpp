@@ -131,8 +131,7 @@ std::optional<Stats> Lifecycle::outcome() noexcept {
   return outcome_;
 }
 
-Stats Lifecycle::stats() const noexcept {
-  const Stats counts = owner_->counts();
+Stats Lifecycle::stats_with(const Stats& counts) const noexcept {
   const std::scoped_lock lock(mutex_);
   return with_flags(counts);
 }

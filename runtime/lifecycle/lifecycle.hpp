@@ -87,7 +87,9 @@ class Lifecycle : Immovable {
   void freeze() noexcept;
   /// The final counts, once they are frozen. It freezes them itself if that is overdue.
   std::optional<Stats> outcome() noexcept;
-  [[nodiscard]] Stats stats() const noexcept;
+  [[nodiscard]] Stats stats() const noexcept { return stats_with(owner_->counts()); }
+  /// Adds the flags to some counts.
+  [[nodiscard]] Stats stats_with(const Stats& counts) const noexcept;
 
   /// Runs `on_end` or `on_stall`, unless the owner is being destroyed. If it throws, that aborts.
   void call_user(const std::function<void()>& code) noexcept;

@@ -1,4 +1,4 @@
-hoststream_optional_library(npy npy.cpp)
+hoststream_optional_library(npy npy.cpp ../c_api/npy.cpp)
 
 set(has_nats OFF)
 if(HOSTSTREAM_NATS)
@@ -21,7 +21,7 @@ endif()
 set(HOSTSTREAM_HAS_NATS ${has_nats} CACHE INTERNAL "")
 
 if(NOT has_nats)
-  hoststream_optional_library(nats nats/absent.cpp)
+  hoststream_optional_library(nats nats/absent.cpp ../c_api/nats.cpp)
   return()
 endif()
 hoststream_optional_library(nats
@@ -34,7 +34,8 @@ hoststream_optional_library(nats
   nats/sender.cpp
   nats/settings.cpp
   nats/sink.cpp
-  nats/stream.cpp)
+  nats/stream.cpp
+  ../c_api/nats.cpp)
 target_include_directories(hoststream_nats SYSTEM PRIVATE ${HOSTSTREAM_NATS_INCLUDE_DIR})
 target_link_libraries(hoststream_nats PRIVATE ${CMAKE_DL_LIBS}
   $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <hoststream/detail/host/field.hpp>
+#include <iomanip>
 #include <stdexcept>
 #include <string>
 
@@ -23,10 +24,13 @@ inline constexpr Notation json_notation{"\"", "[", "]", "]"};
 /// Of one element, if `field` is an array.
 inline std::string element_descr(const Field& field, const Notation& notation) {
   const auto quoted = [&](const std::string& text) {
-    if (std::ranges::any_of(text, [](unsigned char c) { return c > '~'; })) {
-      throw std::invalid_argument(message("the name of the field ", text, " is not ASCII"));
+    if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c > '~'; })) {
+      throw std::invalid_argument(
+          message("the name of the field ", text, " is not ASCII, or not printable"));
     }
-    return notation.quote + text + notation.quote;
+    std::ostringstream escaped;
+    escaped << std::quoted(text, *notation.quote);
+    return escaped.str();
   };
   if (!field.scalar.empty()) return quoted(field.scalar);
 

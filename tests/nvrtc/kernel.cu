@@ -28,6 +28,7 @@ extern "C" __global__ void relay(unsigned long long feed, unsigned long long cha
     if (float question = 0; hoststream::Reader<float>(questions).try_read(question)) {
       hoststream::Writer<float>(answers).push_relaxed(question);
     }
+    if (in.read_for(1000, record) && in.read_for(1000, Block{}, records, 8)) out.push(record);
     buffered.push(records[0]);
     buffered.flush();
     log.push({&record, log.max_size() % sizeof record});

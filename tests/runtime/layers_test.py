@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = [
     {"c_api", "frames", "sinks"},
     {"channel", "feed", "resident"},
+    {"listeners"},
     {"lifecycle"},
     {"memory", "threads"},
     {"backend"},

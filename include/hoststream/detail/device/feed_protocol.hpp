@@ -172,6 +172,33 @@ HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait,
   return {found, offset, count, taken + count, tail, view.carried};
 }
 
+/// How long a read may wait.
+struct Timeout {
+  u64 nanoseconds;
+};
+
+/// Finds records as the other `take` does, but waits no longer than `timeout`. A wait that a pause
+/// interrupts goes on in the next slice, so that a timeout may be longer than a slice.
+HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, Timeout timeout) {
+  constexpr u64 low_bits = 0xffff;
+  const u64 count = load<Scope::device>(ring.device->taken) & low_bits;
+  const u64 kept = load<Scope::device>(ring.device->waiting_since);
+  const bool resumes = kept != 0 && (kept & low_bits) == count;
+  const u64 since = resumes ? kept | low_bits : steady_clock();
+  Taking taking{};
+  for (u32 polls = 1;; polls = smaller(polls + 1, polls_to_park)) {
+    taking = take(ring, most, false);
+    const u64 now = steady_clock();
+    if (taking.found != Found::nothing || now - smaller(since, now) >= timeout.nanoseconds) break;
+    pause_between_polls(ring, polls);
+  }
+  const u64 to_keep = taking.found == Found::pause ? (since & ~low_bits) | count : 0;
+  if (to_keep != kept) {
+    visit(*ring.own_anchor, [&] { store<Scope::device>(ring.device->waiting_since, to_keep); });
+  }
+  return taking;
+}
+
 HOSTSTREAM_INLINE void give_back(const FeedRing& ring, const Taking& taking) {
   store<Scope::device>(ring.device->offset, u64{ring.wrapped(taking.offset + taking.count)});
   store<Scope::device>(ring.device->taken, taking.taken);

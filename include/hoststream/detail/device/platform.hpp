@@ -65,7 +65,7 @@ __device__ inline u64 nanoseconds() {
   return now;
 }
 
-/// The clock that times slices. It is never 0.
+/// The clock that times slices and reads. It is never 0.
 __device__ inline u64 steady_clock() { return nanoseconds() | 1; }
 
 /// A sleep may end early, as when another part of the warp takes shorter ones. This one does not.

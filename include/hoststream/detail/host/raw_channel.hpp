@@ -7,6 +7,7 @@
 #include <functional>
 #include <hoststream/detail/host/streams.hpp>
 #include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/listener.hpp>
 #include <hoststream/options.hpp>
 #include <hoststream/records.hpp>
 #include <memory>
@@ -16,6 +17,7 @@ namespace hoststream::detail {
 
 class ChannelPort;
 class Core;
+class ListenerThread;
 
 /// Asks a per-record loop to return to the library: after a cancel, or to show progress.
 class Interrupt {
@@ -47,6 +49,9 @@ inline void prefetch_a_page_on([[maybe_unused]] const void* from) noexcept {
 /// even if it throws.
 using RawCallback =
     std::function<void(const RawRecords& records, const Interrupt& interrupt, std::size_t& done)>;
+
+/// A listener's callback, which handles all of `records`.
+using RawListen = std::function<void(const RawRecords& records)>;
 
 enum class Received : std::uint8_t { nothing, records, timed_out, ended };
 
@@ -131,6 +136,7 @@ class RawChannel {
 
   RawWriter writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
+  std::shared_ptr<ListenerThread> listen(RawListen callback, const ListenOptions& options);
   RawLease receive(Seconds timeout, Receiving how = {});
   int fd();
   bool drain_for(Seconds timeout, const Streams& streams);
@@ -144,6 +150,7 @@ class RawChannel {
   [[nodiscard]] bool stop_requested() const;
   [[nodiscard]] bool paused() const;
   [[nodiscard]] Stats stats() const noexcept;
+  [[nodiscard]] Stats partition_stats(int partition) const;
   [[nodiscard]] std::size_t capacity() const;
   [[nodiscard]] int partitions() const;
   [[nodiscard]] WeakChannel weak() const noexcept;

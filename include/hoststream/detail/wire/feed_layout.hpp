@@ -52,6 +52,9 @@ struct FeedDeviceControl {
   Word tail;
   Word taken;
   Word offset;  ///< `taken % slots`
+  /// When a `read_for` began to wait that a slice's end has interrupted, or 0. Its low bits are
+  /// those of `taken` at that time. It is written under a visit, and not under the lock.
+  Word waiting_since;
 };
 
 /// Where a reader's records come from: `partitions` consecutive rings of the same shape.

@@ -1,0 +1,51 @@
+// How hard a ring has been pressed. The host samples that, so that it costs the kernels nothing.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <hoststream/detail/device/platform.hpp>
+#include <hoststream/seconds.hpp>
+
+#include "channel/commits.hpp"
+
+namespace hoststream::detail {
+
+/// The share of a ring between `tail` and the last of the claims committed in a row from `read` on.
+inline double fill_of(const Ring& ring, Cursor tail, Cursor read) {
+  Cursor end = read;
+  for (u32 looked = 0; looked < ring.slots(); ++looked) {
+    const auto word = committed(ring, ticket(end));
+    if (!word) break;
+    end += step(word->length());
+  }
+  const double records = static_cast<double>(position(end) - position(tail)) / ring.capacity;
+  const double claims = static_cast<double>(ticket(end) - ticket(tail)) / ring.slots();
+  return std::min(1.0, std::max(records, claims));
+}
+
+/// Any thread may call any member.
+class Gauges {
+ public:
+  void note_fill(double fill) {
+    for (double before = peak_fill_; before < fill;) peak_fill_.compare_exchange_weak(before, fill);
+  }
+
+  /// Counts the time since the last call, if a producer was blocked both then and now.
+  void note_blocked(bool blocked) {
+    if (!blocked && blocked_at_.load(std::memory_order_relaxed) == 0) return;
+    const u64 now = blocked ? host_nanoseconds() : 0;
+    const u64 before = blocked_at_.exchange(now);
+    if (before != 0 && now > before) blocked_nanoseconds_ += now - before;
+    if (blocked) note_fill(1);
+  }
+
+  [[nodiscard]] double peak_fill() const { return peak_fill_; }
+  [[nodiscard]] Seconds blocked() const { return std::chrono::nanoseconds(blocked_nanoseconds_); }
+
+ private:
+  std::atomic<double> peak_fill_{0};
+  std::atomic<u64> blocked_at_{0};
+  std::atomic<u64> blocked_nanoseconds_{0};
+};
+
+}  // namespace hoststream::detail

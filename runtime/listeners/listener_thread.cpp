@@ -1,0 +1,122 @@
+#include "listeners/listener_thread.hpp"
+
+#include <cstdio>
+#include <stdexcept>
+#include <utility>
+
+#include "system/text.hpp"
+
+namespace hoststream {
+namespace detail {
+namespace {
+
+thread_local const Listening* own_listening = nullptr;
+
+}  // namespace
+
+ListenerThread::ListenerThread(std::shared_ptr<Core> core, Fanout& fanout,
+                               std::shared_ptr<Listening> listening)
+    : core_(std::move(core)), listening_(std::move(listening)) {
+  // The callback may destroy its own Listener, so the thread uses nothing of this object.
+  const auto body = [&fanout, channel = core_, listener = listening_] {
+    own_listening = listener.get();
+    const auto run = [&] { listener->run(); };
+    listener->blocks() ? channel->call_as_own_thread(run) : run();
+    fanout.remove(*listener);
+    channel->lifecycle().changes().ring();
+  };
+  fanout.add(listening_);
+  try {
+    thread_ = start_thread("hoststream-hear", body);
+  } catch (...) {
+    listening_->end();
+    fanout.remove(*listening_);
+    throw;
+  }
+}
+
+bool ListenerThread::on_own_thread() const noexcept { return own_listening == listening_.get(); }
+
+std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
+  if (in_forked_child()) {
+    throw std::logic_error(message("a listener cannot be used in the child of a fork"));
+  }
+  if (on_own_thread()) {
+    throw std::logic_error(message("a listener's finish was called from its own callback"));
+  }
+  core_->refuse_own_thread("a listener's finish");
+  Lifecycle& lifecycle = core_->lifecycle();
+  const WaitingForKernel waiting(lifecycle, timeout);
+  const auto over = [&] {
+    return listening_->ended() && (listening_->failure() || listening_->detached() ||
+                                   lifecycle.cancelled() || lifecycle.outcome());
+  };
+  const Stopwatch waited;
+  for (Waiter waiter(lifecycle.changes()); !over();) {
+    const Seconds left = timeout - waited.elapsed();
+    if (!(left > Seconds(0))) return std::nullopt;
+    waiter.pause(std::min(left, Lifecycle::audit_patience));
+  }
+  if (listening_->failure()) {
+    failure_heard_ = true;
+    std::rethrow_exception(listening_->failure());
+  }
+  lifecycle.rethrow();
+  return stats();
+}
+
+void ListenerThread::detach() noexcept {
+  listening_->close(Listening::State::detached);
+  if (on_own_thread()) return;
+  const std::scoped_lock lock(join_mutex_);
+  if (thread_.joinable()) thread_.join();
+}
+
+void ListenerThread::report_unheard() const noexcept {
+  if (!listening_->ended() || !listening_->failure() || failure_heard_) return;
+  const char* text = "hoststream: a listener's callback threw, and nobody called its finish";
+  try {
+    std::rethrow_exception(listening_->failure());
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", text, error.what());
+  } catch (...) {
+    std::fprintf(stderr, "%s\n", text);
+  }
+}
+
+}  // namespace detail
+
+Listener::Listener(std::shared_ptr<detail::ListenerThread> thread) noexcept
+    : thread_(std::move(thread)) {}
+
+Listener& Listener::operator=(Listener&& other) noexcept {
+  if (this != &other) {
+    release();
+    thread_ = std::move(other.thread_);
+  }
+  return *this;
+}
+
+Listener::~Listener() { release(); }
+
+void Listener::release() noexcept {
+  if (!thread_ || thread_->in_forked_child()) return detail::forget(thread_);
+  thread_->detach();
+  thread_->report_unheard();
+}
+
+ListenerStats Listener::stats() const noexcept {
+  return thread_ ? thread_->stats() : ListenerStats{};
+}
+
+ListenerStats Listener::finish() {
+  return *finish_for(forever);  // NOLINT(bugprone-unchecked-optional-access): there is no timeout
+}
+
+std::optional<ListenerStats> Listener::finish_for(Seconds timeout) {
+  if (thread_) return thread_->finish_for(timeout);
+  throw std::logic_error(
+      detail::message("this listener listens to nothing, or has been moved from"));
+}
+
+}  // namespace hoststream

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "lifecycle/core.hpp"
+#include "listeners/fanout.hpp"
+
+namespace hoststream::detail {
+
+/// A listener at work on its thread. Listener documents these members.
+class ListenerThread : Immovable {
+ public:
+  /// `core` owns `fanout`.
+  ListenerThread(std::shared_ptr<Core> core, Fanout& fanout, std::shared_ptr<Listening> listening);
+  /// The thread is left running only if its own callback destroys this.
+  ~ListenerThread() {
+    if (thread_.joinable()) thread_.detach();
+  }
+
+  [[nodiscard]] ListenerStats stats() const noexcept { return listening_->stats(); }
+  std::optional<ListenerStats> finish_for(Seconds timeout);
+  /// Other threads may be in any member meanwhile, this one too.
+  void detach() noexcept;
+  /// Tells stderr of a failure that `finish_for` has not thrown. It must be detached.
+  void report_unheard() const noexcept;
+  [[nodiscard]] bool in_forked_child() const noexcept { return core_->in_forked_child(); }
+
+ private:
+  [[nodiscard]] bool on_own_thread() const noexcept;
+
+  const std::shared_ptr<Core> core_;
+  const std::shared_ptr<Listening> listening_;
+  std::atomic<bool> failure_heard_{false};
+  std::mutex join_mutex_;
+  std::thread thread_;
+};
+
+}  // namespace hoststream::detail
