@@ -40,12 +40,12 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
-# install_test_tools: an independent NATS client, a server and NVIDIA's disassembler, in build-tools.
+# install_test_tools: an independent NATS client, a server, DuckDB and NVIDIA's disassembler, in build-tools.
 # The server's package is only unpacked, because installing it would start a service.
 install_test_tools() {
   local tools=$root/build-tools
   [[ -x $tools/bin/pip ]] || /usr/bin/python3 -m venv --system-site-packages "$tools"
-  "$tools/bin/pip" install --quiet --disable-pip-version-check 'nats-py>=2.6,<3' nkeys numpy \
+  "$tools/bin/pip" install --quiet --disable-pip-version-check 'nats-py>=2.6,<3' nkeys numpy duckdb \
     nvidia-cuda-nvdisasm >&2
   if [[ -x $tools/usr/sbin/nats-server ]] || ! command -v apt-get >/dev/null; then return; fi
   (cd "$tools" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" nats-server &&

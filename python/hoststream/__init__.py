@@ -7,14 +7,17 @@ with hoststream.Channel(dtype) as hits:
         ...
 """
 
+from hoststream._arrow import to_arrow
 from hoststream._channel import Channel, Lease, trim_cache
 from hoststream._compiling import cuda_options, include_dir, library_path
 from hoststream._errors import Error, UsageError
 from hoststream._feed import Feed
 from hoststream._lifetime import cancel_all
+from hoststream._listener import Listener
 from hoststream._native import VERSION as _VERSION
 from hoststream._resident import Resident
-from hoststream._results import FeedStats, Stall, Stats, WriteResult
+from hoststream._results import FeedStats, ListenerStats, Stall, Stats, WriteResult
+from hoststream._sinks import Sink, nats_sink, npy_sink
 from hoststream._struct import cuda_struct
 
 __version__ = _VERSION
@@ -24,7 +27,10 @@ __all__ = [
     "Feed",
     "FeedStats",
     "Lease",
+    "Listener",
+    "ListenerStats",
     "Resident",
+    "Sink",
     "Stall",
     "Stats",
     "UsageError",
@@ -34,5 +40,8 @@ __all__ = [
     "cuda_struct",
     "include_dir",
     "library_path",
+    "nats_sink",
+    "npy_sink",
+    "to_arrow",
     "trim_cache",
 ]

@@ -28,9 +28,18 @@ _LIVES_ON = (
 )
 
 
-def to_stats(raw: _native.Stats) -> Stats:
+def stats_of(
+    channel: Handle | None,
+    partition: int = _native.ALL_PARTITIONS,
+    known: _native.Stats | None = None,
+) -> Stats:
+    """A channel's figures now. Counts that are `known` take the place of the present ones."""
+    now, pressure = _native.Stats(), _native.Pressure()
+    _native.channel_partition_stats(channel, partition, now, pressure)
+    raw = now if known is None else known
     counts = raw.delivered, raw.dropped, raw.discarded
-    return Stats(*counts, bool(raw.exact), raw.fill, bool(raw.cancelled), bool(raw.failed))
+    flags = bool(raw.cancelled), bool(raw.failed)
+    return Stats(*counts, bool(raw.exact), raw.fill, *flags, pressure.blocked, pressure.peak_fill)
 
 
 class Callbacks:
@@ -42,6 +51,7 @@ class Callbacks:
         self.failure_raised = False
         self.errors_raised: set[str] = set()  # By their messages.
         self.blocks = 0  # The `with` blocks that will cancel if an exception leaves them.
+        self.listeners: set[Any] = set()  # Those of the channel, until they are detached.
         self._targets: list[_Target] = []
 
     def __enter__(self) -> None:
@@ -125,7 +135,7 @@ class Callbacks:
 
         def ended(raw: _native.Stats) -> int:
             if on_end is not None:
-                on_end(to_stats(raw))
+                on_end(stats_of(handle, known=raw))
             return _GO_ON
 
         made = _native.Subscriber()

@@ -2,7 +2,10 @@
 
 import asyncio
 import ctypes
+import math
 import os
+import threading
+import warnings
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,17 +15,23 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hoststream import _native
+from hoststream import _arrow, _native
 from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
-from hoststream._callbacks import Callbacks, to_stats
+from hoststream._callbacks import Callbacks, stats_of
 from hoststream._converting import contiguous_records
 from hoststream._lifetime import Handle, end_first_at_exit
+from hoststream._listener import Listener
 from hoststream._records import batch_of, message_array, record_dtype
 from hoststream._releasing import block_of, once
 from hoststream._results import Stall, Stats, WriteResult
 from hoststream._waiting import SLICE, slices, slices_for_a_kernels_part, wait_until_done
 
 _WAITING = _native.RECEIVE_JOIN | _native.RECEIVE_WILL_RETRY
+_NEVER_CLOSED = (
+    "hoststream: the `with` block was left before the channel was closed, so it was cancelled, and "
+    "records that were on their way are lost. Call close(stream) after the last launch, or "
+    "cancel() if you mean to discard them."
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,8 @@ class Channel:
     ) -> None:
         self._dtype = None if dtype is bytes else record_dtype(dtype)
         self._callbacks = Callbacks()
-        self._subscribed = self._closed = self._read_to_end = False
+        self._opened = self._subscribed = self._closed = self._read_to_end = False
+        self._arrow_unread = threading.Lock()  # The first Arrow reader takes it for good.
         self._end_resident: Callable[[], object] | None = None
 
         options = _native.Options()
@@ -116,6 +126,7 @@ class Channel:
         handle = ctypes.c_uint64()
         end_first_at_exit()
         _native.channel_writer(self._handle, partition_or_all(partition), handle)
+        self._open()
         return handle.value
 
     def subscribe(
@@ -135,6 +146,39 @@ class Channel:
         subscriber.concurrent = bool(concurrent)
         _native.channel_subscribe(self._handle, subscriber)
         self._subscribed = True
+
+    def listen(
+        self,
+        callback: Callable[[Any], object],
+        *,
+        overflow: Literal["block", "drop"] = "block",
+        capacity_bytes: int = 4 << 20,
+        min_records: int = 1,
+        max_delay: float = math.inf,
+    ) -> Listener:
+        """Calls `callback(batch)` with the records from now on, on a thread of the listener's own.
+
+        Listeners may come and go at any time, and an exception ends only that one. A listener that
+        is there before the first `writer()` counts as a subscriber.
+        """
+        options = _native.ListenOptions()
+        _native.listen_options_init(options, ctypes.sizeof(options))
+        options.overflow = choice("overflow", overflow)
+        options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
+        options.min_records = integer("min_records", min_records, bits=64)
+        options.max_delay = seconds("max_delay", max_delay)
+        return Listener(self._callbacks, self._dtype, callback, options)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        """The records as an Arrow stream, which pyarrow, Polars and DuckDB read as they arrive.
+
+        Close the channel first, so that the stream has an end. A failure or a cancel is an error
+        of the reader.
+        """
+        return _arrow.stream_of(self).__arrow_c_stream__(requested_schema)
+
+    def __arrow_c_schema__(self) -> Any:
+        return _arrow.schema_of(self).__arrow_c_schema__()
 
     def receive(self, timeout: float | None = None) -> Any:
         """A batch of your own, or None at the end. Raises TimeoutError, or a failure."""
@@ -231,7 +275,7 @@ class Channel:
         with self._callbacks:
             wait_until_done("finish", begin, self._handle, streams, timeout)
             _native.channel_finish(self._handle, None, 0, _native.FOREVER, stats)
-        return to_stats(stats)
+        return stats_of(self._handle, known=stats)
 
     def request_stop(self) -> None:
         """Makes `stop_requested` true in kernels. What they still push is delivered."""
@@ -243,9 +287,11 @@ class Channel:
 
     def stats(self) -> Stats:
         """The counts so far, also after a failure and after the `with` block."""
-        stats = _native.Stats()
-        _native.channel_stats(self._handle, stats)
-        return to_stats(stats)
+        return stats_of(self._handle)
+
+    def partition_stats(self, partition: int) -> Stats:
+        """The figures of one partition, with the whole channel's flags."""
+        return stats_of(self._handle, integer("partition", partition))
 
     def push(
         self, records: Any, partition: int | None = None, *, timeout: float | None = None
@@ -264,6 +310,7 @@ class Channel:
             count = array.nbytes // size
 
         done, handled = 0, ctypes.c_size_t()
+        self._open()
         for part in patience:
             at = start + done * size
             status = _native.channel_push(self._handle, index, at, count - done, part, handled)
@@ -300,8 +347,10 @@ class Channel:
     def _leave(self, cleanly: bool) -> None:
         if self._handle.inherited:
             return
+        self._open()
+        delivering = cleanly and self._subscribed and not self._handle.cancelled
         try:
-            if cleanly and self._subscribed and not self._handle.cancelled:
+            if delivering:
                 self._wind_down()
             has_end = self._read_to_end or (self._closed and self._subscribed)
             if cleanly and has_end and not self._handle.cancelled:
@@ -309,8 +358,19 @@ class Channel:
         finally:
             self._handle.cancel()
             self._handle.shut_down()
+        cut_off = delivering and not self._closed
+        for listener in self._callbacks.listeners.copy():
+            listener._follow_channel()
         if cleanly:
             self._callbacks.raise_unreported(self.finish)
+        if cut_off:
+            warnings.warn(_NEVER_CLOSED, RuntimeWarning, stacklevel=3)
+
+    def _open(self) -> None:
+        """Notes that the library is about to choose between subscribers and `receive`, for good."""
+        if not self._opened:
+            self._subscribed |= bool(self._callbacks.listeners)
+            self._opened = True
 
     def _wind_down(self) -> None:
         """Ends the channel's Resident, if it has one. That closes the channel."""
@@ -326,6 +386,7 @@ class Channel:
     ) -> bool:
         """Waits for records, and returns False at the end."""
         status = _native.TIMED_OUT
+        self._open()
         try:
             if timeout is None:  # This runs for each batch, so it keeps no clock.
                 while status == _native.TIMED_OUT:

@@ -24,7 +24,7 @@ _NOT_LISTS = (str, bytes, *_BUFFERS)
 
 def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """One record or many, side by side in memory."""
-    element, shape = _split(dtype)
+    element, shape = element_and_shape(dtype)
     _check(records, element, "")
     made = np.ascontiguousarray(records, element)
     if shape and made.size and made.shape[-len(shape) :] != shape:
@@ -34,7 +34,7 @@ def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return made
 
 
-def _split(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
+def element_and_shape(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
     """The element and the shape of a dtype, which may be an array of arrays."""
     shape: Shape = ()
     while dtype.shape:
@@ -80,7 +80,7 @@ def _check_field(given: Any, dtype: np.dtype[Any], field: str) -> None:
         if (size := memoryview(given).nbytes) > dtype.itemsize:
             raise ValueError(f"hoststream: {size} bytes do not fit into {_place(dtype, field)}")
         return
-    element, shape = _split(dtype)
+    element, shape = element_and_shape(dtype)
     found = _check(given, element, field)
     if found and not shape and not isinstance(given, np.ndarray):  # NumPy takes [False] for True.
         raise _misfit(given, dtype, field)
@@ -149,8 +149,8 @@ def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> N
     if dtype.names and values.dtype.names:
         _check_order(values.dtype.names, dtype.names)
         for source, name in zip(values.dtype.names, dtype.names, strict=True):
-            element, shape = _split(dtype[name])
-            _check_shape(_split(values.dtype[source])[1], shape, name)
+            element, shape = element_and_shape(dtype[name])
+            _check_shape(element_and_shape(values.dtype[source])[1], shape, name)
             _check_elements(np.asanyarray(values[source]), element, name)
     elif isinstance(values, np.ma.MaskedArray) and values.mask.any():
         raise ValueError(

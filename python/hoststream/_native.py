@@ -50,6 +50,30 @@ class Stats(Structure):
     ]
 
 
+class Pressure(Structure):
+    _fields_ = [("blocked", double), ("peak_fill", double)]
+
+
+class ListenerTotals(Structure):
+    _fields_ = [("delivered", uint64), ("dropped", uint64), ("failed", int32)]
+
+
+class Field(Structure):
+    pass
+
+
+Field._fields_ = [
+    ("name", text),
+    ("offset", size),
+    ("bytes", size),
+    ("scalar", text),
+    ("members", POINTER(Field)),
+    ("member_count", size),
+    ("shape", POINTER(size)),
+    ("axes", size),
+]
+
+
 class FeedTotals(Structure):
     _fields_ = [("written", uint64), ("read", uint64)]
 
@@ -108,6 +132,25 @@ class FeedOptions(Structure):
     ]
 
 
+class ListenOptions(Structure):
+    _fields_ = [
+        ("struct_size", size),
+        ("capacity_bytes", size),
+        ("min_records", size),
+        ("max_delay", double),
+        ("overflow", ctypes.c_int64),
+    ]
+
+
+class NatsOptions(Structure):
+    _fields_ = [
+        ("struct_size", size),
+        ("producer", text),
+        ("window_bytes", size),
+        ("timeout", double),
+    ]
+
+
 class SliceOptions(Structure):
     _fields_ = [("struct_size", size), ("slice", double)]
 
@@ -160,6 +203,8 @@ trim_cache = _checked("trim_cache", _count)
 options_init = _checked("options_init", POINTER(Options), size)
 subscriber_init = _checked("subscriber_init", POINTER(Subscriber), size)
 feed_options_init = _checked("feed_options_init", POINTER(FeedOptions), size)
+listen_options_init = _checked("listen_options_init", POINTER(ListenOptions), size)
+nats_options_init = _checked("nats_options_init", POINTER(NatsOptions), size)
 slice_options_init = _checked("slice_options_init", POINTER(SliceOptions), size)
 
 channel_create = _checked("channel_create", size, POINTER(Options), _out)
@@ -175,7 +220,9 @@ channel_begin_finish = _checked("channel_begin_finish", pointer, *_streams, _out
 channel_finish = _checked("channel_finish", pointer, *_streams, double, POINTER(Stats))
 channel_request_stop = _checked("channel_request_stop", pointer)
 channel_cancel = _checked("channel_cancel", pointer)
-channel_stats = _checked("channel_stats", pointer, POINTER(Stats))
+channel_partition_stats = _checked(
+    "channel_partition_stats", pointer, int32, POINTER(Stats), POINTER(Pressure)
+)
 channel_capacity = _checked("channel_capacity", pointer, _count)
 channel_push = _checked("channel_push", pointer, int32, pointer, size, double, _count)
 channel_stop_requested = _checked("channel_stop_requested", pointer, POINTER(int32))
@@ -201,3 +248,20 @@ feed_capacity = _checked("feed_capacity", pointer, _count)
 
 resident_create = _checked("resident_create", pointer, Launch, pointer, POINTER(SliceOptions), _out)
 resident_destroy = _plain("resident_destroy", None, pointer)
+
+channel_listen = _checked(
+    "channel_listen", pointer, OnRecords, pointer, POINTER(ListenOptions), _out
+)
+listener_stats = _checked("listener_stats", pointer, POINTER(ListenerTotals))
+listener_finish = _checked("listener_finish", pointer, double, POINTER(ListenerTotals))
+listener_detach = _checked("listener_detach", pointer)
+listener_destroy = _plain("listener_destroy", None, pointer)
+
+npy_sink = _checked("npy_sink", text, POINTER(Field), int32, _out)
+nats_sink = _checked("nats_sink", text, POINTER(Field), POINTER(NatsOptions), _out)
+sink_attach = _checked("sink_attach", pointer, pointer)
+sink_write = _checked("sink_write", pointer, int32, pointer, size)
+sink_flush = _checked("sink_flush", pointer)
+sink_stored = _checked("sink_stored", pointer, POINTER(uint64))
+sink_name = _checked("sink_name", pointer, POINTER(text))
+sink_destroy = _plain("sink_destroy", None, pointer)

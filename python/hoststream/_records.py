@@ -1,6 +1,7 @@
 """Records as NumPy arrays and messages as bytes, on their way out of a ring and into one."""
 
 import ctypes
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -55,14 +56,22 @@ def batch_of(
 ) -> Any:
     """An array, or with no dtype a list of messages. Without `copy`, it is a view of the ring."""
     if dtype is None:
-        messages = (_native.Message * records.count)()
-        _native.records_messages(records, messages)
-        if copy:
-            return [ctypes.string_at(each.data, each.size) for each in messages]
-        return [np.asarray(_Span(each.data, each.size, owner)).data for each in messages]
+        views = _message_views(records, owner)
+        return list(map(bytes, views) if copy else views)
     raw = np.asarray(_Span(records.data, records.count * dtype.itemsize, owner))
     # NumPy would copy structured records field by field, which is several times slower.
     return np.frombuffer(raw.copy() if copy else raw, dtype)
+
+
+def _message_views(records: _native.Records, owner: object) -> Iterator[memoryview]:
+    """Slices of one view of all the messages, since making a view takes far longer than slicing."""
+    messages = (_native.Message * records.count)()
+    _native.records_messages(records, messages)
+    addresses, sizes = np.frombuffer(messages, np.intp).reshape(-1, 2).T
+    starts = addresses - records.data
+    ends = (starts + sizes).tolist()
+    whole = np.asarray(_Span(records.data, ends[-1], owner)).data
+    return map(whole.__getitem__, map(slice, starts.tolist(), ends))
 
 
 def message_array(messages: Any) -> tuple[Any, object]:

@@ -52,6 +52,7 @@ class Resident:
         finally:
             if made:
                 channel._end_resident = destroy
+        channel._open()
         end_first_at_exit()
         if threading.get_ident() in callers:
             callbacks.raise_failure()

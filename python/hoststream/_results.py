@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 StallCause = Literal[
-    "callback", "lease", "no_consumer", "copy", "producer", "reader", "reservation", "open_feed"
+    "callback",
+    "lease",
+    "no_consumer",
+    "copy",
+    "producer",
+    "reader",
+    "reservation",
+    "open_feed",
+    "listener",
 ]
 
 
@@ -19,6 +27,17 @@ class Stats:
     exact: bool
     fill: float
     cancelled: bool = False
+    failed: bool = False
+    blocked: float = field(default=0.0, compare=False)
+    peak_fill: float = field(default=0.0, compare=False)
+
+
+@dataclass(frozen=True)
+class ListenerStats:
+    """The records that a listener has handled and missed, and whether its callback raised."""
+
+    delivered: int
+    dropped: int
     failed: bool = False
 
 

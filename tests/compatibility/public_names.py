@@ -97,4 +97,5 @@ def _exported(path):
 
 
 def _parameters(function):
-    return {argument.arg for argument in function.args.args + function.args.kwonlyargs} - {"self"}
+    names = {argument.arg for argument in function.args.args + function.args.kwonlyargs}
+    return {name for name in names if name != "self" and not name.startswith("_")}

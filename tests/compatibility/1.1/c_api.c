@@ -2,6 +2,7 @@
 #include <hoststream.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CHECK(condition) check(condition, #condition, __LINE__)
 #define OK(call) CHECK((call) == HOSTSTREAM_OK)
@@ -58,8 +59,82 @@ static hoststream_status run(hoststream_launch launch, Job* job) {
   return status;
 }
 
+typedef struct {
+  int32_t id;
+  float place[2];
+} Hit;
+
+static const size_t pair[] = {2};
+static const hoststream_field hit_members[] = {
+    {.name = "id", .offset = 0, .bytes = 4, .scalar = "<i4"},
+    {.name = "place", .offset = 4, .bytes = 8, .scalar = "<f4", .shape = pair, .axes = 1}};
+static const hoststream_field hit = {
+    .bytes = sizeof(Hit), .members = hit_members, .member_count = 2};
+
+static int32_t count_records(void* context, const hoststream_records* records) {
+  *(size_t*)context += records->count;
+  return 0;
+}
+
+static void listen_and_record(void) {
+  const Hit hits[3] = {{1, {2, 3}}, {4, {5, 6}}, {7, {8, 9}}};
+  const char* const path = "compatibility_1_1.npy";
+  hoststream_options options;
+  hoststream_listen_options listening;
+  hoststream_channel* channel = NULL;
+  hoststream_listener* listener = NULL;
+  hoststream_sink* sink = NULL;
+  size_t heard = 0;
+  size_t pushed = 0;
+  OK(hoststream_options_init(&options, sizeof options));
+  OK(hoststream_listen_options_init(&listening, sizeof listening));
+  CHECK(listening.overflow == HOSTSTREAM_OVERFLOW_BLOCK && listening.capacity_bytes == 4 << 20);
+  CHECK(listening.min_records == 1 && listening.max_delay == HOSTSTREAM_FOREVER);
+  CHECK(HOSTSTREAM_STALL_LISTENER == 8);
+  options.backend = HOSTSTREAM_BACKEND_CPU;
+  OK(hoststream_channel_create(sizeof(Hit), &options, &channel));
+  OK(hoststream_channel_listen(channel, count_records, &heard, &listening, &listener));
+  OK(hoststream_npy_sink(path, &hit, 1, &sink));
+  OK(hoststream_sink_attach(sink, channel));
+  OK(hoststream_channel_push(channel, 0, hits, 3, HOSTSTREAM_FOREVER, &pushed));
+
+  hoststream_listener_totals totals;
+  hoststream_stats stats;
+  hoststream_pressure pressure;
+  CHECK(hoststream_listener_finish(listener, 0, &totals) == HOSTSTREAM_TIMED_OUT);
+  OK(hoststream_channel_finish(channel, NULL, 0, HOSTSTREAM_FOREVER, &stats));
+  OK(hoststream_channel_partition_stats(channel, 0, &stats, &pressure));
+  CHECK(stats.delivered == 3 && pressure.blocked == 0 && pressure.peak_fill > 0);
+  OK(hoststream_listener_finish(listener, HOSTSTREAM_FOREVER, &totals));
+  OK(hoststream_listener_detach(listener));
+  OK(hoststream_listener_stats(listener, &totals));
+  CHECK(heard == 3 && totals.delivered == 3 && totals.dropped == 0 && !totals.failed);
+
+  uint64_t stored = 0;
+  const char* name = NULL;
+  OK(hoststream_sink_write(sink, 0, hits, 2));
+  OK(hoststream_sink_flush(sink));
+  OK(hoststream_sink_stored(sink, &stored));
+  OK(hoststream_sink_name(sink, &name));
+  CHECK(stored == 5 && strcmp(name, path) == 0);
+  hoststream_sink_destroy(sink);
+  hoststream_listener_destroy(listener);
+  hoststream_channel_destroy(channel);
+  CHECK(remove(path) == 0);
+}
+
+static void refuse_a_bad_address(void) {
+  hoststream_nats_options options;
+  hoststream_sink* sink = NULL;
+  OK(hoststream_nats_options_init(&options, sizeof options));
+  CHECK(options.producer == NULL && options.window_bytes == 16 << 20 && options.timeout == 30);
+  CHECK(hoststream_nats_sink("no address", &hit, &options, &sink) < 0 && sink == NULL);
+}
+
 int main(void) {
   Job job = {NULL, 0, 0};
+  listen_and_record();
+  refuse_a_bad_address();
   OK(run(run_slice, &job));
   CHECK(job.slices == 4 && job.last_slices == 1);
   CHECK(run(refuse, &job) == HOSTSTREAM_ERROR_CALLBACK);

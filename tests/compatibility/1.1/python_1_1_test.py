@@ -3,6 +3,9 @@
 import ast
 from pathlib import Path
 
+import numpy as np
+import pytest
+
 import hoststream
 
 
@@ -41,3 +44,49 @@ def test_cancel_all_cancels():
     channel = hoststream.Channel("i4", backend="cpu")
     hoststream.cancel_all()
     assert channel.finish().cancelled
+
+
+def test_a_listener_hears_all():
+    heard = []
+    with hoststream.Channel("i4", backend="cpu") as channel:
+        listener = channel.listen(
+            callback=heard.extend, overflow="block", capacity_bytes=64, min_records=2, max_delay=1
+        )
+        assert isinstance(listener, hoststream.Listener)
+        channel.push([1, 2, 3])
+        channel.close()
+        done = listener.finish(timeout=60)
+        assert (
+            done
+            == listener.stats()
+            == hoststream.ListenerStats(delivered=3, dropped=0, failed=False)
+        )
+        listener.detach()
+    assert heard == [1, 2, 3]
+    stats = channel.partition_stats(partition=0)
+    assert stats == hoststream.Stats(3, 0, 0, True, 0, blocked=1, peak_fill=1)
+    assert stats.blocked == 0 < stats.peak_fill
+
+
+def test_a_channel_is_an_arrow_stream():
+    import pyarrow
+
+    with hoststream.Channel("i4", backend="cpu") as channel:
+        channel.push([1, 2])
+        channel.close()
+        assert pyarrow.table(channel).to_pydict() == {"value": [1, 2]}
+    assert hoststream.to_arrow(batch=[b"a"]).to_pydict() == {"message": [b"a"]}
+
+
+def test_sinks_store(tmp_path):
+    sink = hoststream.npy_sink(path=tmp_path / "a.npy", dtype="i4", overwrite=False)
+    assert isinstance(sink, hoststream.Sink) and sink.name() == str(tmp_path / "a.npy")
+    with hoststream.Channel("i4", backend="cpu") as channel:
+        sink.attach(channel=channel)
+        channel.push(1)
+        channel.close()
+    sink.write(records=[2], partition=0)
+    sink.flush()
+    assert sink.stored() == 2 and np.load(tmp_path / "a.npy").tolist() == [1, 2]
+    with pytest.raises((ValueError, hoststream.Error)):
+        hoststream.nats_sink(url="no address", dtype="i4", producer="p", window_bytes=4, timeout=1)

@@ -1,0 +1,158 @@
+"""Listeners, and what an operator watches."""
+
+import gc
+import threading
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+from support import PATIENCE, channel, in_thread, library_threads, run_python, wait_until
+
+import hoststream
+from hoststream import ListenerStats
+
+
+def test_a_stuck_dashboard_costs_the_recorder_nothing_and_then_shows_the_newest():
+    recorded, shown, free = [], [], threading.Event()
+    with channel("i8") as out:
+        out.listen(recorded.append, min_records=10_000)
+        screen = out.listen(
+            lambda batch: free.wait(PATIENCE) and shown.append(batch),
+            overflow="drop",
+            capacity_bytes=80,
+        )
+        out.push(np.arange(200_000))
+        out.finish()
+        free.set()
+    assert np.array_equal(np.concatenate(recorded), np.arange(200_000))
+    assert min(map(len, recorded[:-1])) >= 10_000
+    assert shown[-1].tolist() == list(range(199_990, 200_000))
+    assert screen.stats().delivered + screen.stats().dropped == 200_000
+
+
+def test_leaving_the_block_of_a_closed_channel_waits_for_its_listeners():
+    heard = []
+    with channel(bytes) as out:
+        out.listen(heard.extend, min_records=1000)
+        out.push([b"", b"one", b"x" * 65536])
+        out.close()
+    assert heard == [b"", b"one", b"x" * 65536]
+
+
+def test_a_listener_comes_and_goes_while_the_channel_is_pulled():
+    heard = []
+    with channel("i4") as out:
+        out.push(1)
+        assert out.receive().tolist() == [1]
+        with out.listen(heard.extend, min_records=100):
+            out.push(2)
+            assert out.receive().tolist() == [2]
+        out.push(3)
+    assert heard == [2]
+
+
+def test_an_exception_ends_only_its_listener(capfd):
+    heard = []
+    with channel("i4") as out:
+        failing = out.listen(lambda batch: 1 / 0)
+        out.listen(heard.extend)
+        out.push(1)
+        with pytest.raises(ZeroDivisionError):
+            failing.finish()
+        out.push(2)
+        out.close()
+    assert heard == [1, 2] and failing.stats() == ListenerStats(0, 1, failed=True)
+    assert capfd.readouterr().err == ""
+
+
+def test_an_exception_that_nobody_asks_for_goes_to_stderr_once(capfd):
+    with channel("i4") as out:
+        out.listen(lambda batch: 1 / 0)
+        out.push(1)
+        out.close()
+    del out
+    gc.collect()
+    said = capfd.readouterr().err
+    assert said.count("hoststream:") == 1 and "ZeroDivisionError" in said
+
+
+def test_finish_times_out_or_raises_the_channels_failure():
+    with channel("i4") as out:
+        out.subscribe(lambda batch: 1 / 0)
+        listener = out.listen(len)
+        with pytest.raises(TimeoutError):
+            listener.finish(timeout=0.01)
+        out.push(1)
+        with pytest.raises(ZeroDivisionError):
+            listener.finish()
+
+
+def test_a_stuck_blocking_listener_is_a_stall_and_shows_in_the_stats():
+    stalls, free = [], threading.Event()
+    with channel(
+        "i4", capacity_bytes=64, partitions=2, stall_timeout=0.05, on_stall=stalls.append
+    ) as out:
+        out.listen(lambda batch: free.wait(PATIENCE), capacity_bytes=4)
+        pushing = in_thread(out.push, range(100), 1)
+        wait_until(lambda: stalls and out.stats().blocked > 0.1)
+        free.set()
+        pushing.result(PATIENCE)
+        stats = out.finish()
+    assert (stalls[0].cause, stalls[0].partition) == ("listener", 1)
+    assert stats.peak_fill == 1 and stats.blocked == out.partition_stats(1).blocked
+    assert out.partition_stats(0).peak_fill == 0
+
+
+def test_bad_options_are_refused():
+    with channel("i4") as out:
+        for options in (
+            {"overflow": "skip"},
+            {"min_records": 0},
+            {"max_delay": -1},
+            {"capacity_bytes": 3},
+        ):
+            with pytest.raises(ValueError, match=next(iter(options))):
+                out.listen(len, **options)
+        with pytest.raises(TypeError, match="a function"):
+            out.listen(None)
+
+
+def test_a_channel_with_listeners_is_collected_and_lets_the_interpreter_exit():
+    out = channel("i4")
+    gone = weakref.ref(out.listen(len))
+    del out
+    wait_until(lambda: gc.collect() >= 0 and gone() is None and library_threads() == 0)
+    script = """
+        out = hoststream.Channel("i4", backend="cpu")
+        out.listen(lambda batch: time.sleep(60))
+        out.listen(len, overflow="drop")
+        out.push(1)
+        time.sleep(0.05)
+    """
+    assert run_python(script) == ""
+
+
+@pytest.mark.parametrize("way", ["subscribe", "listen"])
+def test_leaving_the_block_without_a_close_warns(way):
+    with pytest.warns(RuntimeWarning, match=r"close\(stream\)") as caught, channel("i4") as out:
+        getattr(out, way)(len)
+        out.push(1)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for end in hoststream.Channel.close, hoststream.Channel.cancel:
+            with channel("i4") as out:
+                getattr(out, way)(len)
+                end(out)
+
+
+def test_batches_of_messages_are_joined_up_to_a_quarter_of_the_ring():
+    with channel(bytes, capacity_bytes=1 << 20) as out:
+        sent = [b"%5d" % number for number in range(20_000)]  # Each takes 32 bytes.
+        out.push(sent)
+        out.close()
+        wait_until(lambda: out.stats().fill > 0.6)
+        batches = [list(map(bytes, views)) for views in out.views()]
+    assert [message for batch in batches for message in batch] == sent
+    assert (128 << 10) / 32 < max(map(len, batches)) <= (256 << 10) / 32
