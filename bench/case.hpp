@@ -34,8 +34,9 @@ struct Setup {
   std::size_t bytes = 0;    ///< How much a throughput run carries.
   double offered = 0;       ///< Records a second, for a latency run.
   unsigned hit_one_in = 0;  ///< One value in this many is a hit, for a run of an ordinary kernel.
-  bool sliced = false;      ///< The kernel runs under a Resident.
-  int channels = 1;         ///< For a run in which they idle.
+  int listeners = 0;    ///< 1 for a lossless listener instead of a subscriber; 2 adds a slow one.
+  bool sliced = false;  ///< The kernel runs under a Resident.
+  int channels = 1;     ///< For a run in which they idle.
 
   [[nodiscard]] hoststream::Options options() const {
     return {.mode = mode,

@@ -62,18 +62,28 @@ Figures measure(const Setup& setup) {
 
   Trial trial(setup.partitions);
   hoststream::Channel<R> channel(setup.options());
-  if (setup.per_record) {  // With one partition. An empty batch subscriber notes the first value.
+  const auto read = [&](hoststream::Records<R> records) {
+    trial.readings[records.partition()].add(records.data(), records.size());
+  };
+  hoststream::Listener lossless;
+  hoststream::Listener slow;
+  if (setup.listeners > 1) {
+    const auto draw = [](hoststream::Records<R>) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(16));
+    };
+    slow = channel.listen(draw, {.overflow = hoststream::Overflow::drop});
+  }
+  if (setup.listeners > 0) {
+    lossless = channel.listen(read);
+  } else if (setup.per_record) {  // With one partition. An empty batch subscriber notes the first
+                                  // value.
     Reading& reading = trial.readings.front();
     channel.subscribe_batches([&](hoststream::Records<R>) {
       if (reading.first == 0) reading.first = now();
     });
     channel.subscribe([&total = reading.total](const R& record) { total.add(record); });
   } else {
-    channel.subscribe_batches(
-        [&](hoststream::Records<R> records) {
-          trial.readings[records.partition()].add(records.data(), records.size());
-        },
-        {.concurrent = true});
+    channel.subscribe_batches(read, {.concurrent = true});
   }
   const auto ids = static_cast<u32>(setup.bytes / sizeof(R) * 32 / setup.lanes);
   const Body body{channel.writer(), ids, setup.lanes, totals.get()};

@@ -130,9 +130,11 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
        1.25},
       {"relaxed_cost", std::isnan(narrow + wide) ? NAN : std::max(narrow, wide), at_most, 1.08},
       {"relaxed_vs_push", of.relaxed_over_push(), at_least, 0.95},
+      {"listener_isolation",
+       of("listeners/lossless/beside a slow one") / of("listeners/lossless/alone"), at_least, 0.95},
       {"resident_share",
-       of("slices/Resident/20 us a job", "m_records_per_s") /
-           of("slices/one launch/20 us a job", "m_records_per_s"),
+       of("slices/Resident/20 us a job", "mrecords_per_s") /
+           of("slices/one launch/20 us a job", "mrecords_per_s"),
        at_least, 0.98},
   };
 }

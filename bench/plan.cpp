@@ -125,6 +125,15 @@ std::vector<Case> plan_channel_sweeps(const Setup& base) {
     }
   }
   add_relaxed_pairs(cases, base);
+  for (const int listeners : {1, 2}) {
+    const Setup setup{.backend = base.backend,
+                      .buffered = true,
+                      .partitions = 1,
+                      .bytes = base.bytes,
+                      .listeners = listeners};
+    cases.push_back({"listeners", "lossless", listeners == 1 ? "alone" : "beside a slow one", setup,
+                     channel_rate});
+  }
   return cases;
 }
 

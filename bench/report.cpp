@@ -16,7 +16,7 @@ bool on_gpu(const Run& run) { return run.backend == hoststream::Backend::cuda; }
 /// The figure of a case whose spread the table shows.
 std::string main_figure(const Case& one) {
   for (const char* figure :
-       {"gb_per_s", "p50_us", "slowdown", "drain_us", "overlap", "m_records_per_s"}) {
+       {"gb_per_s", "p50_us", "slowdown", "drain_us", "overlap", "mrecords_per_s"}) {
     if (one.samples.contains(figure)) return figure;
   }
   return one.samples.begin()->first;

@@ -72,7 +72,7 @@ Figures fed_work_rate(const Setup& setup) {
 
   reports.request_stop();
   if (feed.finish().read != done) throw std::runtime_error("a block has not reported exactly once");
-  return {{"m_records_per_s", read / seconds / 1e6}, {"host_cores", cores}};
+  return {{"mrecords_per_s", read / seconds / 1e6}, {"host_cores", cores}};
 }
 
 }  // namespace bench
