@@ -122,6 +122,7 @@ typedef struct hoststream_listener_totals {
   uint64_t delivered;
   uint64_t dropped;
   int32_t failed;
+  int32_t cancelled;
 } hoststream_listener_totals;
 
 /** Describes a record to a sink, or a member of one. It is a scalar or a struct, or an array of
@@ -302,8 +303,9 @@ hoststream_status hoststream_listener_stats(const hoststream_listener* listener,
 /** It may return HOSTSTREAM_TIMED_OUT. `stats` is set only with HOSTSTREAM_OK. */
 hoststream_status hoststream_listener_finish(hoststream_listener* listener, double timeout,
                                              hoststream_listener_totals* stats);
-/** Detaches the listener as its destructor would, but the handle stays valid. */
-hoststream_status hoststream_listener_detach(hoststream_listener* listener);
+/** Detaches the listener as its destructor would, but the handle stays valid. It returns
+ * HOSTSTREAM_TIMED_OUT if calls are still to end, and may be repeated. */
+hoststream_status hoststream_listener_detach(hoststream_listener* listener, double timeout);
 /** Detaches the listener and frees it. It ignores null. */
 void hoststream_listener_destroy(hoststream_listener* listener);
 

@@ -34,6 +34,8 @@ struct ListenerStats {
   std::uint64_t dropped = 0;
   /// The callback has thrown, which has ended this listener. `finish` rethrows that.
   bool failed = false;
+  /// The channel was cancelled before its end, so records may never have reached this listener.
+  bool cancelled = false;
 
   friend bool operator==(const ListenerStats&, const ListenerStats&) = default;
 };
@@ -42,9 +44,9 @@ struct ListenerStats {
 /// Channel::listen makes one. It may outlive its channel, and any thread may call its members.
 ///
 /// The destructor detaches it, and waits for a running call. A blocking listener first gets what is
-/// in its queue. If the callback has thrown and nobody has called `finish`, a line on stderr says
-/// so.
-class [[nodiscard]] Listener {
+/// in its queue, but not what is still in the ring, so `drain` or `finish` before. If the callback
+/// has thrown and nobody has called `finish`, a line on stderr says so.
+class Listener {
  public:
   /// A listener to nothing, as one that has been moved from is. Assigning it detaches another.
   Listener() = default;

@@ -96,7 +96,8 @@ class Reader {
   }
 
   /// These two wait as `read` does, but for no longer than `nanoseconds`. After that they bring no
-  /// record, and `ended` is false. Under a Resident, the wait goes on from one slice to the next.
+  /// record, and `ended` is false. Under a Resident, the wait goes on from one slice to the next; a
+  /// partition remembers only one wait, so its readers must then use the same timeout.
   [[nodiscard]] HOSTSTREAM_INLINE ReadResult read_for(unsigned long long nanoseconds,
                                                       T& record) const {
     return read_for(nanoseconds, SingleThread{}, &record, 1);

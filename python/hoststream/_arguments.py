@@ -42,6 +42,8 @@ def require_callable(name: str, value: object) -> None:
         raise TypeError(f"hoststream: {name} is {value!r}; allowed: a function")
     if inspect.iscoroutinefunction(value):
         raise TypeError(f"hoststream: {name} is async, and would never run; use `async for`")
+    if inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value):
+        raise TypeError(f"hoststream: {name} is a generator function, and would never run")
 
 
 def partition_or_all(partition: int | None) -> int:

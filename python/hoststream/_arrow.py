@@ -54,24 +54,59 @@ def _column(values: NDArray[Any], name: str) -> Any:
             pa.binary(dtype.itemsize), len(own), [None, pa.py_buffer(own.view("u1"))]
         )
     try:
+        if dtype.kind in "Mm":
+            _check_times(own)
         column = pa.array(own)
         return column.cast(pa.string()) if dtype.kind == "S" else column
-    except pa.ArrowNotImplementedError:
+    except NotImplementedError:
         raise TypeError(
             f"hoststream: Arrow has no type for the field {name!r}, which is {dtype}. Give times "
             "in s, ms, us or ns, dates in days, and a complex number as two floats."
         ) from None
-    except (pa.ArrowInvalid, UnicodeError) as error:
+    except ValueError as error:
         raise ValueError(
             f"hoststream: the field {name!r} has a value that Arrow cannot hold: {error}. Text "
-            "must be Unicode; for other bytes, use a 'V' field."
+            "must be Unicode, so use a 'V' field for other bytes."
         ) from None
+
+
+def _check_times(times: NDArray[Any]) -> None:
+    """pyarrow would ignore the 10 in a unit of 10 ms, and wrap days that do not fit 32 bits."""
+    unit, multiple = np.datetime_data(times.dtype)
+    if multiple != 1:
+        raise NotImplementedError
+    if unit == "D":
+        days = times[~np.isnat(times)].view("i8")
+        if not np.array_equal(days, days.astype("i4")):
+            raise ValueError("a date is millions of years away")
+
+
+class _Repeating(Iterator[Any]):
+    """After an error, a generator only says that it is exhausted, which would pass for the end."""
+
+    def __init__(self, batches: Iterator[Any]) -> None:
+        self._batches = batches
+        # The exception itself would lead to the reader, in a cycle that the collector cannot see.
+        self._failure: str | None = None
+
+    def __next__(self) -> Any:
+        if self._failure is None:
+            try:
+                return next(self._batches)
+            except StopIteration:
+                raise
+            except KeyboardInterrupt:
+                self._failure = "hoststream: the Arrow stream was interrupted by Ctrl-C"
+            except Exception as error:
+                self._failure = str(error)
+                raise
+        raise Error(self._failure)
 
 
 def stream_of(channel: "Channel") -> Any:
     """A `pyarrow.RecordBatchReader`. It receives nothing until its first batch is asked for."""
     schema = schema_of(channel)
-    return _pyarrow().RecordBatchReader.from_batches(schema, _record_batches(channel))
+    return _pyarrow().RecordBatchReader.from_batches(schema, _Repeating(_record_batches(channel)))
 
 
 def schema_of(channel: "Channel") -> Any:
@@ -81,7 +116,9 @@ def schema_of(channel: "Channel") -> Any:
 def _record_batches(channel: "Channel") -> Iterator[Any]:
     # A second reader would take what the first has left for the whole.
     if not channel._arrow_unread.acquire(blocking=False) or channel._read_to_end:
-        raise UsageError("hoststream: a channel can be read as an Arrow stream only once")
+        raise UsageError(
+            "hoststream: this channel has been read already, and can be read only once"
+        )
     ended = False
     while not ended:
         parts: list[Any] = []

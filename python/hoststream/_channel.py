@@ -32,6 +32,11 @@ _NEVER_CLOSED = (
     "records that were on their way are lost. Call close(stream) after the last launch, or "
     "cancel() if you mean to discard them."
 )
+_NEVER_READ = (
+    "hoststream: the `with` block was left before the channel was read to its end, so it was "
+    "cancelled, and its listeners may have missed records. If nothing is to call receive, listen "
+    "before the first writer()."
+)
 
 
 @dataclass(frozen=True)
@@ -167,7 +172,7 @@ class Channel:
         options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
         options.min_records = integer("min_records", min_records, bits=64)
         options.max_delay = seconds("max_delay", max_delay)
-        return Listener(self._callbacks, self._dtype, callback, options)
+        return Listener(self, callback, options)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
         """The records as an Arrow stream, which pyarrow, Polars and DuckDB read as they arrive.
@@ -257,6 +262,7 @@ class Channel:
     def close(self, *streams: object) -> None:
         """Declares that no producer follows the work now queued on `streams`. Does not block."""
         _native.channel_close(self._handle, *stream_array(streams))
+        self._open()
         self._closed = True
 
     def drain(self, *streams: object, timeout: float | None = None) -> None:
@@ -348,9 +354,9 @@ class Channel:
         if self._handle.inherited:
             return
         self._open()
-        delivering = cleanly and self._subscribed and not self._handle.cancelled
+        running = cleanly and not self._handle.cancelled
         try:
-            if delivering:
+            if running and self._subscribed:
                 self._wind_down()
             has_end = self._read_to_end or (self._closed and self._subscribed)
             if cleanly and has_end and not self._handle.cancelled:
@@ -358,13 +364,13 @@ class Channel:
         finally:
             self._handle.cancel()
             self._handle.shut_down()
-        cut_off = delivering and not self._closed
         for listener in self._callbacks.listeners.copy():
             listener._follow_channel()
         if cleanly:
             self._callbacks.raise_unreported(self.finish)
-        if cut_off:
-            warnings.warn(_NEVER_CLOSED, RuntimeWarning, stacklevel=3)
+        if running and not has_end and (self._subscribed or self._callbacks.listeners):
+            text = _NEVER_CLOSED if self._subscribed else _NEVER_READ
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
 
     def _open(self) -> None:
         """Notes that the library is about to choose between subscribers and `receive`, for good."""

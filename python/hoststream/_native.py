@@ -55,7 +55,7 @@ class Pressure(Structure):
 
 
 class ListenerTotals(Structure):
-    _fields_ = [("delivered", uint64), ("dropped", uint64), ("failed", int32)]
+    _fields_ = [("delivered", uint64), ("dropped", uint64), ("failed", int32), ("cancelled", int32)]
 
 
 class Field(Structure):
@@ -254,7 +254,7 @@ channel_listen = _checked(
 )
 listener_stats = _checked("listener_stats", pointer, POINTER(ListenerTotals))
 listener_finish = _checked("listener_finish", pointer, double, POINTER(ListenerTotals))
-listener_detach = _checked("listener_detach", pointer)
+listener_detach = _checked("listener_detach", pointer, double)
 listener_destroy = _plain("listener_destroy", None, pointer)
 
 npy_sink = _checked("npy_sink", text, POINTER(Field), int32, _out)

@@ -34,11 +34,12 @@ class Stats:
 
 @dataclass(frozen=True)
 class ListenerStats:
-    """The records that a listener has handled and missed, and whether its callback raised."""
+    """The records that a listener has handled and missed, and what has ended it early."""
 
     delivered: int
     dropped: int
     failed: bool = False
+    cancelled: bool = False
 
 
 @dataclass(frozen=True)

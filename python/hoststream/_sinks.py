@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,31 @@ from hoststream import _native
 from hoststream._arguments import integer, seconds
 from hoststream._channel import Channel
 from hoststream._converting import contiguous_records, element_and_shape
+from hoststream._errors import UsageError
 from hoststream._records import record_dtype
 from hoststream._releasing import once, when_collected
+
+
+class _SinkHandle:
+    """Each call refers to it, so a `close` on another thread destroys it only after that call."""
+
+    def __init__(self) -> None:
+        self._as_parameter_ = ctypes.c_void_p()
+        when_collected(self, once(_native.sink_destroy, [self._as_parameter_]))
 
 
 class Sink:
     """Stores records of one dtype. `npy_sink` and `nats_sink` make one.
 
-    It closes once nothing refers to it and the channels that it is attached to have ended.
+    Leaving a `with` block closes it. A channel keeps an attached sink open until its own end.
     """
 
     def __init__(self, _dtype: DTypeLike, _create: Callable[[Any, Any], object]) -> None:
         if _dtype is bytes:
             raise TypeError("hoststream: a sink takes records of one size, not messages")
-        self._dtype, self._as_parameter_ = record_dtype(_dtype), ctypes.c_void_p()
-        when_collected(self, once(_native.sink_destroy, [self._as_parameter_]))
-        _create(_field("", self._dtype, 0), self._as_parameter_)
+        self._dtype, handle = record_dtype(_dtype), _SinkHandle()
+        _create(_field("", self._dtype, 0), handle._as_parameter_)
+        self._handle: _SinkHandle | None = handle
 
     def attach(self, channel: Channel) -> None:
         """Subscribes to a channel, before its first `writer()`.
@@ -41,30 +51,53 @@ class Sink:
             raise TypeError(
                 f"hoststream: the sink takes {self._dtype}, and the channel has {carried}"
             )
-        _native.sink_attach(self, channel._handle)
+        _native.sink_attach(self._open(), channel._handle)
         channel._subscribed = True
 
     def write(self, records: Any, partition: int = 0) -> None:
         """Takes one record or many, and waits for room. Call `flush` after the last."""
         array = contiguous_records(records, self._dtype)
         count = array.nbytes // self._dtype.itemsize
-        _native.sink_write(self, integer("partition", partition), array.ctypes.data, count)
+        _native.sink_write(self._open(), integer("partition", partition), array.ctypes.data, count)
 
     def flush(self) -> None:
         """Returns once all that the sink has taken is on the disk, or acknowledged."""
-        _native.sink_flush(self)
+        _native.sink_flush(self._open())
 
     def stored(self) -> int:
         """The records that the file holds, or that the server has acknowledged."""
         records = ctypes.c_uint64()
-        _native.sink_stored(self, records)
+        _native.sink_stored(self._open(), records)
         return records.value
 
     def name(self) -> str:
         """The path, or the address and the producer id, without credentials."""
-        name = ctypes.c_char_p()
-        _native.sink_name(self, name)
+        name, handle = ctypes.c_char_p(), self._open()
+        _native.sink_name(handle, name)
         return os.fsdecode(name.value or b"")
+
+    def close(self) -> None:
+        """Flushes, and lets go of the file or the connection. It may be repeated."""
+        if self._handle is not None:
+            try:
+                self.flush()
+            finally:
+                self._handle = None
+
+    def __enter__(self) -> "Sink":
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None:
+            self.close()
+        self._handle = None
+
+    def _open(self) -> _SinkHandle:
+        if (handle := self._handle) is None:
+            raise UsageError("hoststream: this sink has been closed")
+        return handle
 
     def __reduce__(self) -> Any:
         raise TypeError("hoststream: a sink cannot be copied or pickled")

@@ -1,6 +1,7 @@
 """A channel as an Arrow stream, read by the real libraries."""
 
 import datetime
+import gc
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,16 @@ import numpy as np
 import polars
 import pyarrow as pa
 import pytest
-from support import PATIENCE, channel, hits, in_thread, produce, run_python
+from support import (
+    PATIENCE,
+    channel,
+    hits,
+    in_thread,
+    library_threads,
+    produce,
+    run_python,
+    wait_until,
+)
 
 import hoststream
 
@@ -20,6 +30,13 @@ READERS = {
     "duckdb": lambda source: pa.table(duckdb.sql("FROM source").arrow()),
 }
 reading = pytest.mark.parametrize("read", READERS.values(), ids=READERS)
+
+
+@pytest.fixture(autouse=True)
+def collect_channels():
+    """No reader may keep its channel alive, even after an error."""
+    yield
+    wait_until(lambda: gc.collect() >= 0 and library_threads() == 0)
 
 
 def table_of(records, dtype):
@@ -128,7 +145,9 @@ def test_plain_records_arrays_and_messages_have_one_column():
     assert table_of([b"", b"\0\xff"], bytes).to_pydict() == {"message": [b"", b"\0\xff"]}
 
 
-@pytest.mark.parametrize("kind", ["c8", "g", "M8[h]", "m8[ps]", "m8[Y]"])
+@pytest.mark.parametrize(
+    "kind", ["c8", "g", "M8[h]", "m8[ps]", "m8[Y]", "M8[10ms]", "M8[7D]", "m8[D]"]
+)
 def test_a_field_without_an_arrow_type_is_refused_by_name_before_anything_is_read(kind):
     with channel([("id", "i4"), ("inner", [("odd", kind)])]) as out:
         with pytest.raises(TypeError, match="no type for the field 'inner.odd'"):
@@ -140,6 +159,21 @@ def test_a_field_without_an_arrow_type_is_refused_by_name_before_anything_is_rea
 def test_text_that_is_not_unicode_is_an_error_that_names_its_field():
     with pytest.raises(pa.ArrowException, match="field 'name'"):
         table_of([(b"\xff",)], [("name", "S2")])
+
+
+def test_a_date_that_arrow_cannot_hold_is_an_error():
+    assert hoststream.to_arrow(np.array(["NaT"], "M8[D]"))["value"].null_count == 1
+    with pytest.raises(ValueError, match="field 'value'.*millions of years"):
+        hoststream.to_arrow(np.array([2**32 + 5], "M8[D]"))
+
+
+def test_a_reader_that_has_failed_fails_again():
+    out = channel()
+    reader = pa.RecordBatchReader.from_stream(out)
+    out.cancel()
+    for _ in range(2):
+        with pytest.raises(pa.ArrowException, match="cancelled"):
+            reader.read_all()
 
 
 def test_a_converted_view_does_not_change_with_the_ring():
@@ -175,7 +209,7 @@ def test_a_long_stream_is_read_in_constant_memory(total):
         short = peak_after(200)
         print(peak_after(2000) - short)
     """
-    assert int(run_python(script)) < 500
+    assert int(run_python(script).split()[-1]) < 500  # DuckDB may print its progress first.
 
 
 def test_without_pyarrow_the_error_names_the_extra():

@@ -44,6 +44,7 @@ def test_drain_waits_for_callbacks_and_leaves_the_channel_open():
             out.drain()
             assert sum(sizes) == step * 100
             out.push(hits(100))
+        out.close()
 
 
 def test_a_callback_can_stop_the_producer():

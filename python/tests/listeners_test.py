@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import time
 import warnings
 import weakref
 
@@ -50,6 +51,62 @@ def test_a_listener_comes_and_goes_while_the_channel_is_pulled():
             assert out.receive().tolist() == [2]
         out.push(3)
     assert heard == [2]
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_leaving_a_listeners_own_block_loses_nothing(closes):
+    heard = []
+    with channel("i8") as out:
+        with out.listen(heard.append, capacity_bytes=4096):
+            out.push(np.arange(400_000))
+            if closes:
+                out.close()
+        assert np.array_equal(np.concatenate(heard), np.arange(400_000))
+        out.close()
+
+
+def test_a_listeners_block_waits_for_a_kernel_that_was_closed_behind_within_it():
+    heard = []
+    with channel("i4") as out, out.listen(heard.extend):
+        hoststream.Resident(out, lambda stream: time.sleep(0.1) or out.push(7))
+        out.close()
+    assert heard == [7]
+
+
+def test_a_visitors_block_does_not_wait_for_a_running_channels_end():
+    with channel("i4") as out, hoststream.Feed("i4", out) as feed:
+        out.subscribe(len)
+        hoststream.Resident(out, lambda stream: feed.read(1))
+        out.close()
+        with out.listen(len):
+            pass
+        assert feed.write(1)
+
+
+def test_ctrl_c_ends_the_wait_in_detach():
+    script = """
+        out = hoststream.Channel("i4", backend="cpu")
+        listener = out.listen(lambda batch: time.sleep(600))
+        out.push(1)
+        while not out.stats().delivered:
+            time.sleep(0.001)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        try:
+            listener.detach()
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(script) == "interrupted"
+
+
+def test_a_late_listener_on_a_channel_that_nobody_reads_gets_a_warning():
+    with pytest.warns(RuntimeWarning, match="before the first writer"), channel("i4") as out:
+        out.writer()
+        listener = out.listen(len)
+        out.push(1)
+        out.close()
+    assert listener.stats().cancelled
 
 
 def test_an_exception_ends_only_its_listener(capfd):
@@ -116,6 +173,8 @@ def test_bad_options_are_refused():
                 out.listen(len, **options)
         with pytest.raises(TypeError, match="a function"):
             out.listen(None)
+        with pytest.raises(TypeError, match="generator"):
+            out.listen(lambda batch: (yield))
 
 
 def test_a_channel_with_listeners_is_collected_and_lets_the_interpreter_exit():

@@ -1,7 +1,6 @@
 """Recordings and NATS from Python, and with them the C API's descriptions of records."""
 
 import ctypes
-import gc
 import os
 import subprocess
 import sys
@@ -60,8 +59,10 @@ def test_a_file_is_replaced_only_when_asked_and_not_while_it_is_written(tmp_path
         hoststream.npy_sink(path, "i4")
     with pytest.raises(hoststream.Error, match="another recording"):
         hoststream.npy_sink(path, "i4", overwrite=True)
-    del sink
-    gc.collect()
+    with sink:
+        sink.write(1)
+    with pytest.raises(hoststream.UsageError, match="closed"):
+        sink.write(2)
     assert hoststream.npy_sink(path, "i4", overwrite=True).stored() == 0
 
 

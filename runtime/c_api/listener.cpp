@@ -11,7 +11,7 @@ using namespace hoststream::c_api;
 namespace {
 
 hoststream_listener_totals totals_of(const ListenerStats& stats) {
-  return {stats.delivered, stats.dropped, stats.failed ? 1 : 0};
+  return {stats.delivered, stats.dropped, stats.failed ? 1 : 0, stats.cancelled ? 1 : 0};
 }
 
 }  // namespace
@@ -52,10 +52,11 @@ hoststream_status hoststream_listener_finish(hoststream_listener* listener, doub
   });
 }
 
-hoststream_status hoststream_listener_detach(hoststream_listener* listener) {
+hoststream_status hoststream_listener_detach(hoststream_listener* listener, double timeout) {
   return guarded([&] {
     detail::ListenerThread& thread = *required(listener, "listener").thread;
-    if (!thread.in_forked_child()) thread.detach();
+    const bool done = thread.in_forked_child() || thread.detach(to_timeout(timeout));
+    return done ? HOSTSTREAM_OK : HOSTSTREAM_TIMED_OUT;
   });
 }
 

@@ -107,6 +107,8 @@ Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
     partition.measure_fill();
   }
   if (listeners_.any()) {
+    if (lifecycle_.cancelled())
+      listeners_.wake();  // A stuck callback may keep the pollers from it.
     // A poller that waits for a listener is not stalled by itself.
     if (listeners_.holds_up(index)) now.cause.reset();
     if (const u64 began = listeners_.oldest_call(index)) now = {StallCause::listener, {began}};
@@ -114,7 +116,8 @@ Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
   if (subscribers_.in_on_end()) now.cause = StallCause::callback;
   // A slow per-record callback is no stall: make its loop come up and show its progress.
   if (now == last && now.cause == StallCause::callback) partition.interrupt.set(true);
-  overview.kernel_blocked |= now.cause && producer_blocked(partition.ring);
+  overview.kernel_blocked |=
+      (now.cause || listeners_.holds_up(index)) && producer_blocked(partition.ring);
   overview.results += partition.taken;
   return now;
 }
@@ -128,13 +131,14 @@ const char* ChannelPort::explain(StallCause cause) const {
              "A sink's callback may just be waiting for its disk or its server.";
     case StallCause::listener:
       return "the callback of a blocking listener has not returned, so the channel will wait once "
-             "that listener's queue is full. If it may lose records, give it Overflow::drop.";
+             "that listener's queue is full. If it may lose records, set its overflow to drop.";
     case StallCause::lease:
       return "a lease has not been released, and the ring is reused only up to the oldest one. "
              "Release it; copy the records that you need to keep.";
     case StallCause::no_consumer:
       return "records are waiting, but the channel has no subscriber and nobody calls receive. "
-             "Subscribe before the first writer(), or receive before waiting for the kernel; "
+             "Subscribe or listen before the first writer(), or receive before waiting for the "
+             "kernel; "
              "where launches block (CUDA_LAUNCH_BLOCKING, a profiler), on another thread. "
              "A loop that pauses on purpose can ignore this cause in on_stall.";
     case StallCause::copy:

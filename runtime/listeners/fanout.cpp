@@ -41,21 +41,17 @@ void Fanout::distribute(RawRecords records) {
     if (outlet.chunk && left() < first) outlet.chunk.reset();
     const std::size_t room = find_room(outlet, partition, first);
     if (room == 0) continue;
-    if (!outlet.chunk) {
-      outlet.chunk = outlet.pool->take(records.sequence);
-      for (const auto& listener : outlet.listeners) listener->add_chunk(partition, outlet.chunk);
-    }
+    if (!outlet.chunk) outlet.chunk = outlet.pool->take(records.sequence);
     const Span span = first_within(format_, records, std::min(room, left()));
     append(outlet, span);
     records = after(span, records);
   }
 }
 
-/// Each change starts a new chunk, so that a chunk's listeners are those of all its records.
 void Fanout::refresh(Outlet& outlet) {
   if (outlet.version == version_ && std::ranges::all_of(outlet.listeners, &Listening::accepts))
     return;
-  outlet.chunk.reset();
+  const bool one_has_left = !std::ranges::all_of(outlet.listeners, &Listening::accepts);
   {
     const std::scoped_lock lock(mutex_);
     outlet.version = version_;
@@ -63,8 +59,10 @@ void Fanout::refresh(Outlet& outlet) {
   }
   std::erase_if(outlet.listeners, [](const auto& listener) { return !listener->accepts(); });
   if (outlet.listeners.empty()) {
+    outlet.chunk.reset();
     outlet.pool.reset();
-  } else if (!outlet.pool) {
+  } else if (!outlet.pool || one_has_left) {
+    // A new pool gives back the chunks that a large queue has needed.
     outlet.pool = std::make_shared<ChunkPool>();
   }
 }
@@ -75,7 +73,7 @@ std::size_t Fanout::find_room(Outlet& outlet, u32 partition, std::size_t first_b
     if (!listener->blocks()) continue;
     const ListenerQueue& queue = listener->queue(partition);
     const auto room = [&] {
-      return outlet.chunk || queue.takes_a_chunk() ? queue.room(first_bytes) : 0;
+      return queue.can_follow(outlet.chunk.get()) ? queue.room(first_bytes) : 0;
     };
     least = std::min(least, room());
     if (least >= first_bytes) continue;
@@ -91,8 +89,7 @@ void Fanout::append(Outlet& outlet, const Span& span) {
   Chunk& chunk = *outlet.chunk;
   Chunk::Extent filled = chunk.filled;
   std::memcpy(chunk.bytes.data() + filled.bytes, span.begin(), span.bytes);
-  for (const auto& listener : outlet.listeners)
-    listener->queue(span.records.partition).expect(span);
+  for (const auto& listener : outlet.listeners) listener->expect(outlet.chunk, span);
   filled.records += span.records.count;
   filled.bytes += span.bytes;
   chunk.filled = filled;
@@ -108,6 +105,11 @@ std::function<bool()> Fanout::flush() {
   return [flushes] {
     return std::ranges::all_of(flushes, [](const auto& one) { return one.second(); });
   };
+}
+
+void Fanout::wake() const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& listener : listeners_) listener->wake();
 }
 
 bool Fanout::has_blocking() const {

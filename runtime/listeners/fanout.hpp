@@ -27,6 +27,8 @@ class Fanout : Immovable {
   /// Flushes the blocking listeners. The result tells whether they have handled all that was
   /// offered before.
   std::function<bool()> flush();
+  /// Makes the listeners look whether the channel is cancelled.
+  void wake() const;
   /// True while a blocking listener has not ended.
   [[nodiscard]] bool has_blocking() const;
   /// When the oldest of the blocking listeners' running calls for this partition began, or 0.

@@ -37,6 +37,17 @@ ListenerThread::ListenerThread(std::shared_ptr<Core> core, Fanout& fanout,
 
 bool ListenerThread::on_own_thread() const noexcept { return own_listening == listening_.get(); }
 
+template <class Condition>
+bool ListenerThread::await(Seconds timeout, Condition condition) const {
+  const Stopwatch waited;
+  for (Waiter waiter(core_->lifecycle().changes()); !condition();) {
+    const Seconds left = timeout - waited.elapsed();
+    if (!(left > Seconds(0))) return false;
+    waiter.pause(std::min(left, Lifecycle::audit_patience));  // An overdue outcome rings no bell.
+  }
+  return true;
+}
+
 std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
   if (in_forked_child()) {
     throw std::logic_error(message("a listener cannot be used in the child of a fork"));
@@ -51,12 +62,7 @@ std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
     return listening_->ended() && (listening_->failure() || listening_->detached() ||
                                    lifecycle.cancelled() || lifecycle.outcome());
   };
-  const Stopwatch waited;
-  for (Waiter waiter(lifecycle.changes()); !over();) {
-    const Seconds left = timeout - waited.elapsed();
-    if (!(left > Seconds(0))) return std::nullopt;
-    waiter.pause(std::min(left, Lifecycle::audit_patience));
-  }
+  if (!await(timeout, over)) return std::nullopt;
   if (listening_->failure()) {
     failure_heard_ = true;
     std::rethrow_exception(listening_->failure());
@@ -65,11 +71,13 @@ std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
   return stats();
 }
 
-void ListenerThread::detach() noexcept {
-  listening_->close(Listening::State::detached);
-  if (on_own_thread()) return;
+bool ListenerThread::detach(Seconds timeout) noexcept {
+  listening_->close(on_own_thread() ? Listening::State::dismissed : Listening::State::detached);
+  if (on_own_thread()) return true;
+  if (!await(timeout, [&] { return listening_->ended(); })) return false;
   const std::scoped_lock lock(join_mutex_);
   if (thread_.joinable()) thread_.join();
+  return true;
 }
 
 void ListenerThread::report_unheard() const noexcept {

@@ -20,13 +20,16 @@ class ListenerThread : Immovable {
 
   [[nodiscard]] ListenerStats stats() const noexcept { return listening_->stats(); }
   std::optional<ListenerStats> finish_for(Seconds timeout);
-  /// Other threads may be in any member meanwhile, this one too.
-  void detach() noexcept;
+  /// Returns false if the last call is still to end after `timeout`. Other threads may be in any
+  /// member meanwhile, this one too.
+  bool detach(Seconds timeout = forever) noexcept;
   /// Tells stderr of a failure that `finish_for` has not thrown. It must be detached.
   void report_unheard() const noexcept;
   [[nodiscard]] bool in_forked_child() const noexcept { return core_->in_forked_child(); }
 
  private:
+  template <class Condition>
+  bool await(Seconds timeout, Condition condition) const;
   [[nodiscard]] bool on_own_thread() const noexcept;
 
   const std::shared_ptr<Core> core_;

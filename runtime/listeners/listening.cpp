@@ -64,8 +64,13 @@ void Listening::end() noexcept {
     for (const Inlet& inlet : inlets_) offered += inlet.queue.offered();
     final_stats_ = {final_stats_.delivered, offered - final_stats_.delivered, failure_ != nullptr};
   }
+  final_stats_.cancelled = cut_short();
   callback_ = nullptr;
   pieces_.clear();
+  for (Inlet& inlet : inlets_) {
+    inlet.queue.clear();
+    inlet.pages = std::vector<Page>();
+  }
   ended_ = true;
 }
 
@@ -77,12 +82,16 @@ bool Listening::serve_all(bool flush) {
 
 bool Listening::serve(Inlet& inlet, bool flush) {
   flush = flush || inlet.flush_until > inlet.delivered;  // Before the look, which then finds all.
+  const u64 arrived_at = inlet.arrived_at != 0 ? inlet.arrived_at.exchange(0) : 0;
   take_pieces(inlet);
   if (!blocks()) skip_to_newest(inlet);
   const bool found = !pieces_.empty();
   const Span& gathered = inlet.gathered;
   // A call's records have no gap.
   if (found && gathered.end_sequence() != pieces_.front().records.sequence) deliver_gathered(inlet);
+  if (found && gathered.bytes == 0 && options_.min_records > 1) {
+    inlet.oldest_at = arrived_at != 0 ? arrived_at : host_nanoseconds();
+  }
   for (; !pieces_.empty(); pieces_.pop_front()) {
     const Piece& piece = pieces_.front();
     if (pieces_.size() == 1 && gathered.bytes == 0 && suffices(piece.records.count, piece.bytes)) {
@@ -94,8 +103,8 @@ bool Listening::serve(Inlet& inlet, bool flush) {
     room_.ring();
   }
   const bool due =
-      gathered.bytes != 0 && (flush || suffices(gathered.records.count, gathered.bytes) ||
-                              inlet.since_oldest.elapsed() >= options_.max_delay);
+      gathered.bytes != 0 &&
+      (flush || suffices(gathered.records.count, gathered.bytes) || time_left(inlet) <= Seconds(0));
   if (due) deliver_gathered(inlet);
   return found || due;
 }
@@ -136,8 +145,8 @@ void Listening::gather(Inlet& inlet, const Span& more) {
   Span& gathered = inlet.gathered;
   if (gathered.bytes == 0) {
     gathered.records = {nullptr, 0, more.records.partition, more.records.sequence};
-    inlet.since_oldest.restart();
-    inlet.wake_at = more.records.sequence + options_.min_records;
+    // Any message may be the one that brings their bytes to the capacity.
+    if (!format_.messages) inlet.wake_at = more.records.sequence + options_.min_records;
   }
   const std::size_t pages = (gathered.bytes + more.bytes) / sizeof(Page) + 1;
   if (inlet.pages.size() < pages) inlet.pages.resize(pages);
@@ -172,14 +181,19 @@ Seconds Listening::time_until_due() const {
   Seconds least = forever;
   for (const Inlet& inlet : inlets_) {
     if (inlet.gathered.bytes == 0) continue;
-    least = std::min(least, options_.max_delay - inlet.since_oldest.elapsed());
+    least = std::min(least, time_left(inlet));
   }
   return least;
 }
 
-void Listening::add_chunk(u32 partition, SharedChunk chunk) {
-  dropped_ += queue(partition).add(std::move(chunk));
-  arrivals_.ring();
+Seconds Listening::time_left(const Inlet& inlet) const {
+  return options_.max_delay - std::chrono::nanoseconds(host_nanoseconds() - inlet.oldest_at);
+}
+
+void Listening::expect(const std::shared_ptr<Chunk>& chunk, const Span& span) {
+  Inlet& inlet = inlets_[span.records.partition];
+  if (const u64 discarded = inlet.queue.expect(chunk, span)) dropped_ += discarded;
+  if (options_.max_delay < forever && inlet.arrived_at == 0) inlet.arrived_at = host_nanoseconds();
 }
 
 void Listening::announce(const Span& appended) {
@@ -222,7 +236,7 @@ std::function<bool()> Listening::flush() {
 
 ListenerStats Listening::stats() const noexcept {
   if (ended()) return final_stats_;
-  ListenerStats now{.dropped = dropped_};
+  ListenerStats now{.dropped = dropped_, .cancelled = cut_short()};
   for (const Inlet& inlet : inlets_) now.delivered += inlet.delivered;
   return now;
 }

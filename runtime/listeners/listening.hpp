@@ -27,7 +27,8 @@ class Listening : Immovable {
   [[nodiscard]] bool blocks() const { return options_.overflow == Overflow::block; }
   [[nodiscard]] bool accepts() const { return state_ == State::listening; }
   [[nodiscard]] ListenerQueue& queue(u32 partition) { return inlets_[partition].queue; }
-  void add_chunk(u32 partition, SharedChunk chunk);
+  /// Queues records that are about to be appended to `chunk`.
+  void expect(const std::shared_ptr<Chunk>& chunk, const Span& span);
   /// Wakes the listener for records that have been appended, unless it wants more of them first.
   void announce(const Span& appended);
   /// Wakes the listener, and waits a little for it to make room.
@@ -38,18 +39,21 @@ class Listening : Immovable {
   enum class State : std::uint8_t {
     listening,
     input_ended,  ///< The channel has no more records.
-    detached
+    detached,
+    dismissed  ///< Its own callback has detached it, and may free what the next call would use.
   };
-  /// Takes no more records. Those in the queues are still delivered, unless it is a dropping
-  /// listener that is detached.
+  /// Takes no more records. Those in the queues are still delivered, unless it is dismissed, or
+  /// is a dropping listener that is detached.
   void close(State why) noexcept;
+  /// Makes it look whether the channel is cancelled.
+  void wake() noexcept { arrivals_.ring(); }
   /// Has the records that were queued so far delivered without delay. The result tells whether that
   /// is done.
   std::function<bool()> flush();
   /// When the call began that is now handling records of this partition, or 0.
   [[nodiscard]] u64 call_began(u32 partition) const { return inlets_[partition].call_began; }
   [[nodiscard]] ListenerStats stats() const noexcept;
-  [[nodiscard]] bool detached() const { return state_ == State::detached; }
+  [[nodiscard]] bool detached() const { return state_ >= State::detached; }
   /// True if the channel was cancelled before its end.
   [[nodiscard]] bool cut_short() const;
   /// True once `run` is over, and the callback is destroyed.
@@ -69,13 +73,15 @@ class Listening : Immovable {
 
     ListenerQueue queue;
     std::atomic<u64> wake_at{0};  ///< The sequence number that completes what is being gathered.
+    std::atomic<u64> arrived_at{
+        0};  ///< The time of the first record since the listener last looked.
     std::atomic<u64> flush_until{0};
     std::atomic<u64> delivered{0};
     std::atomic<u64> call_began{0};
     // The rest belongs to the listener's thread.
     std::vector<Page> pages;
     Span gathered;
-    Stopwatch since_oldest;
+    u64 oldest_at = 0;  ///< When the first of the gathered records came.
   };
 
   /// These two return true if there was anything to do.
@@ -88,7 +94,10 @@ class Listening : Immovable {
   void call(Inlet& inlet, const RawRecords& records);
   [[nodiscard]] bool suffices(std::size_t records, std::size_t bytes) const;
   [[nodiscard]] Seconds time_until_due() const;
-  [[nodiscard]] bool gives_up() const { return cut_short() || (!blocks() && detached()); }
+  [[nodiscard]] Seconds time_left(const Inlet& inlet) const;
+  [[nodiscard]] bool gives_up() const {
+    return cut_short() || state_ >= (blocks() ? State::dismissed : State::detached);
+  }
 
   Lifecycle& lifecycle_;
   const RecordFormat format_;

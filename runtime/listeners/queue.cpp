@@ -24,21 +24,28 @@ std::size_t ListenerQueue::room(std::size_t first) const {
                    : capacity_bytes_ - std::min(held, capacity_bytes_);
 }
 
-u64 ListenerQueue::add(SharedChunk chunk) {
-  Chunk::Extent lost;
-  if (!takes_a_chunk()) {
-    SharedChunk oldest;
-    const std::scoped_lock lock(pop_mutex_);
-    if (!takes_a_chunk() && chunks_.pop(oldest)) lost = oldest->filled;
-  }
-  released_bytes_ += lost.bytes;
-  chunks_.push(chunk);
-  return lost.records;
-}
-
-void ListenerQueue::expect(const Span& span) {
+u64 ListenerQueue::expect(const std::shared_ptr<Chunk>& chunk, const Span& span) {
+  const Chunk::Extent start = chunk->filled;
+  const bool is_new = std::exchange(newest_, chunk->sequence) != chunk->sequence;
+  const u64 discarded = is_new ? add({chunk, start}) : 0;
+  end_byte_.store(start.bytes + span.bytes, std::memory_order_relaxed);
+  end_sequence_.store(span.end_sequence(), std::memory_order_release);
   offered_ += span.records.count;
   offered_bytes_ += span.bytes;
+  return discarded;
+}
+
+u64 ListenerQueue::add(const Place& start) {
+  Place oldest;
+  if (chunks_.write_available() == 0) {
+    const std::scoped_lock lock(pop_mutex_);
+    if (chunks_.write_available() == 0) chunks_.pop(oldest);
+  }
+  chunks_.push(start);
+  if (!oldest.chunk) return 0;
+  const Chunk::Extent end = oldest.chunk->filled;
+  released_bytes_ += end.bytes - oldest.at.bytes;
+  return end.records - oldest.at.records;
 }
 
 std::optional<Piece> ListenerQueue::next() {
@@ -50,18 +57,27 @@ std::optional<Piece> ListenerQueue::next() {
     // The poller has left our chunk by now, but may have added to it since the look above.
     if (auto piece = rest_of_chunk()) return piece;
     chunks_.pop(reading_);
-    read_ = {};
   }
 }
 
 std::optional<Piece> ListenerQueue::rest_of_chunk() {
-  if (!reading_) return std::nullopt;
-  const Chunk::Extent filled = reading_->filled;
-  if (filled.records == read_.records) return std::nullopt;
-  const Chunk::Extent from = std::exchange(read_, filled);
-  const RawRecords records{reading_->bytes.data() + from.bytes, filled.records - from.records,
-                           partition_, reading_->sequence + from.records};
-  return Piece{{records, filled.bytes - from.bytes}, reading_};
+  if (!reading_.chunk) return std::nullopt;
+  const Chunk& chunk = *reading_.chunk;
+  Chunk::Extent end = chunk.filled;
+  if (const u64 last = end_sequence_; last < chunk.sequence + end.records) {
+    end = {static_cast<u32>(last - chunk.sequence), end_byte_};
+  }
+  if (end.records == reading_.at.records) return std::nullopt;
+  const Chunk::Extent from = std::exchange(reading_.at, end);
+  const RawRecords records{chunk.bytes.data() + from.bytes, end.records - from.records, partition_,
+                           chunk.sequence + from.records};
+  return Piece{{records, end.bytes - from.bytes}, reading_.chunk};
+}
+
+void ListenerQueue::clear() noexcept {
+  const std::scoped_lock lock(pop_mutex_);
+  chunks_.consume_all([](const Place&) {});
+  reading_ = {};
 }
 
 }  // namespace hoststream::detail

@@ -3,8 +3,8 @@
 #include <hoststream/channel.hpp>
 #include <list>
 #include <numeric>
-#include <semaphore>
 
+#include "listeners/listener_thread.hpp"
 #include "support/captured_stderr.hpp"
 #include "support/footprint.hpp"
 #include "support/stall_log.hpp"
@@ -269,7 +269,7 @@ TEST_CASE("a cancel counts what was queued as dropped, and the channel's failure
   Listener listener = channel.listen(heard.callback(), {.min_records = 1000});
   channel.push(11);
   CHECK_THROWS_AS(listener.finish(), std::range_error);
-  CHECK(listener.stats() == ListenerStats{.dropped = 11});
+  CHECK(listener.stats() == ListenerStats{.dropped = 11, .cancelled = true});
 }
 
 TEST_CASE("a listener outlives its channel, and keeps what the channel had finished") {
@@ -291,16 +291,86 @@ TEST_CASE("a listener outlives its channel, and keeps what the channel had finis
 TEST_CASE("a callback may detach its own listener, but not wait for itself") {
   Source channel;
   Listener listener;
-  std::binary_semaphore done(0);
+  Gate gate;
+  int calls = 0;
   listener = channel.listen([&](auto) {
     CHECK_SAYS(thrown<std::logic_error>([&] { channel.drain(); }), "would wait for itself");
     CHECK_SAYS(thrown<std::logic_error>([&] { listener.finish(); }), "its own callback");
+    gate.pass();
     listener = {};
-    done.release();
+    ++calls;
   });
   channel.push(1);
-  done.acquire();
-  CHECK(channel.finish().delivered == 1);
+  REQUIRE(gate.eventually_holds());
+  channel.push(9);
+  REQUIRE(eventually([&] { return channel.stats().delivered == 10; }));
+  gate.open();
+  channel.finish();
+  CHECK(calls == 1);
+}
+
+TEST_CASE("listeners that come and go take no room from a slow one") {
+  Source channel;
+  Gate gate;
+  std::array<Heard, 2> slow;
+  std::array listeners{channel.listen(slow[0].callback(&gate)),
+                       channel.listen(slow[1].callback(&gate), dropping)};
+  for (Number visit = 0; visit < 100; ++visit) {
+    Heard heard;
+    Listener visitor = channel.listen(heard.callback(), {.min_records = 10});
+    channel.push(2);
+    REQUIRE(eventually([&] { return channel.stats().delivered == 2 * visit + 2; }));
+    visitor = {};
+    heard.check_is(2 * visit, 2 * visit + 2);
+  }
+  gate.open();
+  channel.close();
+  for (Listener& one : listeners) CHECK(one.finish() == ListenerStats{.delivered = 200});
+  for (const Heard& one : slow) one.check_is(0, 200);
+}
+
+TEST_CASE("a listener that is detaching gets none of the records that follow for others") {
+  Source channel;
+  Gate gate;
+  Heard leaving;
+  const Listener staying = channel.listen([](auto) {});
+  const auto thread = detail::Access::raw(channel).listen(
+      [hear = leaving.callback(&gate)](const detail::RawRecords& raw) {
+        hear(Records<Number>(raw));
+      },
+      {});
+  channel.push(1);
+  REQUIRE(gate.eventually_holds());
+  channel.push(4);
+  REQUIRE(eventually([&] { return channel.stats().delivered == 5; }));
+  CHECK_FALSE(thread->detach(0s));
+  channel.push(5);
+  REQUIRE(eventually([&] { return staying.stats().delivered == 10; }));
+  gate.open();
+  CHECK(thread->detach());
+  leaving.check_is(0, 5);
+}
+
+TEST_CASE("a cancel ends an idle listener although a subscriber is stuck") {
+  Source channel({.stall_timeout = forever});
+  Gate gate;
+  channel.subscribe([&](Number) { gate.pass(); });
+  Listener listener = channel.listen([](auto) {});
+  channel.push(1);
+  REQUIRE(eventually([&] { return listener.stats().delivered == 1; }));
+  channel.cancel();
+  CHECK(listener.finish().cancelled);
+  gate.open();
+}
+
+TEST_CASE("gathered messages are handed over once they take the capacity") {
+  Channel<Message> channel(under_test());
+  Listener listener = channel.listen([](auto) {}, {.capacity_bytes = 4096, .min_records = 1000});
+  const std::string text(3000, 'x');
+  channel.writer().push({text.data(), 3000});
+  CHECK_FALSE(listener.finish_for(10ms).has_value());
+  channel.writer().push({text.data(), 1200});
+  CHECK(eventually([&] { return listener.stats().delivered == 2; }));
 }
 
 TEST_CASE("listeners get messages of every length whole") {

@@ -106,9 +106,10 @@ static void listen_and_record(void) {
   OK(hoststream_channel_partition_stats(channel, 0, &stats, &pressure));
   CHECK(stats.delivered == 3 && pressure.blocked == 0 && pressure.peak_fill > 0);
   OK(hoststream_listener_finish(listener, HOSTSTREAM_FOREVER, &totals));
-  OK(hoststream_listener_detach(listener));
+  OK(hoststream_listener_detach(listener, HOSTSTREAM_FOREVER));
   OK(hoststream_listener_stats(listener, &totals));
-  CHECK(heard == 3 && totals.delivered == 3 && totals.dropped == 0 && !totals.failed);
+  CHECK(heard == 3 && totals.delivered == 3 && totals.dropped == 0 && !totals.failed &&
+        !totals.cancelled);
 
   uint64_t stored = 0;
   const char* name = NULL;

@@ -34,7 +34,8 @@ void a_listener_hears_all() {
   const Stats stats = channel.finish();
   CHECK(sum == 7 && stats.blocked == 0s && stats.peak_fill > 0 &&
         channel.partition_stats(0) == stats);
-  CHECK(listener.finish() == ListenerStats{.delivered = 2, .dropped = 0, .failed = false});
+  CHECK(listener.finish() ==
+        ListenerStats{.delivered = 2, .dropped = 0, .failed = false, .cancelled = false});
   CHECK(listener.stats().delivered == 2);
 }
 

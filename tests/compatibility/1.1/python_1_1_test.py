@@ -59,7 +59,7 @@ def test_a_listener_hears_all():
         assert (
             done
             == listener.stats()
-            == hoststream.ListenerStats(delivered=3, dropped=0, failed=False)
+            == hoststream.ListenerStats(delivered=3, dropped=0, failed=False, cancelled=False)
         )
         listener.detach()
     assert heard == [1, 2, 3]
@@ -88,5 +88,6 @@ def test_sinks_store(tmp_path):
     sink.write(records=[2], partition=0)
     sink.flush()
     assert sink.stored() == 2 and np.load(tmp_path / "a.npy").tolist() == [1, 2]
+    sink.close()
     with pytest.raises((ValueError, hoststream.Error)):
         hoststream.nats_sink(url="no address", dtype="i4", producer="p", window_bytes=4, timeout=1)
