@@ -1,4 +1,4 @@
-// What people write without the library, and the link's ceiling.
+// What people write without the library, and the ceilings of the link and of one core.
 #include "gpu.cuh"
 
 namespace bench {
@@ -190,6 +190,27 @@ Figures memcpy_rate(const Setup& setup) {
 
 Figures upload_rate(const Setup& setup) {
   return copy_rate(Buffers::get().device.get(), Buffers::get().host.get(), setup.bytes);
+}
+
+/// The GPU fills a ring's worth of pinned memory again and again, and only the reading is timed.
+Figures one_core_rate(const Setup& setup) {
+  app::Launcher launcher(Backend::cuda);
+  const Buffers& buffers = Buffers::get();
+  const auto* words = reinterpret_cast<const u64*>(buffers.host.get());
+  const std::size_t count = setup.capacity / sizeof(u64);
+  double seconds = 0;
+  std::size_t bytes = 0;
+  for (; bytes < setup.bytes; bytes += setup.capacity) {
+    const u64 value = bytes / setup.capacity % 256;
+    check(cudaMemsetAsync(buffers.device.get(), static_cast<int>(value), setup.capacity,
+                          launcher.streams().front()));
+    launcher.copy(buffers.host.get(), buffers.device.get(), setup.capacity);
+    const double start = now();
+    const u64 sum = sum_of(words, count);
+    seconds += now() - start;
+    if (sum != value * 0x0101010101010101 * count) throw std::runtime_error("a copy was wrong");
+  }
+  return {{"gb_per_s", static_cast<double>(bytes) / seconds / 1e9}};
 }
 
 Figures textbook_rate(const Setup& setup) {

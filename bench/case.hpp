@@ -85,6 +85,7 @@ inline double cpu_seconds() {
 // The measurements. All but the first need a GPU.
 Figures channel_rate(const Setup& setup);
 Figures memcpy_rate(const Setup& setup);
+Figures one_core_rate(const Setup& setup);
 Figures upload_rate(const Setup& setup);
 Figures feed_write_rate(const Setup& setup);
 Figures feed_reserve_rate(const Setup& setup);

@@ -7,6 +7,8 @@ namespace {
 
 void add_baselines(std::vector<Case>& cases, const Setup& base) {
   cases.push_back({"ceiling", "cudaMemcpyAsync", size_name(base.bytes), base, memcpy_rate});
+  cases.push_back(
+      {"partitions", "one core reading", "1", {.bytes = base.bytes / 4}, one_core_rate});
   for (const unsigned bytes : {4, 16, 64, 256}) {
     Setup setup = base;
     setup.record_bytes = bytes;

@@ -95,6 +95,8 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
        of("producers/zerocopy buffered" + lone) / of("producers/textbook" + lone), none, 0},
       {"lone_push_vs_textbook",
        of("producers/zerocopy push" + lone) / of("producers/textbook" + lone), none, 0},
+      {"one_partition_vs_core",
+       of("partitions/zerocopy push/1") / of("partitions/one core reading/1"), at_least, 0.9},
       {"push_vs_relaunch", of("size/zerocopy push/16 B") / relaunch, none, 0},
       {"buffered_vs_relaunch", of("size/zerocopy buffered/16 B") / relaunch, none, 0},
       {"batch_default_vs_relaunch", default_batch / relaunch, at_least, 0.9},

@@ -59,8 +59,13 @@ class Scorer::Parts {
   void start(const Settings& settings) {
     const ScoreRows body{rows_.reader(), scores_.writer(), detectors_.get(),
                          rings_.get(),   settings.window,  settings.threshold};
-    resident_.emplace(
-        scores_, [this, body](CUstream_st* stream) { app::Launcher::start(stream, grid_, body); });
+    const auto launch = [this, body](CUstream_st* stream) {
+      app::Launcher::start(stream, grid_, body);
+    };
+    // Host threads hold up no CUDA call, and starting them again costs more than a launch does.
+    hoststream::SliceOptions slices;
+    if (!launcher_.on_gpu()) slices.slice = std::chrono::milliseconds(50);
+    resident_.emplace(scores_, launch, slices);
     ledger_.start(settings.output);
   }
 

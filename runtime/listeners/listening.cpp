@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t most_bytes = std::size_t{1} << 30;
 
-const ListenOptions& validated(const ListenOptions& options, RecordFormat format) {
+ListenOptions validated(const ListenOptions& options, RecordFormat format) {
   checked_enum<Overflow>("overflow", static_cast<int>(options.overflow));
   require(options.capacity_bytes >= format.bytes && options.capacity_bytes <= most_bytes,
           "capacity_bytes", options.capacity_bytes, format.bytes, " (one record) to ",

@@ -104,9 +104,8 @@ void run(hoststream::Backend backend, unsigned seconds, unsigned each, const std
     }
   };
   const double start = now();
-  std::vector<std::future<void>> writing;
-  for (unsigned i = 0; i < writers; ++i)
-    writing.push_back(std::async(std::launch::async, write, i));
+  std::vector<std::future<void>> writing(writers);
+  for (unsigned i = 0; i < writers; ++i) writing[i] = std::async(std::launch::async, write, i);
   for (auto& writer : writing) writer.get();
   const double count = static_cast<double>(feed.finish().read);
   const double rate = count / (now() - start);
@@ -116,7 +115,7 @@ void run(hoststream::Backend backend, unsigned seconds, unsigned each, const std
 
   const auto raised = static_cast<double>(alerts.finish().delivered);
   std::printf("%.0f ticks at %.1f M/s on the %s backend; %.0f bars; %.0f alerts", count, rate / 1e6,
-              to_string(backend).data(), static_cast<double>(file.stored()), raised);
+              launcher.on_gpu() ? "cuda" : "cpu", static_cast<double>(file.stored()), raised);
   std::ranges::sort(delays);
   if (!delays.empty()) {
     std::printf(", after %.0f us (p50) and %.0f us (p99)", delays[delays.size() / 2] * 1e6,
