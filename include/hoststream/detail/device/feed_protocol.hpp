@@ -137,6 +137,8 @@ HOSTSTREAM_INLINE Found await_records(const FeedRing& ring, FeedView& view, u32 
     pause_between_polls(ring, polls);
     found = look_for_records(ring, view, 1);
   }
+  // A short slice may end before those polls do, and the next launch will wait here again.
+  if (found == Found::pause) store<Scope::system>(ring.host->parked, view.taken + 1);
   return found;
 }
 
