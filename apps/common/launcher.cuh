@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <hoststream/channel.hpp>
+#include <hoststream/resident.hpp>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -109,6 +111,12 @@ class Launcher {
     threads_ = start(on_gpu_ ? streams_.front() : nullptr, grid, body);
   }
 
+  /// Host threads hold up no CUDA call, and starting them again costs far more than a launch does.
+  [[nodiscard]] hoststream::SliceOptions slices() const {
+    return on_gpu_ ? hoststream::SliceOptions{}
+                   : hoststream::SliceOptions{std::chrono::milliseconds(50)};
+  }
+
   /// Launches on another stream, as a Resident asks for. Without one, the body runs on host
   /// threads, which are joined when the result is destroyed.
   template <class Body>
@@ -122,8 +130,13 @@ class Launcher {
       return threads;
     }
 #endif
+    // They start together, as resident blocks do. Otherwise a slice could be over before the last
+    // thread exists, every time. They are let go when `gate` is destroyed.
+    std::promise<void> gate;
+    const std::shared_future<void> opened = gate.get_future();
     for (u32 index = 0; index < grid.size(); ++index) {
-      threads.emplace_back([body, worker = Worker{index, grid.size()}] {
+      threads.emplace_back([body, opened, worker = Worker{index, grid.size()}] {
+        opened.wait();
         typename Body::Shared shared;
         body(hoststream::SingleThread{}, worker, shared);
       });

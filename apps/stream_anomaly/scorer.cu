@@ -62,10 +62,7 @@ class Scorer::Parts {
     const auto launch = [this, body](CUstream_st* stream) {
       app::Launcher::start(stream, grid_, body);
     };
-    // Host threads hold up no CUDA call, and starting them again costs more than a launch does.
-    hoststream::SliceOptions slices;
-    if (!launcher_.on_gpu()) slices.slice = std::chrono::milliseconds(50);
-    resident_.emplace(scores_, launch, slices);
+    resident_.emplace(scores_, launch, launcher_.slices());
     ledger_.start(settings.output);
   }
 

@@ -36,9 +36,9 @@ class Ticks(ProgramTest):
     def test_a_terminal_gets_the_live_view(self):
         screen, terminal = pty.openpty()
         self.addCleanup(os.close, screen)
-        self.addCleanup(os.close, terminal)
         command = [BIN / "example_ticks", BACKEND, "3", "1", self.folder / "bars.npy"]
         with subprocess.Popen(command, stdout=terminal) as process:
+            os.close(terminal)  # A read now fails if the program ends early.
             shown = b""
             while b"alerts" not in shown:
                 shown += os.read(screen, 65536)

@@ -89,7 +89,8 @@ void run(hoststream::Backend backend, unsigned seconds, unsigned each, const std
   const MakeBars body{feed.reader(), bars.writer(), alerts.writer(), open_bars.get()};
   const app::Grid grid{partitions, launcher.on_gpu() ? symbols / partitions : 1};
   const hoststream::Resident service(
-      bars, [&](CUstream_st* stream) { app::Launcher::start(stream, grid, body); });
+      bars, [&](CUstream_st* stream) { app::Launcher::start(stream, grid, body); },
+      launcher.slices());
 
   constexpr unsigned writers = 4;
   const auto write = [&](unsigned first) {
