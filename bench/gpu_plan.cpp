@@ -78,6 +78,14 @@ void add_slices(std::vector<Case>& cases) {
   cases.push_back({"slices", "Resident", "20 us a job", sliced, fed_work_rate});
 }
 
+void add_taps(std::vector<Case>& cases) {
+  for (const std::size_t bytes : {16 * KiB, 1 * MiB, 32 * MiB}) {
+    cases.push_back({"graph", "copy node", size_name(bytes), {.bytes = bytes}, copy_node_cost});
+    cases.push_back({"graph", "Tap", size_name(bytes), {.bytes = bytes}, tap_cost});
+  }
+  cases.push_back({"buffers", "Tap", size_name(32 * MiB), {.bytes = 32 * MiB}, tap_rate});
+}
+
 void add_messages(std::vector<Case>& cases, const Setup& base) {
   const Setup own{.record_bytes = 128, .bytes = base.bytes / 32};
   const Setup shared{.record_bytes = 16 * KiB, .bytes = base.bytes};
@@ -104,6 +112,7 @@ std::vector<Case> plan_gpu_cases(const Setup& base) {
   add_latencies(cases);
   add_feeds(cases, base);
   add_slices(cases);
+  add_taps(cases);
   add_messages(cases, base);
   cases.push_back({"frames", "array", "4096 x 4096, 8-bit", {}, array_frames});
   cases.push_back({"frames", "pitched", "4096 x 4096, 8-bit", {}, pitched_frames});

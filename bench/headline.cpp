@@ -138,6 +138,10 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
        of("slices/Resident/20 us a job", "mrecords_per_s") /
            of("slices/one launch/20 us a job", "mrecords_per_s"),
        at_least, 0.98},
+      {"tap_small_us", of("graph/Tap/16 KiB", "added_us"), at_most, 3.5},
+      {"tap_large_vs_copy",
+       of("graph/Tap/32 MiB", "added_us") / of("graph/copy node/32 MiB", "added_us"), at_most, 0.1},
+      {"tap_vs_memcpy", of("buffers/Tap/32 MiB") / link, at_least, 0.8},
   };
 }
 

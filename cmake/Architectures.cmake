@@ -1,4 +1,4 @@
-# Chooses the GPU architectures for our own programs. CMake's `native` fails without a GPU, and with
+# Chooses the GPU architectures for our own kernels. CMake's `native` fails without a GPU, and with
 # one that the compiler does not support.
 
 # The architectures that the CUDA compiler and hoststream both support, oldest first.
@@ -20,6 +20,29 @@ function(hoststream_supported_architectures variable)
   list(FILTER listed EXCLUDE REGEX "^[1-6].$")  # The protocol needs sm_70.
   list(SORT listed COMPARE NATURAL)
   set(${variable} ${listed} PARENT_SCOPE)
+endfunction()
+
+# For the kernels inside the library: those that CMAKE_CUDA_ARCHITECTURES gives by number. Without
+# any, it is the first of each generation, whose code also runs on the rest of that generation.
+function(hoststream_library_architectures variable)
+  hoststream_supported_architectures(supported)
+  string(REGEX MATCHALL "[0-9]+" asked "${CMAKE_CUDA_ARCHITECTURES}")
+  set(chosen "")
+  set(firsts "")
+  set(last_generation 0)
+  foreach(architecture ${supported})
+    math(EXPR generation "${architecture} / 10")
+    if(architecture IN_LIST asked)
+      list(APPEND chosen ${architecture})
+    elseif(generation GREATER last_generation)
+      list(APPEND firsts ${architecture})
+    endif()
+    set(last_generation ${generation})
+  endforeach()
+  if(NOT chosen)
+    set(chosen ${firsts})
+  endif()
+  set(${variable} ${chosen} PARENT_SCOPE)
 endfunction()
 
 # Gives each installed GPU the newest supported architecture that is not newer than itself. Where

@@ -28,7 +28,8 @@ else()
   set(HOSTSTREAM_CUDART CUDA::cudart_static)
 endif()
 
-# The library has no device code, so only our own programs need the CUDA language.
+# The core has no device code, and the tap calls nvcc itself, so only our own programs need the CUDA
+# language.
 if(NOT HOSTSTREAM_PROGRAMS AND NOT HOSTSTREAM_TESTS)
   return()
 endif()

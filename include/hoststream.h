@@ -31,7 +31,7 @@ enum {
   HOSTSTREAM_ERROR_SYSTEM = -3, /**< The GPU, the driver or the system failed. */
   HOSTSTREAM_ERROR_NO_MEMORY = -4,
   HOSTSTREAM_ERROR_CALLBACK = -5, /**< A callback returned something other than 0. */
-  HOSTSTREAM_ERROR_TOO_LONG = -6  /**< A message was too long, and was dropped. */
+  HOSTSTREAM_ERROR_TOO_LONG = -6  /**< A message or a buffer was too long, and was not sent. */
 };
 
 /** The text of this thread's last error, or "". It is valid until the thread's next error. */
@@ -101,6 +101,13 @@ typedef struct hoststream_message {
   const void* data;
   size_t size;
 } hoststream_message;
+
+/** What a tap delivers. The bytes lie in one piece, and start on a multiple of 128. */
+typedef struct hoststream_buffer {
+  const void* data;
+  size_t size;
+  uint64_t tag;
+} hoststream_buffer;
 
 typedef struct hoststream_stats {
   uint64_t delivered;
@@ -227,6 +234,18 @@ typedef struct hoststream_slice_options {
   double slice;
 } hoststream_slice_options;
 
+/** The fields are those of hoststream::TapOptions. */
+typedef struct hoststream_tap_options {
+  size_t struct_size;
+  size_t capacity_bytes;
+  int32_t backend;
+  int32_t device;
+  int64_t overflow;
+  double stall_timeout;
+  hoststream_on_stall on_stall; /**< Null for a line on stderr. */
+  void* on_stall_context;
+} hoststream_tap_options;
+
 hoststream_status hoststream_options_init(hoststream_options* options, size_t struct_size);
 hoststream_status hoststream_subscriber_init(hoststream_subscriber* subscriber, size_t struct_size);
 hoststream_status hoststream_feed_options_init(hoststream_feed_options* options,
@@ -237,6 +256,7 @@ hoststream_status hoststream_nats_options_init(hoststream_nats_options* options,
                                                size_t struct_size);
 hoststream_status hoststream_slice_options_init(hoststream_slice_options* options,
                                                 size_t struct_size);
+hoststream_status hoststream_tap_options_init(hoststream_tap_options* options, size_t struct_size);
 
 /* Channels. Each function is the member of hoststream::Channel with that name. `streams` may be
  * null if `stream_count` is 0, which means that the producers have already ended. */
@@ -326,6 +346,25 @@ hoststream_status hoststream_sink_stored(const hoststream_sink* sink, uint64_t* 
 hoststream_status hoststream_sink_name(const hoststream_sink* sink, const char** name);
 /** A sink that is attached stays open until its channels have ended. It ignores null. */
 void hoststream_sink_destroy(hoststream_sink* sink);
+
+/* Taps, which are in the library hoststream::tap. A tap is a channel without writers or listeners,
+ * so the functions of a channel subscribe to it, pull from it, end it and destroy it. */
+
+hoststream_status hoststream_tap_create(const hoststream_tap_options* options,
+                                        hoststream_channel** tap);
+/** Returns HOSTSTREAM_ERROR_TOO_LONG for more than the tap's largest size. */
+hoststream_status hoststream_tap_send(hoststream_channel* tap, hoststream_stream stream,
+                                      const void* data, size_t size, uint64_t tag);
+/** Sends the elements of an array side by side, in row-major order. `data` is the first of them,
+ * and the `strides` are in bytes. */
+hoststream_status hoststream_tap_send_strided(hoststream_channel* tap, hoststream_stream stream,
+                                              const void* data, size_t element_size,
+                                              const size_t* shape, const ptrdiff_t* strides,
+                                              size_t axes, uint64_t tag);
+hoststream_status hoststream_tap_max_size(const hoststream_channel* tap, size_t* size);
+/** Fills in `records->count` buffers, from what a tap has delivered. */
+hoststream_status hoststream_records_buffers(const hoststream_records* records,
+                                             hoststream_buffer* buffers);
 
 /* Feeds. Each function is the member of hoststream::Feed with that name. */
 

@@ -9,8 +9,9 @@ add_subdirectory(.. hoststream EXCLUDE_FROM_ALL)
 # Hiding all else keeps its CUDA runtime apart from those of CuPy and PyTorch.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(hoststream_python SHARED
-  $<TARGET_OBJECTS:hoststream> $<TARGET_OBJECTS:hoststream_nats> $<TARGET_OBJECTS:hoststream_npy>)
-target_link_libraries(hoststream_python PRIVATE hoststream::nats hoststream::npy)
+  $<TARGET_OBJECTS:hoststream> $<TARGET_OBJECTS:hoststream_nats> $<TARGET_OBJECTS:hoststream_npy>
+  $<TARGET_OBJECTS:hoststream_tap>)
+target_link_libraries(hoststream_python PRIVATE hoststream::nats hoststream::npy hoststream::tap)
 target_link_options(hoststream_python PRIVATE
   LINKER:--version-script=${exports} LINKER:--no-undefined)
 set_target_properties(hoststream_python PROPERTIES

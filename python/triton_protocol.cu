@@ -27,6 +27,12 @@ __device__ __forceinline__ Ring ring_of(const Ring& all, u64 handle) {
   return chosen != 0 ? all.partition(chosen - 1) : all.partition_of(producer_index());
 }
 
+/// Any record size will do, but not a feed.
+__device__ __forceinline__ bool open_any_channel(u64 handle, Ring& all) {
+  return (handle & handle_for_gpu) != 0 &&
+         open_handle(handle, anchor_of(handle)->kind & ~feed_kind, all);
+}
+
 /// Shared memory is Triton's to lay out, so this spells the value in barriers that count votes.
 /// All of a block's threads are here, so its masks and results really are the same in every lane.
 __device__ __forceinline__ u32 from_first_thread(u32 value) {
@@ -114,15 +120,24 @@ extern "C" __global__ void commit_records() {
   output<0>(0);
 }
 
+/// (handle, the programs along x) -> the handle, or 0 if a program has several blocks
+extern "C" __global__ void refuse_clusters() {
+  const u64 handle = input<1>();
+  const bool clustered = gridDim.x != input<2>();
+  if (Ring all{}; clustered && threadIdx.x == 0 && open_any_channel(handle, all)) {
+    report(all, Misuse::triton_cluster);
+  }
+  __syncwarp();
+  output<0>(clustered ? 0 : handle);
+}
+
 /// (handle) -> 1 after a stop, a cancel or the end of a slice
 extern "C" __global__ void ask_for_stop() {
   const u64 handle = input<1>();
   bool stop = false;
   if (threadIdx.x == 0) {
-    // Any record size will do, but not a feed.
     Ring all{};
-    const bool open = (handle & handle_for_gpu) != 0 &&
-                      open_handle(handle, anchor_of(handle)->kind & ~feed_kind, all);
+    const bool open = open_any_channel(handle, all);
     stop = !open || reasons_to_leave(all, load<Scope::device>(all.anchor->signals),
                                      stop_ask_nanoseconds) != 0;
   }

@@ -83,3 +83,4 @@ target_link_libraries(hoststream_c_api INTERFACE $<LINK_ONLY:hoststream>)
 
 add_subdirectory(frames)
 add_subdirectory(sinks)
+add_subdirectory(tap)

@@ -151,6 +151,7 @@ class Channel {
 
   Channel(const Options& options, detail::Origin origin)
       : raw_({sizeof(T), detail::is_message<T>}, options, origin) {}
+  explicit Channel(detail::RawChannel raw) : raw_(std::move(raw)) {}
 
   template <class F>
   static void call_each(F& callback, Records<Message> messages, const detail::Interrupt& interrupt,

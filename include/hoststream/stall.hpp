@@ -11,7 +11,7 @@ enum class StallCause : std::uint8_t {
   callback,     ///< A callback has not returned.
   lease,        ///< Records cannot move until a lease is released.
   no_consumer,  ///< Records wait, and nobody calls `receive`.
-  copy,         ///< A batch-mode copy has not completed.
+  copy,         ///< A copy has not completed, in batch mode or in a tap.
   producer,     ///< A producer waits behind a push that does not complete.
   reader,       ///< A feed's records wait, and no kernel reads them.
   reservation,  ///< A feed's writer waits behind a reservation that is not committed.

@@ -19,6 +19,7 @@ from hoststream._resident import Resident
 from hoststream._results import FeedStats, ListenerStats, Stall, Stats, WriteResult
 from hoststream._sinks import Sink, nats_sink, npy_sink
 from hoststream._struct import cuda_struct
+from hoststream._tap import Tap
 
 __version__ = _VERSION
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Sink",
     "Stall",
     "Stats",
+    "Tap",
     "UsageError",
     "WriteResult",
     "cancel_all",

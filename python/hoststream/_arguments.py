@@ -4,6 +4,7 @@ import ctypes
 import inspect
 import numbers
 import operator
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -56,20 +57,31 @@ def stream_array(streams: Iterable[object]) -> tuple[Any, int]:
     return (ctypes.c_void_p * len(handles))(*handles), len(handles)
 
 
-def _stream_handles(streams: Iterable[Any]) -> Iterator[int]:
+def _stream_handles(streams: Iterable[object]) -> Iterator[int]:
     for stream in streams:
         if isinstance(stream, list | tuple):
             yield from _stream_handles(stream)
-        elif hasattr(stream, "cuda_stream"):  # PyTorch
-            yield stream.cuda_stream
-        elif hasattr(stream, "ptr") and hasattr(stream, "wait_event"):  # CuPy, but not its events
-            yield stream.ptr
-        elif hasattr(stream, "__cuda_stream__"):
-            yield stream.__cuda_stream__()[1]
-        elif isinstance(stream, numbers.Integral):
-            yield integer("a stream", stream, bits=64)
         else:
-            raise TypeError(
-                f"hoststream: a stream is of type {type(stream).__name__}; allowed: a CuPy or "
-                "PyTorch stream, an object with __cuda_stream__, or a handle (0 for the default)"
-            )
+            yield stream_handle(stream)
+
+
+def stream_handle(stream: Any) -> int:
+    torch = sys.modules.get("torch")
+    if torch is not None and type(stream) is torch.Stream and stream.device.type == "cuda":
+        stream = torch.cuda.Stream(
+            stream_id=stream.stream_id,
+            device_index=stream.device_index,
+            device_type=stream.device_type,
+        )
+    if hasattr(stream, "cuda_stream"):  # PyTorch
+        return int(stream.cuda_stream)
+    if hasattr(stream, "ptr") and hasattr(stream, "wait_event"):  # CuPy, but not its events
+        return int(stream.ptr)
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    if isinstance(stream, numbers.Integral):
+        return integer("a stream", stream, bits=64)
+    raise TypeError(
+        f"hoststream: a stream is of type {type(stream).__name__}; allowed: a CUDA stream of CuPy "
+        "or PyTorch, an object with __cuda_stream__, or a handle (0 for the default)"
+    )

@@ -18,7 +18,7 @@ from hoststream import _native
 from hoststream._arguments import require_callable
 from hoststream._errors import Error
 from hoststream._lifetime import Handle
-from hoststream._records import batch_of
+from hoststream._records import BatchOf
 from hoststream._results import Stall, StallCause, Stats
 
 _GO_ON, _CANCEL, _FAIL = 0, 1, -1
@@ -99,7 +99,7 @@ class Callbacks:
 
     def set_on_stall(
         self,
-        options: _native.Options | _native.FeedOptions,
+        options: _native.Options | _native.FeedOptions | _native.TapOptions,
         on_stall: Callable[[Stall], object] | None,
     ) -> None:
         if on_stall is None:
@@ -119,7 +119,7 @@ class Callbacks:
 
     def subscriber(
         self,
-        dtype: Any,
+        batch_of: BatchOf,
         callback: Callable[[Any], object],
         copy: bool,
         on_end: Callable[[Stats], object] | None,
@@ -130,7 +130,7 @@ class Callbacks:
         handle = self.handle
 
         def arrived(raw: _native.Records) -> int:
-            callback(batch_of(raw, dtype, handle, copy))
+            callback(batch_of(raw, handle, copy))
             return _GO_ON
 
         def ended(raw: _native.Stats) -> int:

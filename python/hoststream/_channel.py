@@ -1,42 +1,28 @@
 """Channel: records from running kernels."""
 
-import asyncio
 import ctypes
 import math
-import os
 import threading
-import warnings
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from types import TracebackType
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from hoststream import _arrow, _native
-from hoststream._arguments import choice, integer, partition_or_all, seconds, stream_array
-from hoststream._callbacks import Callbacks, stats_of
+from hoststream._arguments import choice, integer, partition_or_all, seconds
+from hoststream._callbacks import stats_of
 from hoststream._converting import contiguous_records
-from hoststream._lifetime import Handle, end_first_at_exit
+from hoststream._lifetime import end_first_at_exit
 from hoststream._listener import Listener
+from hoststream._receiving import Receiving
 from hoststream._records import batch_of, message_array, record_dtype
 from hoststream._releasing import block_of, once
 from hoststream._results import Stall, Stats, WriteResult
-from hoststream._waiting import SLICE, slices, slices_for_a_kernels_part, wait_until_done
-
-_WAITING = _native.RECEIVE_JOIN | _native.RECEIVE_WILL_RETRY
-_NEVER_CLOSED = (
-    "hoststream: the `with` block was left before the channel was closed, so it was cancelled, and "
-    "records that were on their way are lost. Call close(stream) after the last launch, or "
-    "cancel() if you mean to discard them."
-)
-_NEVER_READ = (
-    "hoststream: the `with` block was left before the channel was read to its end, so it was "
-    "cancelled, and its listeners may have missed records. If nothing is to call receive, listen "
-    "before the first writer()."
-)
+from hoststream._waiting import slices_for_a_kernels_part
 
 
 @dataclass(frozen=True)
@@ -48,7 +34,7 @@ class Lease:
     sequence: int
 
 
-class Channel:
+class Channel(Receiving):
     """Carries records of one dtype from running kernels to Python, in batches.
 
     A batch is a NumPy array. With `bytes` for the dtype, the channel carries messages of any
@@ -77,10 +63,7 @@ class Channel:
         on_stall: Callable[[Stall], object] | None = None,
     ) -> None:
         self._dtype = None if dtype is bytes else record_dtype(dtype)
-        self._callbacks = Callbacks()
-        self._opened = self._subscribed = self._closed = self._read_to_end = False
         self._arrow_unread = threading.Lock()  # The first Arrow reader takes it for good.
-        self._end_resident: Callable[[], object] | None = None
 
         options = _native.Options()
         _native.options_init(options, ctypes.sizeof(options))
@@ -98,16 +81,10 @@ class Channel:
         options.consumer_cpus = (ctypes.c_int32 * len(cpus))(*cpus)
         options.consumer_cpu_count = len(cpus)
         options.stall_timeout = seconds("stall_timeout", stall_timeout)
-        self._callbacks.set_on_stall(options, on_stall)
 
         size = _native.MESSAGES if self._dtype is None else self._dtype.itemsize
-        self._handle = self._callbacks.handle = Handle(
-            self,
-            lambda made: _native.channel_create(size, options, made),
-            _native.channel_cancel,
-            _native.channel_shut_down,
-            _native.channel_destroy,
-        )
+        create = partial(_native.channel_create, size, options)
+        super().__init__(create, options, on_stall, partial(batch_of, self._dtype))
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -147,7 +124,7 @@ class Channel:
         Without `copy`, the batch is a view of the ring, valid during the call. An exception
         cancels the channel, and `drain` and `finish` raise it.
         """
-        subscriber = self._callbacks.subscriber(self._dtype, callback, copy, on_end)
+        subscriber = self._callbacks.subscriber(self._batch_of, callback, copy, on_end)
         subscriber.concurrent = bool(concurrent)
         _native.channel_subscribe(self._handle, subscriber)
         self._subscribed = True
@@ -185,55 +162,6 @@ class Channel:
     def __arrow_c_schema__(self) -> Any:
         return _arrow.schema_of(self).__arrow_c_schema__()
 
-    def receive(self, timeout: float | None = None) -> Any:
-        """A batch of your own, or None at the end. Raises TimeoutError, or a failure."""
-        records, lease = _native.Records(), ctypes.c_void_p()
-        release = once(_native.lease_release, [lease])
-        try:
-            try:
-                if not self._take(records, lease, timeout):
-                    return None
-                return batch_of(records, self._dtype, self._handle, copy=True)
-            finally:
-                release()
-        finally:
-            release()
-
-    def __iter__(self) -> Iterator[Any]:
-        """Batches of your own, until the end. Close the channel first, so that there is one."""
-        while (batch := self.receive()) is not None:
-            yield batch
-
-    async def __aiter__(self) -> AsyncIterator[Any]:
-        """The same in an asyncio loop."""
-        while True:
-            await self._readable()
-            try:
-                batch = self.receive(timeout=0)
-            except TimeoutError as error:
-                if error is self._callbacks.failure:
-                    raise
-                continue  # Another receiver was quicker.
-            if batch is None:
-                return
-            yield batch
-
-    def views(self) -> Iterator[Any]:
-        """Read-only views of the ring itself. Each is valid until the loop's next step."""
-        records = _native.Records()
-        while True:
-            lease = ctypes.c_void_p()
-            release = once(_native.lease_release, [lease])
-            try:
-                try:
-                    if not self._take(records, lease, None):
-                        return
-                    yield batch_of(records, self._dtype, self._handle, copy=False)
-                finally:
-                    release()
-            finally:
-                release()
-
     def lease(self, timeout: float | None = None) -> AbstractContextManager[Lease | None]:
         """For `with`: a Lease that is valid in the block, or None at the end."""
         return block_of(self._leasing(timeout))
@@ -244,7 +172,7 @@ class Channel:
         try:
             try:
                 if self._take(records, lease, timeout):
-                    view = batch_of(records, self._dtype, self._handle, copy=False)
+                    view = self._batch_of(records, self._handle, False)
                     yield Lease(view, records.partition, records.sequence)
                 else:
                     yield None
@@ -253,47 +181,9 @@ class Channel:
         finally:
             release()
 
-    def fileno(self) -> int:
-        """A descriptor that is readable while `receive(0)` would not time out. Do not close it."""
-        descriptor = ctypes.c_int32()
-        _native.channel_fd(self._handle, descriptor)
-        return descriptor.value
-
-    def close(self, *streams: object) -> None:
-        """Declares that no producer follows the work now queued on `streams`. Does not block."""
-        _native.channel_close(self._handle, *stream_array(streams))
-        self._open()
-        self._closed = True
-
-    def drain(self, *streams: object, timeout: float | None = None) -> None:
-        """Waits until all that the work now queued on `streams` pushes is handled or counted."""
-        with self._callbacks:
-            wait_until_done("drain", _native.channel_begin_drain, self._handle, streams, timeout)
-
-    def finish(self, *streams: object, timeout: float | None = None) -> Stats:
-        """Closes, waits for the end, and returns the final counts or raises the failure."""
-        stats = _native.Stats()
-
-        def begin(*arguments: object) -> None:
-            _native.channel_begin_finish(*arguments)
-            self._closed = True
-
-        with self._callbacks:
-            wait_until_done("finish", begin, self._handle, streams, timeout)
-            _native.channel_finish(self._handle, None, 0, _native.FOREVER, stats)
-        return stats_of(self._handle, known=stats)
-
     def request_stop(self) -> None:
         """Makes `stop_requested` true in kernels. What they still push is delivered."""
         _native.channel_request_stop(self._handle)
-
-    def cancel(self) -> None:
-        """Also ends delivery, and makes pushes fail. The rest is counted as discarded."""
-        self._handle.cancel()
-
-    def stats(self) -> Stats:
-        """The counts so far, also after a failure and after the `with` block."""
-        return stats_of(self._handle)
 
     def partition_stats(self, partition: int) -> Stats:
         """The figures of one partition, with the whole channel's flags."""
@@ -336,103 +226,6 @@ class Channel:
         paused = ctypes.c_int32()
         _native.channel_paused(self._handle, paused)
         return paused.value != 0
-
-    def __enter__(self) -> "Channel":
-        self._callbacks.blocks += 1
-        return self
-
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        try:
-            self._leave(cleanly=error is None)
-        except BaseException:
-            self._handle.abort()
-            raise
-
-    def _leave(self, cleanly: bool) -> None:
-        if self._handle.inherited:
-            return
-        self._open()
-        running = cleanly and not self._handle.cancelled
-        try:
-            if running and self._subscribed:
-                self._wind_down()
-            has_end = self._read_to_end or (self._closed and self._subscribed)
-            if cleanly and has_end and not self._handle.cancelled:
-                self.finish()
-        finally:
-            self._handle.cancel()
-            self._handle.shut_down()
-        for listener in self._callbacks.listeners.copy():
-            listener._follow_channel()
-        if cleanly:
-            self._callbacks.raise_unreported(self.finish)
-        if running and not has_end and (self._subscribed or self._callbacks.listeners):
-            text = _NEVER_CLOSED if self._subscribed else _NEVER_READ
-            warnings.warn(text, RuntimeWarning, stacklevel=3)
-
-    def _open(self) -> None:
-        """Notes that the library is about to choose between subscribers and `receive`, for good."""
-        if not self._opened:
-            self._subscribed |= bool(self._callbacks.listeners)
-            self._opened = True
-
-    def _wind_down(self) -> None:
-        """Ends the channel's Resident, if it has one. That closes the channel."""
-        if self._end_resident is not None:
-            self._end_resident()
-            self._closed = True
-
-    def __reduce__(self) -> Any:
-        raise TypeError("hoststream: a channel cannot be copied or pickled")
-
-    def _take(
-        self, records: _native.Records, lease: ctypes.c_void_p, timeout: float | None
-    ) -> bool:
-        """Waits for records, and returns False at the end."""
-        status = _native.TIMED_OUT
-        self._open()
-        try:
-            if timeout is None:  # This runs for each batch, so it keeps no clock.
-                while status == _native.TIMED_OUT:
-                    status = _native.channel_receive(self._handle, SLICE, _WAITING, records, lease)
-            else:
-                for part in slices(timeout):
-                    join = _native.RECEIVE_JOIN
-                    status = _native.channel_receive(self._handle, part, join, records, lease)
-                    if status != _native.TIMED_OUT:
-                        break
-                else:
-                    raise TimeoutError(f"hoststream: no records came within {timeout} s")
-        except BaseException as error:
-            self._callbacks.note(error)
-            raise
-        if status == _native.ENDED:
-            self._read_to_end = True
-        return status == _native.OK
-
-    async def _readable(self) -> None:
-        """It always goes through the loop, so a busy channel does not starve other tasks."""
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        own: list[int] = []  # A loop keeps only one reader for each number, so we take a copy.
-        close = once(os.close, own)
-
-        def release() -> None:
-            for descriptor in own:
-                loop.remove_reader(descriptor)
-            close()
-            own.clear()
-
-        try:
-            try:
-                own.extend(map(os.dup, [self.fileno()]))  # One call both makes and records it.
-                loop.add_reader(own[0], ready.set)
-                await ready.wait()
-            finally:
-                release()
-        finally:
-            release()
 
 
 def trim_cache() -> int:

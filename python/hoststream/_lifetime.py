@@ -113,7 +113,7 @@ def _own_handles() -> list[Handle]:
 
 
 def cancel_all() -> None:
-    """Cancels every channel and feed of this process, which lets their kernels leave."""
+    """Cancels every channel, feed and tap of this process, which lets their kernels leave."""
     for handle in _own_handles():
         handle.cancel()
 

@@ -38,7 +38,7 @@ class Listener:
         self._handle = self._callbacks.handle = Handle(
             self, _do_nothing, _do_nothing, _shut_down, _native.listener_destroy
         )
-        called = self._callbacks.subscriber(_channel.dtype, _callback, copy=True, on_end=None)
+        called = self._callbacks.subscriber(_channel._batch_of, _callback, copy=True, on_end=None)
         made = self._handle._as_parameter_
         _native.channel_listen(_channel._handle, called.on_records, called.context, _options, made)
         self._shared.listeners.add(self)

@@ -38,6 +38,10 @@ class Message(Structure):
     _fields_ = [("data", pointer), ("size", size)]
 
 
+class Buffer(Structure):
+    _fields_ = [("data", pointer), ("size", size), ("tag", uint64)]
+
+
 class Stats(Structure):
     _fields_ = [
         ("delivered", uint64),
@@ -155,6 +159,19 @@ class SliceOptions(Structure):
     _fields_ = [("struct_size", size), ("slice", double)]
 
 
+class TapOptions(Structure):
+    _fields_ = [
+        ("struct_size", size),
+        ("capacity_bytes", size),
+        ("backend", int32),
+        ("device", int32),
+        ("overflow", ctypes.c_int64),
+        ("stall_timeout", double),
+        ("on_stall", OnStall),
+        ("on_stall_context", pointer),
+    ]
+
+
 class CallbackError(Error):
     """Stands in for a callback's exception, until the channel that has it raises that."""
 
@@ -206,6 +223,7 @@ feed_options_init = _checked("feed_options_init", POINTER(FeedOptions), size)
 listen_options_init = _checked("listen_options_init", POINTER(ListenOptions), size)
 nats_options_init = _checked("nats_options_init", POINTER(NatsOptions), size)
 slice_options_init = _checked("slice_options_init", POINTER(SliceOptions), size)
+tap_options_init = _checked("tap_options_init", POINTER(TapOptions), size)
 
 channel_create = _checked("channel_create", size, POINTER(Options), _out)
 channel_shut_down = _checked("channel_shut_down", pointer)
@@ -256,6 +274,21 @@ listener_stats = _checked("listener_stats", pointer, POINTER(ListenerTotals))
 listener_finish = _checked("listener_finish", pointer, double, POINTER(ListenerTotals))
 listener_detach = _checked("listener_detach", pointer, double)
 listener_destroy = _plain("listener_destroy", None, pointer)
+
+tap_create = _checked("tap_create", POINTER(TapOptions), _out)
+tap_max_size = _checked("tap_max_size", pointer, _count)
+tap_send_strided = _checked(
+    "tap_send_strided",
+    pointer,
+    pointer,
+    pointer,
+    size,
+    _count,
+    POINTER(ctypes.c_ssize_t),
+    size,
+    uint64,
+)
+records_buffers = _checked("records_buffers", POINTER(Records), POINTER(Buffer))
 
 npy_sink = _checked("npy_sink", text, POINTER(Field), int32, _out)
 nats_sink = _checked("nats_sink", text, POINTER(Field), POINTER(NatsOptions), _out)

@@ -1,15 +1,17 @@
 """Records as NumPy arrays and messages as bytes, on their way out of a ring and into one."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from hoststream import _native
 
 MAX_RECORD_BYTES = 4096
+# Makes a batch from delivered records, the owner of their ring, and whether to copy them.
+BatchOf = Callable[[_native.Records, object, bool], Any]
 
 
 def record_dtype(given: DTypeLike) -> np.dtype[Any]:
@@ -51,14 +53,19 @@ class _Span:
         }
 
 
+def view_of(address: int, size: int, owner: object) -> NDArray[np.uint8]:
+    """Some bytes of a ring, read-only."""
+    return np.asarray(_Span(address, size, owner))
+
+
 def batch_of(
-    records: _native.Records, dtype: np.dtype[Any] | None, owner: object, copy: bool
+    dtype: np.dtype[Any] | None, records: _native.Records, owner: object, copy: bool
 ) -> Any:
     """An array, or with no dtype a list of messages. Without `copy`, it is a view of the ring."""
     if dtype is None:
         views = _message_views(records, owner)
         return list(map(bytes, views) if copy else views)
-    raw = np.asarray(_Span(records.data, records.count * dtype.itemsize, owner))
+    raw = view_of(records.data, records.count * dtype.itemsize, owner)
     # NumPy would copy structured records field by field, which is several times slower.
     return np.frombuffer(raw.copy() if copy else raw, dtype)
 
@@ -70,7 +77,7 @@ def _message_views(records: _native.Records, owner: object) -> Iterator[memoryvi
     addresses, sizes = np.frombuffer(messages, np.intp).reshape(-1, 2).T
     starts = addresses - records.data
     ends = (starts + sizes).tolist()
-    whole = np.asarray(_Span(records.data, ends[-1], owner)).data
+    whole = view_of(records.data, ends[-1], owner).data
     return map(whole.__getitem__, map(slice, starts.tolist(), ends))
 
 

@@ -25,6 +25,12 @@ _SCALARS = {
     "m8": "long long",
     "M8": "long long",
 }
+# The types of the package ml_dtypes that CUDA has too, with their headers.
+_SMALL_FLOATS = {
+    "bfloat16": ("__nv_bfloat16", "cuda_bf16.h"),
+    "float8_e4m3fn": ("__nv_fp8_e4m3", "cuda_fp8.h"),
+    "float8_e5m2": ("__nv_fp8_e5m2", "cuda_fp8.h"),
+}
 _STRINGS = {"S": ("char", 1), "V": ("unsigned char", 1), "U": ("char32_t", 4)}
 _KEYWORDS = frozenset(
     """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -57,7 +63,8 @@ def cuda_struct(name: str, dtype: DTypeLike) -> str:
     if dtype is bytes:
         return f"#include <hoststream/message.hpp>\nusing {name} = hoststream::Message;\n"
     record = record_dtype(dtype)
-    if record.names is None and (record.shape or record.kind in _STRINGS):
+    is_string = record.kind in _STRINGS and record.name not in _SMALL_FLOATS
+    if record.names is None and (record.shape or is_string):
         record = np.dtype([("values", record)])  # A bare array cannot be passed by value.
     source = _Source()
     if (made := source.type_of(record, name).name) != name:
@@ -87,6 +94,10 @@ class _Source:
             return _Type(element.name, element.alignment, dtype.shape + element.extents)
         if dtype.names:
             return self._struct(dtype, name)
+        if dtype.name in _SMALL_FLOATS:
+            small, header = _SMALL_FLOATS[dtype.name]
+            self.includes.add(f"#include <{header}>")
+            return _Type(small, dtype.itemsize)
         if dtype.kind == "c" and dtype.itemsize <= 16:
             part = f"f{dtype.itemsize // 2}"
             return self._struct(np.dtype([("real", part), ("imag", part)]), name)

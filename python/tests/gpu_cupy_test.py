@@ -5,6 +5,7 @@ import importlib.util
 import subprocess
 import sys
 import time
+import types
 import unittest
 
 import numpy as np
@@ -261,6 +262,21 @@ class CupyTest(unittest.TestCase):
 
     def test_the_interpreter_exits_under_an_endless_kernel(self):
         self.assertEqual(self.run_child("exit"), ["True"])
+
+
+@unittest.skipUnless(HAS_GPU, "needs CuPy and a GPU")
+class Taps(unittest.TestCase):
+    def test_arrays_follow_the_work_on_cupys_current_stream(self):
+        expected = np.arange(1 << 20, dtype="f4").reshape(1024, 1024)
+        with hoststream.Tap() as tap, cupy.cuda.Stream(non_blocking=True) as stream:
+            values = cupy.arange(1 << 20, dtype="f4").reshape(1024, 1024)
+            part = values[5:, ::-3]
+            tap.send(values.T)
+            tap.send(types.SimpleNamespace(__cuda_array_interface__=part.__cuda_array_interface__))
+            values.fill(0)
+            tap.close(stream)
+            for (_, got), right in zip(tap, [expected.T, expected[5:, ::-3]], strict=True):
+                np.testing.assert_array_equal(got, right)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 import hoststream
 
 try:
+    import ml_dtypes
     import torch
     import triton
     import triton.language as tl
@@ -21,6 +22,7 @@ if not torch.cuda.is_available():
 
 Item = np.dtype([("program", "u4"), ("number", "u4"), ("check", "u8")])
 ITEM = layout(Item)
+BFLOAT16 = layout(ml_dtypes.bfloat16)
 MODES = ["zerocopy", "batch"]
 
 
@@ -83,6 +85,16 @@ def write_then_push(handle, pinned, rounds):
         row = tl.program_id(0) * rounds + turn
         tl.store(pinned + row * 512 + index, row + 1)
         push(handle, ITEM, (0, row, 0))
+
+
+@triton.jit
+def push_doubled(handle, values):
+    push(handle, BFLOAT16, (tl.load(values + tl.arange(0, 64)) * 2,))
+
+
+@triton.jit
+def push_a_scalar(handle):
+    push(handle, ITEM, (tl.program_id(0), 0, 0))
 
 
 def launch(channel, programs, rounds, one_in=1, block=256, warps=4):
@@ -226,6 +238,26 @@ class Layouts(unittest.TestCase):
                 while len(answers) < 5:
                     time.sleep(0.001)
         self.assertEqual(answers, [True] * (len(answers) - 1) + [False])
+
+    def test_bfloat16_keeps_its_value_under_torch_compile_with_the_handle_in_a_tensor(self):
+        def step(handle, values):
+            push_doubled[(1,)](handle, values + 1)
+
+        values = torch.arange(64, device="cuda", dtype=torch.bfloat16) / 4
+        with hoststream.Channel(ml_dtypes.bfloat16) as channel:
+            handle = torch.tensor([channel.writer()], device="cuda")
+            step(handle, values)
+            torch.compile(step, fullgraph=True)(handle, values)
+            channel.close(torch.cuda.current_stream())
+            self.assertEqual(everything(channel).tolist(), (values * 2 + 2).tolist() * 2)
+
+    def test_a_program_of_several_blocks_is_refused(self):
+        if torch.cuda.get_device_capability() < (9, 0):
+            self.skipTest("this GPU has no clusters")
+        with self.assertRaisesRegex(Exception, "num_ctas"), hoststream.Channel(Item) as channel:
+            push_a_scalar[(4,)](channel.writer(), num_ctas=2)
+            channel.close(torch.cuda.current_stream())
+            self.assertEqual(len(everything(channel)), 0)
 
     def test_the_wrong_layout_is_an_error_that_names_both_sizes(self):
         said = "records of 8 bytes.*records of 16 bytes"

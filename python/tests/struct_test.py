@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import HIT
@@ -56,11 +57,17 @@ def test_nvrtc_takes_each_struct_with_the_installed_headers():
     from nvrtc import compile_to_ptx
 
     source = "#include <hoststream/writer.cuh>\n"
-    for index, dtype in enumerate([case[0] for case in CASES] + [[("h", "f2")], bytes]):
+    small = [
+        [("h", "f2")],
+        ml_dtypes.bfloat16,
+        [("a", ml_dtypes.float8_e4m3fn, 2), ("b", ml_dtypes.float8_e5m2)],
+    ]
+    assert "using R = __nv_bfloat16;" in hoststream.cuda_struct("R", ml_dtypes.bfloat16)
+    for index, dtype in enumerate([case[0] for case in CASES] + [*small, bytes]):
         source += hoststream.cuda_struct(f"R{index}", dtype)
         source += f'extern "C" __global__ void k{index}(unsigned long long handle) '
         source += f"{{ hoststream::Writer<R{index}>(handle).push({{}}); }}\n"
-    assert compile_to_ptx(source, hoststream.cuda_options()).count(".entry") == len(CASES) + 2
+    assert compile_to_ptx(source, hoststream.cuda_options()).count(".entry") == len(CASES) + 4
 
 
 @pytest.mark.parametrize(

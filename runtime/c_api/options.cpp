@@ -90,13 +90,23 @@ Versioned<hoststream_nats_options> nats_options() {
   return {"hoststream_nats_options", 32, {0, nullptr, from.window_bytes, from.timeout.count()}};
 }
 
+Versioned<hoststream_tap_options> tap_options() {
+  const TapOptions from;
+  hoststream_tap_options defaults{};
+  defaults.capacity_bytes = from.capacity_bytes;
+  defaults.device = HOSTSTREAM_CURRENT_DEVICE;
+  defaults.stall_timeout = from.stall_timeout.count();
+  return {"hoststream_tap_options", 56, defaults};
+}
+
 constexpr Versioned<hoststream_slice_options> slice_options{
     "hoststream_slice_options", 16, {0, SliceOptions{}.slice.count()}};
 constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
 
 template <class Enum>
-Enum to_enum(const char* option, std::int32_t value) {
-  return detail::checked_enum<Enum>(option, value, /*for_c=*/true);
+Enum to_enum(const char* option, std::int64_t value) {
+  const auto narrow = static_cast<int>(std::clamp<std::int64_t>(value, INT32_MIN, INT32_MAX));
+  return detail::checked_enum<Enum>(option, narrow, /*for_c=*/true);
 }
 
 Seconds to_time(double seconds) {
@@ -141,9 +151,7 @@ FeedOptions to_options(const hoststream_feed_options* options) {
 
 ListenOptions to_options(const hoststream_listen_options* options) {
   const hoststream_listen_options given = listen_options.read(options);
-  const auto overflow =
-      static_cast<std::int32_t>(std::clamp<std::int64_t>(given.overflow, INT32_MIN, INT32_MAX));
-  return {to_enum<Overflow>("overflow", overflow), given.capacity_bytes, given.min_records,
+  return {to_enum<Overflow>("overflow", given.overflow), given.capacity_bytes, given.min_records,
           to_time(given.max_delay)};
 }
 
@@ -156,6 +164,18 @@ NatsOptions to_options(const hoststream_nats_options* options) {
 
 SliceOptions to_options(const hoststream_slice_options* options) {
   return {.slice = to_time(slice_options.read(options).slice)};
+}
+
+TapOptions to_options(const hoststream_tap_options* options) {
+  const hoststream_tap_options given = tap_options().read(options);
+  TapOptions result;
+  result.backend = to_enum<Backend>("backend", given.backend);
+  if (given.device != HOSTSTREAM_CURRENT_DEVICE) result.device = given.device;
+  result.capacity_bytes = given.capacity_bytes;
+  result.overflow = to_enum<Overflow>("overflow", given.overflow);
+  result.stall_timeout = to_time(given.stall_timeout);
+  result.on_stall = adapted(given.on_stall, given.on_stall_context);
+  return result;
 }
 
 hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber) {
@@ -195,4 +215,8 @@ hoststream_status hoststream_listen_options_init(hoststream_listen_options* opti
 hoststream_status hoststream_nats_options_init(hoststream_nats_options* options,
                                                size_t struct_size) {
   return guarded([&] { nats_options().initialize(options, struct_size); });
+}
+
+hoststream_status hoststream_tap_options_init(hoststream_tap_options* options, size_t struct_size) {
+  return guarded([&] { tap_options().initialize(options, struct_size); });
 }

@@ -7,6 +7,7 @@
 #include <hoststream/nats.hpp>
 #include <hoststream/options.hpp>
 #include <hoststream/resident.hpp>
+#include <hoststream/tap_options.hpp>
 
 namespace hoststream::c_api {
 
@@ -15,6 +16,7 @@ FeedOptions to_options(const hoststream_feed_options* options);
 ListenOptions to_options(const hoststream_listen_options* options);
 NatsOptions to_options(const hoststream_nats_options* options);
 SliceOptions to_options(const hoststream_slice_options* options);
+TapOptions to_options(const hoststream_tap_options* options);
 hoststream_subscriber to_subscriber(const hoststream_subscriber* subscriber);
 
 }  // namespace hoststream::c_api

@@ -72,6 +72,7 @@ ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const 
                         "zero-copy mode; to profile it, run ncu with --replay-mode application."));
   }
   ring_on_device = true;
+  device_bytes = data_bytes();
   // Each read of host memory by a kernel holds the copy engine up, so that eight blocked producers
   // can cost two thirds of the link. They therefore read about four times a lap.
   constexpr std::size_t bytes_a_microsecond = 50'000;
@@ -80,11 +81,12 @@ ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const 
 
 Footprint ChannelConfig::footprint() const {
   const std::size_t controls = std::bit_ceil(partitions);  // Few sizes mean more reuse.
-  return {.pinned_bytes = scratch_offset() + line_bytes + sizeof(DeviceControl) * partitions,
-          .device_bytes = ring_on_device ? data_bytes() : 0,
-          .control = {sizeof(HostStatus) + sizeof(HostControl) * controls,
-                      sizeof(DeviceControl) * controls},
-          .batch_queues = ring_on_device ? partitions : 0};
+  return {.pinned_bytes = scratch_offset() + line_bytes + sizeof(DeviceControl) * partitions +
+                          extra_control_bytes,
+          .device_bytes = device_bytes,
+          .control = {sizeof(HostStatus) + sizeof(HostControl) * controls + extra_control_bytes,
+                      sizeof(DeviceControl) * controls + extra_control_bytes},
+          .batch_queues = device_bytes != 0 ? partitions : 0};
 }
 
 }  // namespace hoststream::detail

@@ -16,7 +16,9 @@ void validate(RecordFormat format, const Options& options);
 struct ChannelConfig {
   ChannelConfig(RecordFormat format, const Options& options, const Device& device);
 
-  [[nodiscard]] RecordFormat format() const { return {record_bytes, messages}; }
+  [[nodiscard]] RecordFormat format() const {
+    return {messages ? sizeof(MessageUnit) : record_bytes, messages};
+  }
   [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
   [[nodiscard]] std::size_t scratch_offset() const {
     const std::size_t words_each = slots + slots / 2 * packet_words;
@@ -34,7 +36,11 @@ struct ChannelConfig {
   bool drops;
 
   Mode mode;
-  bool ring_on_device = false;
+  std::shared_ptr<CustomMode> custom;  ///< If there is one, it takes the place of `mode`.
+  bool ring_on_device = false;         ///< Producers write their records to the device block.
+  std::size_t device_bytes = 0;  ///< The size of that block. With one, each partition has a queue.
+  /// Zeroed lines that follow the HostControl and the DeviceControl, for a custom mode's words.
+  u32 extra_control_bytes = 0;
   unsigned short poll_microseconds = 0;  ///< See Ring.
   u32 batch_records;
   Seconds linger;

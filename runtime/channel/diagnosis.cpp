@@ -142,7 +142,9 @@ const char* ChannelPort::explain(StallCause cause) const {
              "where launches block (CUDA_LAUNCH_BLOCKING, a profiler), on another thread. "
              "A loop that pauses on purpose can ignore this cause in on_stall.";
     case StallCause::copy:
-      return "a batch-mode copy has not completed. It is held up by another thread's cudaFree or "
+      return "a batch-mode copy has not completed, or that of a tap. It is held up by another "
+             "thread's "
+             "cudaFree or "
              "first launch of a kernel (use preload), by device-to-host copies queued behind the "
              "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, "
              "or by a profiler that serializes kernels. "

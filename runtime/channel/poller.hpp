@@ -23,6 +23,7 @@ class Poller {
   /// The part of a step that gives room back. Returns true if there was any.
   bool release(Consumer& consumer) noexcept;
   [[nodiscard]] bool may_block() const { return source_->may_block(); }
+  void stop_source() noexcept { source_->stop(); }
 
   /// After an idle step: the words of which one must change, unless the partition's bell rings,
   /// before there is more to do. There are none while the source has work under way.

@@ -23,6 +23,11 @@ class alignas(line_bytes) PollerThread {
   /// The body of the partition's thread. It returns once the poller is done. Receivers may help
   /// only if it is `shared`.
   void run(Consumer& consumer, bool shared, Waiter::Policy policy);
+  /// Follows `run`, and is also called if the poller has never run.
+  void stop_source() noexcept {
+    const std::scoped_lock lock(mutex_);
+    poller_.stop_source();
+  }
 
   /// For a receiver that has found no records. Returns true if its step has done something.
   bool help_poll(Consumer& consumer);

@@ -10,11 +10,12 @@
 namespace hoststream::detail {
 namespace {
 
-std::unique_ptr<Source> make_source(Lifecycle& lifecycle, const ChannelConfig& config,
+std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
                                     const ChannelStorage& storage, Partition& partition) {
+  if (config.custom) return config.custom->make_source(core, config, storage, partition);
   switch (config.mode) {
     case Mode::batch:
-      return make_batch_source(lifecycle, config, storage, partition);
+      return make_batch_source(core.lifecycle(), config, storage, partition);
     case Mode::zerocopy:
       break;
   }
@@ -30,12 +31,14 @@ void sleep_until(Doorbell& bell, Condition condition) {
 }  // namespace
 
 std::shared_ptr<ChannelPort> ChannelPort::start(RecordFormat format, const Options& options,
-                                                Origin origin) {
+                                                Origin origin, std::shared_ptr<CustomMode> custom) {
   validate(format, options);
   const auto core = std::make_shared<Core>(
       Settings(options.backend, options.device, options.stall_timeout, options.on_stall));
-  const auto port =
-      std::make_shared<ChannelPort>(*core, ChannelConfig(format, options, core->device()), origin);
+  ChannelConfig config(format, options, core->device());
+  config.custom = std::move(custom);
+  if (config.custom) config.custom->shape(config);
+  const auto port = std::make_shared<ChannelPort>(*core, std::move(config), origin);
   core->start(port, [&] { port->start_threads(); });
   return {core, port.get()};
 }
@@ -56,7 +59,7 @@ ChannelPort::ChannelPort(Core& core, ChannelConfig config, Origin origin)
     pollers_.emplace_back(
         lifecycle_, partition, per_process<Scanner>(config_.placements[p]),
         Poller(lifecycle_, config_, partition, listeners_,
-               make_source(lifecycle_, config_, *storage_, partition), origin.sequence));
+               make_source(core_, config_, *storage_, partition), origin.sequence));
   }
 }
 
@@ -82,6 +85,7 @@ void ChannelPort::deliver(u32 index) {
     pollers_[index].run(*consumer, is_pulled(), config_.waiting);
     consumer->leave();
   }
+  pollers_[index].stop_source();
   partition.activity = Activity::stopped;
   if (++pollers_stopped_ != config_.partitions) return;
   listeners_.end();
@@ -151,7 +155,12 @@ void ChannelPort::open() {
   if (lifecycle_.cancelled()) wake();  // After a shut-down, the phase does not change again.
 }
 
+void ChannelPort::refuse_if_custom(const char* call) const {
+  if (config_.custom) throw std::logic_error(message(config_.custom->name(), " has no ", call));
+}
+
 RawWriter ChannelPort::writer(std::optional<int> partition) {
+  refuse_if_custom("writers");
   const Ring& all = storage_->producer_ring();
   if (partition) validated_partition(*partition, all.partitions);
   open();
@@ -172,6 +181,7 @@ void ChannelPort::subscribe(RawCallback callback, SubscribeOptions options) {
 
 std::shared_ptr<ListenerThread> ChannelPort::listen(RawListen callback,
                                                     const ListenOptions& options) {
+  refuse_if_custom("listeners");
   return std::make_shared<ListenerThread>(
       core_.shared_from_this(), listeners_,
       std::make_shared<Listening>(lifecycle_, config_.format(), config_.partitions,

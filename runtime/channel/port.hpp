@@ -18,7 +18,7 @@ class ChannelPort final : public Port {
  public:
   /// Makes a channel and sets it to work. The pointer shares ownership of its Core.
   static std::shared_ptr<ChannelPort> start(RecordFormat format, const Options& options,
-                                            Origin origin);
+                                            Origin origin, std::shared_ptr<CustomMode> custom);
   ChannelPort(Core& core, ChannelConfig config, Origin origin);
   ~ChannelPort() override { settle_storage(); }
   void shut_down() noexcept;
@@ -65,6 +65,7 @@ class ChannelPort final : public Port {
   void deliver(u32 index);
   void conclude();
   void settle_storage();
+  void refuse_if_custom(const char* call) const;
   Leases& leases_for(const char* call);
   bool help_poll();
 

@@ -45,8 +45,9 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(outcome_, other.outcome_);
 }
 
-RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin)
-    : port_(ChannelPort::start(format, options, origin)) {}
+RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin,
+                       std::shared_ptr<CustomMode> custom)
+    : port_(ChannelPort::start(format, options, origin, std::move(custom))) {}
 
 RawChannel::RawChannel(RawChannel&& other) noexcept = default;
 

@@ -23,6 +23,21 @@ class Source : public Interface {
   [[nodiscard]] virtual bool idle() const { return true; }
   /// True if it makes CUDA calls, so that only the poller's own thread may use it.
   [[nodiscard]] virtual bool may_block() const { return false; }
+  /// Delivery is over. Once this returns, the source no longer uses its copy queue.
+  virtual void stop() noexcept {}
+};
+
+/// A mode that another library adds. Its channel carries messages in one partition, and has neither
+/// writers nor listeners: the mode's own kernels fill the ring, and its own source empties it.
+class CustomMode : public Interface {
+ public:
+  /// What such a channel is called in messages, with its article.
+  [[nodiscard]] virtual const char* name() const = 0;
+  /// Changes the sizes of a zero-copy channel's memory to what this mode needs.
+  virtual void shape(ChannelConfig& config) const = 0;
+  virtual std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
+                                              const ChannelStorage& storage,
+                                              Partition& partition) = 0;
 };
 
 std::unique_ptr<Source> make_zero_copy_source(const ChannelConfig& config, const Ring& ring);

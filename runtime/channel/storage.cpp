@@ -1,5 +1,6 @@
 #include "channel/storage.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "channel/commits.hpp"
@@ -42,12 +43,13 @@ Ring lay_out(const ChannelConfig& config, const Allocation& memory, Byte* contro
 ChannelStorage::ChannelStorage(const ChannelConfig& config, Allocation allocation)
     : Storage(std::move(allocation)),
       kind_(config.messages ? 0 : config.record_bytes),
+      extra_control_bytes_(config.extra_control_bytes),
       host_ring_(lay_out(config, memory_, memory_.control.host, memory_.rings->pinned.host())),
       producer_ring_(
           lay_out(config, memory_, memory_.control.mapped, memory_.rings->pinned.mapped())),
       scratch_(reinterpret_cast<ChannelAnchor*>(host_ring_.data + config.scratch_offset())),
       read_(config.partitions) {
-  if (config.ring_on_device) producer_ring_.data = memory_.rings->on_device->data();
+  if (config.ring_on_device) producer_ring_.data = device_block();
 }
 
 void ChannelStorage::initialize(Cursor origin, Seconds stall_timeout) {
@@ -64,7 +66,9 @@ void ChannelStorage::initialize(Cursor origin, Seconds stall_timeout) {
     control.cursor = control.credits = control.known_tail = read_[p] = origin;
     scratch_->cursors[host_ring_.two_steps ? 0 : p] += origin;
   }
-  upload(reinterpret_cast<Byte*>(scratch_), sizeof(DeviceControl) * read_.size(), stall_timeout);
+  std::fill_n(reinterpret_cast<Byte*>(controls + read_.size()), extra_control_bytes_, 0);
+  upload(reinterpret_cast<Byte*>(scratch_),
+         sizeof(DeviceControl) * read_.size() + extra_control_bytes_, stall_timeout);
 }
 
 // The add of a claim or a visit and its read of `signals` are issued together but are not ordered,

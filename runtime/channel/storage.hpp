@@ -26,6 +26,7 @@ class ChannelStorage final : public Storage {
   /// The rings as the host addresses them; `data` is the pinned ring in both modes.
   [[nodiscard]] const Ring& host_ring() const { return host_ring_; }
   [[nodiscard]] const Ring& producer_ring() const { return producer_ring_; }
+  [[nodiscard]] Byte* device_block() const { return memory_.rings->on_device->data(); }
   [[nodiscard]] Signals signals() const { return own_signals(host_ring_.poll_microseconds); }
   [[nodiscard]] CopyQueue& batch_queue(u32 partition) const {
     return *memory_.rings->queues.at(1 + partition);
@@ -39,6 +40,7 @@ class ChannelStorage final : public Storage {
 
  private:
   Kind kind_;
+  u32 extra_control_bytes_;
   Ring host_ring_;
   Ring producer_ring_;
   ChannelAnchor* scratch_;  // At least four lines.

@@ -23,6 +23,10 @@ const char* explanation(Misuse misuse) {
     return "a BufferedWriter for several threads was given a Stage outside its block's shared "
            "memory, so its pushes were refused. Declare the Stage __shared__.";
   }
+  if (misuse == Misuse::triton_cluster) {
+    return "a Triton kernel was launched with num_ctas above 1. Each of a program's blocks would "
+           "push the same records, so its pushes were refused. Use num_ctas=1.";
+  }
   return "a group called read, or pushed a message, after some of its threads had returned from "
          "the kernel. Their share of the copy would be missing, so the call was refused. Keep all "
          "threads until the group's last call, or pass a smaller group.";

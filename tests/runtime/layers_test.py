@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # A folder may include itself and those on later lines.
 RUNTIME = [
-    {"c_api", "frames", "sinks"},
+    {"c_api", "frames", "sinks", "tap"},
     {"channel", "feed", "resident"},
     {"listeners"},
     {"lifecycle"},

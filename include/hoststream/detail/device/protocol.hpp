@@ -157,6 +157,13 @@ HOSTSTREAM_INLINE Claim begin_claim(const Ring& ring, u32 length, u32 lost, Clai
   return take_ticket(ring, length, for_packet);
 }
 
+/// After a cancel: tells the audit that a claim of `length` records will never be committed.
+HOSTSTREAM_INLINE Claim abandon_claim(const Ring& ring, u32 length) {
+  // Acquired by the host's audit; protects what a wait for room has written.
+  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
+  return {PushResult::cancelled, 0, {}};
+}
+
 /// Waits for the room of a claim that has begun, or gives it up after a cancel.
 HOSTSTREAM_INLINE Claim complete_claim(const Ring& ring, Claim made, u32 length, u32 record_bytes,
                                        Claimant who, bool for_packet = false) {
@@ -167,9 +174,7 @@ HOSTSTREAM_INLINE Claim complete_claim(const Ring& ring, Claim made, u32 length,
     made.outlook = Outlook::of(ring, for_packet);
   }
   if (!made.outlook.cancelled()) return made;
-  // Acquired by the host's audit; protects what the wait has written.
-  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
-  return {PushResult::cancelled, 0, {}};
+  return abandon_claim(ring, length);
 }
 
 /// Reserves `length` places in the ring, no more than the capacity; if it is dropped, `lost`

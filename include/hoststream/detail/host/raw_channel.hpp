@@ -17,6 +17,7 @@ namespace hoststream::detail {
 
 class ChannelPort;
 class Core;
+class CustomMode;
 class ListenerThread;
 
 /// Asks a per-record loop to return to the library: after a cancel, or to show progress.
@@ -129,7 +130,8 @@ class WeakChannel {
 /// Channel<T> documents these members.
 class RawChannel {
  public:
-  RawChannel(RecordFormat format, const Options& options, Origin origin);
+  RawChannel(RecordFormat format, const Options& options, Origin origin,
+             std::shared_ptr<CustomMode> custom = nullptr);
   RawChannel(RawChannel&& other) noexcept;
   RawChannel& operator=(RawChannel&& other) noexcept;
   ~RawChannel();
@@ -158,6 +160,7 @@ class RawChannel {
   void shut_down() noexcept;
 
  private:
+  friend struct Access;
   friend class RawFeed;
   friend class RawResident;
 
@@ -168,11 +171,16 @@ class RawChannel {
   std::shared_ptr<ChannelPort> port_;
 };
 
-/// The way into a Channel for feeds, sinks and the library's tests.
+/// The way into a Channel for feeds, sinks, taps and the library's tests.
 struct Access {
   template <class Typed>
-  static RawChannel& raw(Typed& channel) {
+  static auto& raw(Typed& channel) {
     return channel.raw_;
+  }
+  static ChannelPort& port(const RawChannel& raw) { return raw.port(); }
+  template <class Typed>
+  static Typed around(RawChannel raw) {
+    return Typed(std::move(raw));
   }
   template <class Typed>
   static Typed starting_at(Origin origin, const Options& options) {

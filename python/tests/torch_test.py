@@ -1,0 +1,212 @@
+"""hoststream.torch, on a GPU or else on the CPU backend. Skipped without PyTorch."""
+
+import ctypes
+import importlib.util
+import time
+import unittest
+
+import numpy as np
+
+import hoststream
+
+if importlib.util.find_spec("torch") is None:
+    raise unittest.SkipTest("needs PyTorch")
+
+import torch
+from torch._dynamo.utils import counters
+
+from hoststream.torch import hook, send
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+MiB = 1 << 20
+needs_gpu = unittest.skipUnless(DEVICE == "cuda", "needs a GPU")
+
+
+def bits(tensor):
+    return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
+
+
+class Pair(torch.nn.Module):
+    def forward(self, x):
+        return {"sum": x + 1, "nothing": None, "product": x * 2}
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        block = lambda: torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU())  # noqa: E731
+        self.blocks = torch.nn.ModuleList(block() for _ in range(3))
+        self.head = Pair()
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return self.head(x)["sum"]
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        torch.compiler.reset()
+        counters.clear()
+        self.got = []
+        self.tap = hoststream.Tap(backend=DEVICE, capacity_bytes=8 * MiB)
+        self.addCleanup(self.tap.cancel)
+        self.tap.subscribe(lambda name, array: self.got.append((name, array)))
+
+    def taken(self):
+        self.tap.drain(*([torch.cuda.current_stream()] if DEVICE == "cuda" else []))
+        taken, self.got[:] = self.got[:], []
+        return taken
+
+    def assert_arrived(self, expected):
+        self.assertEqual(
+            [
+                (name, array.shape, array.dtype.name, array.tobytes())
+                for name, array in self.taken()
+            ],
+            [(name, tuple(t.shape), str(t.dtype)[6:], bits(t)) for name, t in expected],
+        )
+
+
+class Eager(Case):
+    def test_tensors_of_any_dtype_and_strides_keep_their_bits(self):
+        base = torch.rand(400, 700, device=DEVICE) * 100
+        names = "float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 int64 uint8 bool"
+        sent = []
+        for name in [*names.split(), "complex64"]:
+            whole = base.to(getattr(torch, name))
+            for view in (
+                whole,
+                whole.T,
+                whole[3:9, 5::2],
+                whole[7, 7],
+                whole[:0],
+                whole[1].expand(3, -1),
+            ):
+                self.tap.send(view, name)
+                sent.append((name, view))
+        self.assert_arrived(sent)
+
+    def test_what_has_no_plain_elements_is_refused(self):
+        values = torch.ones(2, 2, dtype=torch.complex64, device=DEVICE)
+        with self.assertRaisesRegex(ValueError, "resolve_conj"):
+            self.tap.send(values.conj())
+        with self.assertRaisesRegex(TypeError, "sparse"):
+            self.tap.send(values.to_sparse())
+        with self.assertRaisesRegex(TypeError, "no dtype for float4"):
+            self.tap.send(values.view(torch.uint8).view(torch.float4_e2m1fn_x2))
+        with self.assertRaisesRegex(ValueError, "is on 'meta'"):
+            self.tap.send(values.to("meta"))
+        send(self.tap, values.conj())  # An operator gets the values of a lazy view.
+        self.assert_arrived([("", values.conj().resolve_conj())])
+
+    def test_hooks_send_the_named_outputs_until_they_are_removed(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        with hook(self.tap, model, "blocks.*", "blocks.0", "head"):
+            model(x).sum().backward()
+        model(x)
+        expected = [(f"blocks.{i}", x := block(x)) for i, block in enumerate(model.blocks)]
+        self.assert_arrived([*expected, ("head['sum']", x + 1), ("head['product']", x * 2)])
+        with self.assertRaisesRegex(ValueError, "no submodule 'block.0'; its first are 'blocks'"):
+            hook(self.tap, model, "head", "block.0")
+
+
+class Compiled(Case):
+    def test_sends_are_neither_dropped_nor_reordered_nor_a_reason_to_recompile(self):
+        def step(x):
+            unused = x * 3
+            later = x + 1
+            send(self.tap, later, "first")
+            send(self.tap, unused.T, "second")
+            later.mul_(2)
+            send(self.tap, later, "third")
+            return x - 1
+
+        for mode in None, "reduce-overhead":
+            torch.compiler.reset()
+            compiled = torch.compile(step, fullgraph=True, mode=mode)
+            for turn in range(6):
+                x = torch.arange(12.0, device=DEVICE).reshape(3, 4) + turn
+                with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
+                    compiled(x)
+                self.assert_arrived([("first", x + 1), ("second", (x * 3).T), ("third", x * 2 + 2)])
+        if DEVICE == "cuda":
+            self.assertEqual(counters["inductor"]["cudagraph_skips"], 0)
+
+    def test_a_function_that_only_sends_is_kept_with_dynamic_shapes(self):
+        compiled = torch.compile(lambda x: send(self.tap, x * 2), fullgraph=True, dynamic=True)
+        inputs = [torch.rand(length, device=DEVICE) for length in (5, 9, 70_000)]
+        for x in inputs:
+            compiled(x)
+        self.assert_arrived([("", x * 2) for x in inputs])
+        self.assertEqual(counters["stats"]["unique_graphs"], 1)
+
+    def test_a_compiled_function_sends_to_the_tap_that_it_is_given(self):
+        compiled = torch.compile(
+            lambda tap, x: send(tap, x + 1), fullgraph=True, mode="reduce-overhead"
+        )
+        x = torch.zeros(3, device=DEVICE)
+        for _ in range(12):  # More often than PyTorch would recompile.
+            with hoststream.Tap(backend=DEVICE, capacity_bytes=4096) as tap:
+                for _ in range(3):
+                    compiled(tap, x)
+                    self.assertEqual(tap.receive(30)[1].tolist(), [1, 1, 1])
+
+    def test_a_hooked_model_trains_as_it_would_without_hooks(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        expected = torch.autograd.grad(model(x).sum(), list(model.parameters()))
+        hook(self.tap, model, "blocks.*")
+        compiled = torch.compile(model, fullgraph=True)
+        for _ in range(3):
+            found = torch.autograd.grad(compiled(x).sum(), list(model.parameters()))
+            torch.testing.assert_close(found, expected)
+            taken = self.taken()
+            self.assertEqual([name for name, _ in taken], ["blocks.0", "blocks.1", "blocks.2"])
+            np.testing.assert_allclose(
+                taken[0][1], model.blocks[0].forward(x).detach().cpu(), atol=1e-5
+            )
+
+
+@needs_gpu
+class OnAGpu(Case):
+    def test_each_replay_of_a_graph_sends_what_it_has_computed(self):
+        x, graph = torch.zeros(MiB // 2, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            x += 1
+            send(self.tap, x[:100] * 2, "small")
+            send(self.tap, x, "large")
+        for _ in range(20):
+            graph.replay()
+        found = [(name, array.min(), array.max()) for name, array in self.taken()]
+        expected = [[("small", 2 * i, 2 * i), ("large", i, i)] for i in range(1, 21)]
+        self.assertEqual(found, sum(expected, []))
+
+    def test_a_plain_stream_is_taken_and_a_tensor_on_the_cpu_is_not(self):
+        x, stream = torch.ones(5, device="cuda"), torch.Stream("cuda")
+        torch.cuda.synchronize()
+        self.tap.send(x, stream=stream)
+        self.tap.drain(stream)
+        self.assert_arrived([("", x)])
+        with self.assertRaisesRegex(ValueError, "the array is on 'cpu'"):
+            send(self.tap, x.cpu())
+
+    def test_calls_that_wait_return_although_the_ring_is_full_and_the_consumer_needs_the_gil(self):
+        self.tap.subscribe(lambda name, array: time.sleep(0.001))
+        x = torch.ones(MiB // 2, device="cuda")
+
+        def free():
+            torch.empty(256 * MiB, device="cuda")
+            torch.cuda.empty_cache()
+
+        def hold_the_gil():
+            ctypes.PyDLL(None).usleep(300_000)
+
+        for call in free, x.erfinv, hold_the_gil, torch.cuda.synchronize, x.cpu:
+            for _ in range(30):
+                self.tap.send(x)
+            call()
+            self.assertEqual([array.sum() for _, array in self.taken()], [x.numel()] * 30)
+
+
+if __name__ == "__main__":
+    unittest.main()

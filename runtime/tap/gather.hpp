@@ -1,0 +1,78 @@
+// How a block copies a buffer into a ring. Whatever the source is like, each thread stores 16
+// aligned bytes at a time, since narrower stores would waste the link.
+#pragma once
+
+#include "tap/layout.hpp"
+
+namespace hoststream::detail::tap {
+
+struct alignas(16) Quad {
+  u64 low;
+  u64 high;
+};
+
+/// Copies the quads from `first` up to `end`. Each thread keeps several loads in flight.
+template <class Block>
+HOSTSTREAM_INLINE void copy_quads(const Block& block, Byte* to, const Byte* from, u32 first,
+                                  u32 end) {
+  constexpr u32 depth = 4;
+  auto* const out = reinterpret_cast<Quad*>(to);
+  const auto* const in = reinterpret_cast<const Quad*>(from);
+  const u32 threads = block.size();
+  u32 at = first + block.rank();
+  HOSTSTREAM_NO_UNROLL
+  for (; at + (depth - 1) * threads < end; at += depth * threads) {
+    Quad held[depth];
+    HOSTSTREAM_UNROLL
+    for (u32 i = 0; i < depth; ++i) held[i] = in[at + i * threads];
+    HOSTSTREAM_UNROLL
+    for (u32 i = 0; i < depth; ++i) out[at + i * threads] = held[i];
+  }
+  HOSTSTREAM_NO_UNROLL
+  for (; at < end; at += threads) out[at] = in[at];
+}
+
+HOSTSTREAM_INLINE u64 load_word(const Strided& from, u32 index) {
+  const Byte* at = from.data;
+  u32 axis = 0;
+  HOSTSTREAM_NO_UNROLL
+  for (; axis + 1 < from.axes; ++axis) {
+    at += index % from.axis[axis].words * from.axis[axis].stride;
+    index /= from.axis[axis].words;
+  }
+  at += index * from.axis[axis].stride;
+  if (from.word_bytes == 8) return *reinterpret_cast<const u64*>(at);
+  if (from.word_bytes == 4) return *reinterpret_cast<const u32*>(at);
+  if (from.word_bytes == 2) return *reinterpret_cast<const unsigned short*>(at);
+  return *at;
+}
+
+/// The 16 bytes of the buffer from `start` on, with zeros beyond its end.
+HOSTSTREAM_INLINE Quad gather_quad(const Strided& from, u32 start) {
+  Quad quad{};
+  u32 index = start / from.word_bytes;
+  HOSTSTREAM_NO_UNROLL
+  for (u32 at = 0; at < smaller<u32>(sizeof quad, from.bytes - start); at += from.word_bytes) {
+    const u64 bits = load_word(from, index++) << (at % 8 * 8);
+    quad.low |= at < 8 ? bits : 0;
+    quad.high |= at < 8 ? 0 : bits;
+  }
+  return quad;
+}
+
+/// Copies the buffer's bytes from `start`, a multiple of 16, up to `end`.
+template <class Block>
+HOSTSTREAM_INLINE void gather(const Block& block, Byte* to, const Strided& from, u32 start,
+                              u32 end) {
+  constexpr u32 quad_bytes = sizeof(Quad);
+  if (from.plain) {
+    copy_quads(block, to, from.data, start / quad_bytes, end / quad_bytes);
+    start = end - end % quad_bytes;
+  }
+  HOSTSTREAM_NO_UNROLL
+  for (u32 at = start + block.rank() * quad_bytes; at < end; at += block.size() * quad_bytes) {
+    *reinterpret_cast<Quad*>(to + at) = gather_quad(from, at);
+  }
+}
+
+}  // namespace hoststream::detail::tap

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <hoststream/detail/host/streams.hpp>
+#include <memory>
+
+#include "system/interface.hpp"
+#include "tap/layout.hpp"
+
+namespace hoststream::detail::tap {
+
+/// Runs a tap's kernels on one backend. Any thread may use it.
+class Launcher : public Interface {
+ public:
+  virtual void launch(const Sending& sending, Stream stream) = 0;
+};
+
+std::unique_ptr<Launcher> make_cpu_launcher();
+/// Loads the kernels into the context in which a channel on this device is made.
+std::unique_ptr<Launcher> make_cuda_launcher(int device);
+
+}  // namespace hoststream::detail::tap

@@ -1,0 +1,196 @@
+// What a tap's kernels do. On the CPU backend, the sending thread is a block of one and does the
+// same. `Block` is a Members, and all of its threads call each function together.
+#pragma once
+
+#include <hoststream/detail/device/members.hpp>
+#include <hoststream/detail/device/protocol.hpp>
+#include <hoststream/message.hpp>
+
+#include "tap/gather.hpp"
+
+namespace hoststream::detail::tap {
+
+/// Each read of host memory holds the copy engine up, so a sender that waits for room reads rarely.
+inline constexpr u32 look_for_room_nanoseconds = 15'000;
+inline constexpr u32 look_at_board_nanoseconds = 200;
+/// A helper waits this long for a sender to start, and this long for one that waits for room.
+inline constexpr u64 helper_grace_nanoseconds = 3'000;
+inline constexpr u64 helper_patience_nanoseconds = 5'000'000;
+
+/// Gives the move that the host wants, if no kernel has done it yet, and else 0.
+HOSTSTREAM_INLINE u64 open_move(const Rings& rings) {
+  // Acquires the host's release of `wanted`, and through that the buffer's commit.
+  const auto [wanted, moved] = acquire_pair(&rings.moves().wanted);
+  return wanted != moved ? wanted : 0;
+}
+
+/// Moves the oldest buffer from the device ring to the pinned one, if the host asks for that.
+///
+/// The host may get the buffer from the copy engine after all, and release its room during the
+/// move. Holding the gate's lock keeps that room from going to another claim until the move is
+/// over.
+template <class Block>
+HOSTSTREAM_INLINE void move_if_asked(const Rings& rings, const Block& block) {
+  Word& gate_word = rings.ring.device->gate;
+  Cursor gate = gate_lock;
+  Move move{0};
+  if (block.leads() && open_move(rings) != 0) {
+    gate = fetch_or<Scope::device, Order::acquire>(gate_word, gate_lock);
+    // The host withdraws its wish before it releases the room, so this look is the one that counts.
+    if ((gate & gate_lock) == 0) move.bits = open_move(rings);
+  }
+  move.bits = block.from_leader(move.bits);
+  if (move.bits != 0) {
+    const u64 place = rings.place_of(move.offset());
+    copy_quads(block, rings.ring.data + place, rings.device_data + place,
+               header_bytes / sizeof(Quad), move.units() * rings.unit_bytes / sizeof(Quad));
+    block.sync();
+    // Acquired by the host; protects the buffer's bytes.
+    if (block.leads()) store<Scope::system, Order::release>(rings.moves().moved, move.bits);
+  }
+  if ((gate & gate_lock) == 0) store<Scope::device, Order::release>(gate_word, gate);
+}
+
+/// Claims room for a buffer, as `claim` does. But the whole block stays at hand during the wait,
+/// so that it can move a buffer. Only the leader's claim is complete: the others get the result
+/// and the position.
+template <class Block>
+HOSTSTREAM_INLINE Claim claim_for_block(const Rings& rings, const Block& block, u32 units) {
+  const Ring& ring = rings.ring;
+  Claim made{};
+  const auto must_wait = [&] {
+    return made.result == PushResult::ok && !made.outlook.ends_wait(made.start + step(units));
+  };
+  if (block.leads()) made = begin_claim(ring, units, 1, {});
+  for (bool first = true; block.from_leader(block.leads() && must_wait()); first = false) {
+    // Under `drop` the room is sure, and only the gate lags behind.
+    if (!first && !ring.drops) move_if_asked(rings, block);
+    if (!block.leads()) continue;
+    if (!first) pause(ring.drops ? look_at_board_nanoseconds : look_for_room_nanoseconds);
+    try_move_gate(ring);
+    made.outlook = Outlook::of(ring);
+  }
+  if (block.leads() && made.result == PushResult::ok && made.outlook.cancelled()) {
+    made = abandon_claim(ring, units);
+  }
+  const u64 outcome =
+      block.from_leader(make_cursor(static_cast<u32>(made.result), position(made.start)));
+  return block.leads() ? made : Claim{static_cast<PushResult>(ticket(outcome)), outcome, {}};
+}
+
+HOSTSTREAM_INLINE void write_header(const Sending& sending, u32 position, u32 units) {
+  const u32 message_bytes = units * sending.rings.unit_bytes - sizeof(MessageUnit);
+  sending.rings.header_at(position) = {message_bytes, sending.from.bytes, sending.tag, header_bytes,
+                                       0};
+}
+
+/// Sends a buffer straight into the pinned ring, with one block.
+template <class Block>
+HOSTSTREAM_INLINE void send_small(const Sending& sending, const Block& block) {
+  const Rings& rings = sending.rings;
+  const u32 units = rings.units_for(sending.from.bytes);
+  const Claim made = claim_for_block(rings, block, units);
+  if (made.result != PushResult::ok) return;
+  if (block.leads()) write_header(sending, position(made.start), units);
+  Byte* const to = rings.ring.data + rings.place_of(position(made.start)) + header_bytes;
+  gather(block, to, sending.from, 0, sending.from.bytes);
+  block.sync();  // Each thread's stores precede the leader's release.
+  if (block.leads()) conclude(rings.ring, made, units, 0);
+}
+
+/// Copies one piece of the job on the board. Returns false if none is left.
+template <class Block>
+HOSTSTREAM_INLINE bool copy_a_piece(Board& board, const Block& block) {
+  const auto any = [](u64 count) { return static_cast<long long>(count) > 0; };
+  u64 left = 0;
+  if (block.leads() && any(load<Scope::device>(board.pieces_left))) {
+    // Acquires the job, which stays on the board until this piece is done.
+    left = fetch_add<Scope::device, Order::acquire>(board.pieces_left, ~u64{0});
+  }
+  left = block.from_leader(left);
+  if (!any(left)) return false;
+  const u32 start = static_cast<u32>(left - 1) * board.piece_bytes;
+  gather(block, board.to, board.from, start, smaller(start + board.piece_bytes, board.from.bytes));
+  block.sync();
+  // Acquired by the job's sender; protects the piece.
+  if (block.leads()) fetch_add<Scope::device, Order::release>(board.pieces_done, u64{1});
+  return true;
+}
+
+/// Copies a buffer with the help of any blocks that are there, or alone. It waits only for blocks
+/// that are copying, and so never for one that is not resident.
+template <class Block>
+HOSTSTREAM_INLINE void share_copy(Board& board, const Block& block, Byte* to, const Strided& from) {
+  const auto take = [&] {
+    return replace<Scope::device, Order::acquire>(board.taken, u64{0}, u64{1});
+  };
+  while (!block.from_leader(block.leads() && take())) {
+    if (!copy_a_piece(board, block)) pause(look_at_board_nanoseconds);
+  }
+  const u64 pieces = pieces_of(from.bytes);
+  if (block.leads()) {
+    board.to = to;
+    board.piece_bytes = piece_bytes_for(from.bytes);
+    board.from = from;
+    store<Scope::device, Order::release>(board.pieces_left, pieces);
+  }
+  while (copy_a_piece(board, block)) {
+  }
+  if (!block.leads()) return;
+  while (load<Scope::device, Order::acquire>(board.pieces_done) != pieces) {
+    pause(look_at_board_nanoseconds);
+  }
+  store<Scope::device>(board.pieces_done, u64{0});
+  store<Scope::device, Order::release>(board.taken, u64{0});
+}
+
+/// Calls `body` unless the tap's memory may belong to a later channel: see visit.hpp.
+template <class Block, class Body>
+HOSTSTREAM_INLINE void visit_together(Anchor& anchor, const Block& block, Body body) {
+  if (block.from_leader(block.leads() && begin_visit(anchor))) body();
+  block.sync();
+  if (block.leads()) end_visit(anchor);
+}
+
+/// Sends a buffer into the device ring. One block of the kernel does this, and the others help.
+template <class Block>
+HOSTSTREAM_INLINE void send_large(const Sending& sending, const Block& block) {
+  const Rings& rings = sending.rings;
+  Board& board = rings.board();
+  visit_together(*rings.ring.anchor, block, [&] {
+    if (block.leads()) fetch_add<Scope::device>(board.senders, u64{1});
+    const u32 units = rings.units_for(sending.from.bytes);
+    const Claim made = claim_for_block(rings, block, units);
+    if (made.result == PushResult::ok) {
+      if (block.leads()) write_header(sending, position(made.start), units);
+      Byte* const to = rings.device_data + rings.place_of(position(made.start)) + header_bytes;
+      share_copy(board, block, to, sending.from);
+      if (block.leads()) conclude(rings.ring, made, units, 0);
+    }
+    if (block.leads()) fetch_add<Scope::device>(board.senders, ~u64{0});
+  });
+}
+
+/// Works on the next job that comes to the board, whichever kernel it is from, or gives up.
+template <class Block>
+HOSTSTREAM_INLINE void help(const Rings& rings, const Block& block) {
+  Board& board = rings.board();
+  visit_together(*rings.ring.anchor, block, [&] {
+    const u64 began = steady_clock();
+    const auto in_vain = [&] {
+      pause(look_at_board_nanoseconds);
+      const bool expected = load<Scope::device>(board.senders) != 0;
+      return steady_clock() - began >
+             (expected ? helper_patience_nanoseconds : helper_grace_nanoseconds);
+    };
+    for (bool helped = false;;) {
+      if (copy_a_piece(board, block)) {
+        helped = true;
+      } else if (helped || block.from_leader(block.leads() && in_vain())) {
+        return;
+      }
+    }
+  });
+}
+
+}  // namespace hoststream::detail::tap

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <hoststream/detail/host/raw_tap.hpp>
+
+#include "tap/layout.hpp"
+
+namespace hoststream::detail::tap {
+
+/// Describes an array to the kernels, with the fewest axes and the widest words that it allows.
+/// Throws std::length_error if it has more than `most_bytes`, and std::invalid_argument if it
+/// cannot be described.
+Strided strided_of(const Array& array, std::size_t most_bytes);
+
+}  // namespace hoststream::detail::tap
