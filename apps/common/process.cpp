@@ -15,6 +15,10 @@ namespace {
 std::atomic<int> signal_received{0};
 
 void catch_signals() {
+#ifdef __SANITIZE_THREAD__
+  // GCC 12's ThreadSanitizer loses a signal that comes during a thread's first blocking call.
+  poll(nullptr, 0, 0);
+#endif
   struct sigaction action{};
   action.sa_handler = [](int signal) { signal_received = signal; };
   action.sa_flags = SA_RESETHAND | SA_RESTART;

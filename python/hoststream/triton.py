@@ -193,7 +193,7 @@ def _publish(
     unit: tl.constexpr = min(record_bytes & -record_bytes, 16)  # What one instruction stores.
     chosen = tl.zeros([1], tl.int32) + tl.cast(mask, tl.int1)
     for index in tl.static_range(len(fields)):
-        chosen, _ = tl.broadcast(chosen, tl.cast(fields[index], tl.int1))
+        chosen, _ = tl.broadcast(chosen, tl.core.to_tensor(fields[index]))
     tl.static_assert(len(chosen.shape) == 1, "push takes 1-D tensors; use tl.ravel")
     rank = (tl.cumsum(chosen, 0) - 1).to(tl.uint64)
     total = tl.sum(chosen, 0).to(tl.uint64)
