@@ -1,4 +1,5 @@
 #include <cmath>
+#include <hoststream/tap_options.hpp>
 
 #include "plan.hpp"
 
@@ -79,11 +80,15 @@ void add_slices(std::vector<Case>& cases) {
 }
 
 void add_taps(std::vector<Case>& cases) {
+  Setup setup{.capacity = hoststream::TapOptions{}.capacity_bytes};
   for (const std::size_t bytes : {16 * KiB, 1 * MiB, 32 * MiB}) {
-    cases.push_back({"graph", "copy node", size_name(bytes), {.bytes = bytes}, copy_node_cost});
-    cases.push_back({"graph", "Tap", size_name(bytes), {.bytes = bytes}, tap_cost});
+    setup.bytes = bytes;
+    cases.push_back({"graph", "copy node", size_name(bytes), setup, copy_node_cost});
+    cases.push_back({"graph", "Tap", size_name(bytes), setup, tap_cost});
   }
-  cases.push_back({"buffers", "Tap", size_name(32 * MiB), {.bytes = 32 * MiB}, tap_rate});
+  cases.push_back({"buffers", "Tap", "32 MiB", setup, tap_rate});
+  setup.capacity = 128 * MiB;  // The default ring has room for only one such buffer and its header.
+  cases.push_back({"buffers", "Tap", "32 MiB, ring of 128", setup, tap_rate});
 }
 
 void add_messages(std::vector<Case>& cases, const Setup& base) {

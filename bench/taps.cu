@@ -63,9 +63,9 @@ struct Model {
   std::shared_ptr<uint4[]> tensor;
 };
 
-/// A tap with default options, whose consumer reads only the end of each buffer.
-hoststream::Tap taking_tap(const Model& model) {
-  hoststream::Tap tap;
+/// A tap whose consumer reads only the end of each buffer.
+hoststream::Tap taking_tap(const Model& model, const Setup& setup) {
+  hoststream::Tap tap({.capacity_bytes = setup.capacity});
   tap.subscribe([quads = model.quads()](const hoststream::Buffer& buffer) {
     const auto* data = reinterpret_cast<const uint4*>(buffer.bytes().data());
     if (buffer.bytes().size() != quads * sizeof(uint4) || data[quads - 1].x != quads - 1) {
@@ -88,7 +88,7 @@ Figures copy_node_cost(const Setup& setup) {
 
 Figures tap_cost(const Setup& setup) {
   const Model model(setup.bytes);
-  hoststream::Tap tap = taking_tap(model);
+  hoststream::Tap tap = taking_tap(model, setup);
   Figures figures =
       model.added_by([&] { tap.send(model.stream, model.tensor.get(), setup.bytes); });
   if (tap.finish(model.stream).delivered == 0)
@@ -99,7 +99,7 @@ Figures tap_cost(const Setup& setup) {
 Figures tap_rate(const Setup& setup) {
   constexpr int buffers = 64;
   const Model model(setup.bytes);
-  hoststream::Tap tap = taking_tap(model);
+  hoststream::Tap tap = taking_tap(model, setup);
   model.run_layer();
   tap.send(model.stream, model.tensor.get(), setup.bytes);
   tap.drain(model.stream);

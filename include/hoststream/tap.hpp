@@ -26,7 +26,8 @@ class Tap : private Channel<Message> {
   /// then sends again. On the CPU backend the stream is 0, and the calling thread does the copy.
   ///
   /// Throws std::length_error for more than `max_size()`, std::invalid_argument for memory that the
-  /// GPU cannot read, and std::logic_error after `close`. After a cancel it sends nothing.
+  /// GPU cannot read, and std::logic_error after `close`. Under capture, ordinary host memory is
+  /// not noticed. After a cancel it sends nothing.
   template <bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   void send(CUstream_st* stream, const void* data, std::size_t bytes, std::uint64_t tag = 0) {
     detail::send_array(raw(), detail::resolved<PerThread>(stream), {data, bytes}, tag);

@@ -79,15 +79,11 @@ def nothing(decoder: Decoder, _consume: Consumer) -> Iterator[Steps]:
 
 @contextmanager
 def by_tap(decoder: Decoder, consume: Consumer) -> Iterator[Steps]:
-    streams = [torch.cuda.current_stream()] if ON_GPU else []
     with hoststream.Tap(backend="cuda" if ON_GPU else "cpu") as tap:
         tap.subscribe(lambda _name, array: consume(array.tobytes()), copy=False)
         with hook(tap, decoder.model, "transformer.h.*"):
-            yield (
-                decoder.captured(lambda: send(tap, decoder.tokens, "tokens")),
-                lambda: tap.drain(*streams),
-            )
-        tap.close(*streams)
+            yield decoder.captured(lambda: send(tap, decoder.tokens, "tokens")), tap.drain
+        tap.close()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import functools
 import importlib
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,21 +24,36 @@ class Elements(NamedTuple):
     owner: object = None  # It keeps the memory alive.
 
 
+def current_stream_for(array: Any) -> Callable[[], int] | None:
+    """For an array of PyTorch or CuPy on a GPU: what gives that library's current stream there."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and isinstance(array, torch.Tensor) and array.is_cuda:
+        return _current_in_torch(array.device.index)
+    if cupy is not None and isinstance(array, cupy.ndarray):
+        return _current_in_cupy(array.device.id)
+    return None
+
+
+@functools.cache
+def _current_in_torch(device: int) -> Callable[[], int]:
+    return lambda: int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
+
+
+@functools.cache
+def _current_in_cupy(device: int) -> Callable[[], int]:
+    return lambda: int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
+
+
 def elements_of(array: Any, stream: int | None, on_gpu: bool) -> Elements:
-    """Without a stream, this takes the current one of the array's library, or the default one."""
+    """Without a stream, this takes the one that the array names, or the default one."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(array, torch.Tensor):
         _require_place(array.device.type, on_gpu)
-        if stream is None and on_gpu:
-            stream = torch.cuda.current_stream(array.device).cuda_stream
         return _of_tensor(array, torch, stream or 0)
     if isinstance(array, np.ndarray):  # Its DLPack export lacks some dtypes.
         _require_place("cpu", on_gpu)
         _require_no_mask(np.ma.is_masked(array))
         return _of_interface(array.__array_interface__, array.dtype, stream)
-    cupy = sys.modules.get("cupy")
-    if stream is None and cupy is not None and isinstance(array, cupy.ndarray):
-        stream = cupy.cuda.get_current_stream(array.device.id).ptr
     if hasattr(array, "__dlpack__"):
         return _of_dlpack(array, stream or 0, on_gpu)
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:

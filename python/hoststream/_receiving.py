@@ -34,9 +34,8 @@ class Receiving:
     """Owns a C channel, and hands out what it delivers as batches."""
 
     _noun = "channel"
-    _join = (
-        _native.RECEIVE_JOIN
-    )  # Python is slow to call, so it takes all records that wait at once.
+    # Python is slow to call, so it takes all records that wait at once.
+    _join = _native.RECEIVE_JOIN
 
     def __init__(
         self,
@@ -111,18 +110,19 @@ class Receiving:
 
     def close(self, *streams: object) -> None:
         """Declares that no producer follows the work now queued on `streams`. Does not block."""
-        _native.channel_close(self._handle, *stream_array(streams))
+        _native.channel_close(self._handle, *stream_array(self._streams_meant(streams)))
         self._open()
         self._closed = True
 
     def drain(self, *streams: object, timeout: float | None = None) -> None:
         """Waits until all that the work now queued on `streams` pushes is handled or counted."""
+        streams = self._streams_meant(streams)
         with self._callbacks:
             wait_until_done("drain", _native.channel_begin_drain, self._handle, streams, timeout)
 
     def finish(self, *streams: object, timeout: float | None = None) -> Stats:
         """Closes, waits for the end, and returns the final counts or raises the failure."""
-        stats = _native.Stats()
+        stats, streams = _native.Stats(), self._streams_meant(streams)
 
         def begin(*arguments: object) -> None:
             _native.channel_begin_finish(*arguments)
@@ -175,6 +175,9 @@ class Receiving:
         if running and not has_end and (self._subscribed or self._callbacks.listeners):
             text = _NEVER_CLOSED if self._subscribed else _NEVER_READ
             warnings.warn(text.format(self._noun), RuntimeWarning, stacklevel=3)
+
+    def _streams_meant(self, streams: tuple[object, ...]) -> tuple[object, ...]:
+        return streams
 
     def _open(self) -> None:
         """Notes that the library is about to choose between subscribers and `receive`, for good."""

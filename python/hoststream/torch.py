@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from fnmatch import fnmatchcase
 
 import torch
+import torch._inductor.config
 from torch.library import EffectType
 from torch.utils._pytree import keystr, tree_leaves_with_path
 
@@ -15,6 +16,10 @@ from hoststream._errors import UsageError
 from hoststream._tap import Tap, by_number
 
 __all__ = ["hook", "send"]
+
+# Inductor's own launcher holds the GIL while CUDA makes it wait, which may be for a kernel that
+# needs room in a ring. A Python consumer could then never make that room. Triton's releases it.
+torch._inductor.config.use_static_cuda_launcher = False
 
 
 def _send_now(tensor: torch.Tensor, tap: int, name: str) -> None:

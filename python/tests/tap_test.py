@@ -1,11 +1,13 @@
 """A tap on the CPU backend, with arrays that come by each of the ways in."""
 
 import asyncio
+import contextlib
 import ctypes
 import gc
 import select
 import sys
 import types
+import weakref
 
 import ml_dtypes
 import numpy as np
@@ -91,6 +93,31 @@ def test_a_dlpack_export_is_given_back():
         sending.send(ByDLPack(array))
         sending.send(ByOldDLPack(array))
         assert sys.getrefcount(array) == before
+
+
+def test_a_source_is_kept_until_it_or_a_later_one_has_arrived():
+    def send(size):
+        array = np.zeros(size, "u1")
+        sent.append(weakref.ref(array))
+        with contextlib.suppress(hoststream.UsageError):
+            sending.send(ByDLPack(array))
+        return "".join("-" if source() is None else "k" for source in sent[:-1])
+
+    sent = []
+    with tap(capacity_bytes=4096, overflow="drop") as sending:
+        sending._sends_later = True  # As on a GPU.
+        for size in 3000, 3000, 5000:  # One fits, one is dropped, and one is refused.
+            send(size)
+        assert send(1) == "kk-"
+        sending.receive(PATIENCE)
+        assert send(1) == "-k-k"
+        sending.receive(PATIENCE)
+        assert send(1) == "----k"
+        sending.cancel()
+        send(1)
+        assert sent[-1]() is None
+        sending.finish()
+        assert [source() for source in sent] == [None] * 7
 
 
 def test_the_cuda_array_interface_gives_the_elements_and_the_stream():

@@ -14,6 +14,7 @@ if importlib.util.find_spec("torch") is None:
 
 import torch
 from torch._dynamo.utils import counters
+from torch.utils.checkpoint import checkpoint
 
 from hoststream.torch import hook, send
 
@@ -54,7 +55,7 @@ class Case(unittest.TestCase):
         self.tap.subscribe(lambda name, array: self.got.append((name, array)))
 
     def taken(self):
-        self.tap.drain(*([torch.cuda.current_stream()] if DEVICE == "cuda" else []))
+        self.tap.drain()
         taken, self.got[:] = self.got[:], []
         return taken
 
@@ -166,6 +167,17 @@ class Compiled(Case):
                 taken[0][1], model.blocks[0].forward(x).detach().cpu(), atol=1e-5
             )
 
+    def test_a_checkpointed_block_sends_again_when_it_is_recomputed(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        hook(self.tap, model, "blocks.0")
+
+        def step(x):
+            return checkpoint(model, x, use_reentrant=False).sum()
+
+        for run in step, torch.compile(step, fullgraph=True):
+            run(x).backward()
+            print(len(self.taken()))
+
 
 @needs_gpu
 class OnAGpu(Case):
@@ -180,6 +192,34 @@ class OnAGpu(Case):
         found = [(name, array.min(), array.max()) for name, array in self.taken()]
         expected = [[("small", 2 * i, 2 * i), ("large", i, i)] for i in range(1, 21)]
         self.assertEqual(found, sum(expected, []))
+
+    def test_finish_without_a_stream_waits_for_the_current_one(self):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x = torch.ones(5, device="cuda")
+            torch.cuda._sleep(200_000_000)
+            self.tap.send(x)
+            self.assertEqual(self.tap.finish().delivered, 1)
+
+    def test_compiled_steps_that_run_far_ahead_of_a_slow_consumer_end(self):
+        """They fill CUDA's queue of launches, so a launch blocks, and must not hold the GIL."""
+        self.tap.subscribe(lambda name, array: time.sleep(0.001))
+        step = torch.compile(lambda x: send(self.tap, x.sin() * 2), fullgraph=True)
+        x = torch.zeros(MiB // 32, device="cuda")
+        for _ in range(3000):
+            step(x)
+        self.assertEqual(self.tap.finish().delivered, 3000)
+
+    def test_a_temporary_outlasts_its_send_on_another_stream(self):
+        side, x = torch.cuda.Stream(), torch.ones(1000, device="cuda")
+        temporary = x * 2
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(200_000_000)
+        self.tap.send(temporary, stream=side)
+        del temporary
+        x * 3  # It would get the same memory.
+        self.tap.drain(side)
+        self.assert_arrived([("", x * 2)])
 
     def test_a_plain_stream_is_taken_and_a_tensor_on_the_cpu_is_not(self):
         x, stream = torch.ones(5, device="cuda"), torch.Stream("cuda")

@@ -80,7 +80,7 @@ CudaContext find_cuda_context(int device) {
 }
 
 void* context_for_launches(const CudaContext& home) {
-  if (!in_green_context()) return home.handle;
+  if (current_handle() == home.handle || !in_green_context()) return home.handle;
   const std::optional<CudaContext> green = current_context();
   return green && green->device == home.device ? green->handle : home.handle;
 }

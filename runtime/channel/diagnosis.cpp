@@ -143,10 +143,9 @@ const char* ChannelPort::explain(StallCause cause) const {
              "A loop that pauses on purpose can ignore this cause in on_stall.";
     case StallCause::copy:
       return "a batch-mode copy has not completed, or that of a tap. It is held up by another "
-             "thread's "
-             "cudaFree or "
-             "first launch of a kernel (use preload), by device-to-host copies queued behind the "
-             "kernel (a plain cudaMemcpy too; call drain first), by CUDA_DEVICE_MAX_CONNECTIONS=1, "
+             "thread's cudaFree or first launch of a kernel (use preload), by device-to-host "
+             "copies queued behind the kernel (a plain cudaMemcpy too; call drain first), by "
+             "CUDA_DEVICE_MAX_CONNECTIONS=1, "
              "or by a profiler that serializes kernels. "
              "Zero-copy mode has none of these limits.";
     default:

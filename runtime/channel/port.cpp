@@ -112,6 +112,11 @@ void ChannelPort::conclude() {
     core_.device().adopt_thread();
     found = storage_->audit(Lifecycle::audit_patience);
   });
+  const Stats ended = counts();
+  if (config_.custom && lifecycle_.is_exact() && !lifecycle_.cancelled() &&
+      ended.delivered + ended.dropped < config_.custom->promised()) {
+    found = Audit::busy;
+  }
   if (found == Audit::busy || (found == Audit::quiet && !lifecycle_.cancelled())) {
     const std::logic_error error(
         message("a producer was still pushing when the channel ended. Pass every stream that runs "

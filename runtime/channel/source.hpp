@@ -38,6 +38,8 @@ class CustomMode : public Interface {
   virtual std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
                                               const ChannelStorage& storage,
                                               Partition& partition) = 0;
+  /// How many records are sure to come. To end with fewer is an error, as no kernel can report it.
+  [[nodiscard]] virtual u64 promised() const = 0;
 };
 
 std::unique_ptr<Source> make_zero_copy_source(const ChannelConfig& config, const Ring& ring);

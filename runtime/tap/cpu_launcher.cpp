@@ -9,7 +9,7 @@ namespace {
 
 class CpuLauncher final : public Launcher {
  public:
-  void launch(const Sending& sending, Stream stream) override {
+  bool launch(const Sending& sending, Stream stream) override {
     if (stream != resolved<false>(nullptr) && stream != resolved<true>(nullptr)) {
       throw std::logic_error(message("a tap on the CPU backend has no streams; pass 0"));
     }
@@ -19,6 +19,7 @@ class CpuLauncher final : public Launcher {
     } else {
       send_large(sending, Members(alone));
     }
+    return true;
   }
 };
 

@@ -20,16 +20,19 @@ class CudaLauncher final : public Launcher {
     }
   }
 
-  void launch(const Sending& sending, Stream stream) override {
+  bool launch(const Sending& sending, Stream stream) override {
     const ContextScope scope(context_for_launches(context_));
-    if (sending.from.bytes != 0) require_readable(sending.from.data, stream);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (cudaStreamIsCapturing(stream, &capture) != cudaSuccess) cudaGetLastError();
+    const bool captured = capture != cudaStreamCaptureStatusNone;
+    if (sending.from.bytes != 0) require_readable(sending.from.data, captured);
     const bool small = sending.from.bytes <= largest_small_buffer;
     const dim3 blocks(small ? 1 : std::min(pieces_of(sending.from.bytes), most_pieces / 2));
     void* argument = const_cast<Sending*>(&sending);
     const cudaError_t status =
         cudaLaunchKernel(small ? small_buffer_kernel() : large_buffer_kernel(), blocks,
                          dim3(block_threads), &argument, 0, stream);
-    if (status == cudaSuccess) return;
+    if (status == cudaSuccess) return !captured;
     const std::string advice = "The stream must be on device " + std::to_string(context_.device) +
                                ", in the context in which the tap was made.";
     fail(status, "cannot send a buffer", status == cudaErrorInvalidResourceHandle ? advice : "");
@@ -37,7 +40,7 @@ class CudaLauncher final : public Launcher {
 
  private:
   /// A kernel that read such memory would fault, and take the whole context with it.
-  void require_readable(const void* data, Stream stream) const {
+  void require_readable(const void* data, bool captured) const {
     cudaPointerAttributes found{};
     if (cudaPointerGetAttributes(&found, data) != cudaSuccess) cudaGetLastError();
     if (found.type == cudaMemoryTypeDevice && found.device != context_.device) {
@@ -45,11 +48,8 @@ class CudaLauncher final : public Launcher {
                                           ", and the tap on device ", context_.device,
                                           ". Make a tap for each device."));
     }
-    if (found.type != cudaMemoryTypeUnregistered) return;
     // What cudaMallocAsync gives during a capture has no memory behind it yet.
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    if (cudaStreamIsCapturing(stream, &capture) != cudaSuccess) cudaGetLastError();
-    if (capture != cudaStreamCaptureStatusNone) return;
+    if (found.type != cudaMemoryTypeUnregistered || captured) return;
     throw std::invalid_argument(
         message("the buffer is in ordinary host memory, or has been freed. A tap sends device, "
                 "managed or pinned memory."));

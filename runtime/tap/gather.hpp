@@ -19,17 +19,18 @@ HOSTSTREAM_INLINE void copy_quads(const Block& block, Byte* to, const Byte* from
   auto* const out = reinterpret_cast<Quad*>(to);
   const auto* const in = reinterpret_cast<const Quad*>(from);
   const u32 threads = block.size();
-  u32 at = first + block.rank();
   HOSTSTREAM_NO_UNROLL
-  for (; at + (depth - 1) * threads < end; at += depth * threads) {
-    Quad held[depth];
+  for (u32 at = first + block.rank(); at < end; at += depth * threads) {
+    Quad held[depth]{};
     HOSTSTREAM_UNROLL
-    for (u32 i = 0; i < depth; ++i) held[i] = in[at + i * threads];
+    for (u32 i = 0; i < depth; ++i) {
+      if (at + i * threads < end) held[i] = in[at + i * threads];
+    }
     HOSTSTREAM_UNROLL
-    for (u32 i = 0; i < depth; ++i) out[at + i * threads] = held[i];
+    for (u32 i = 0; i < depth; ++i) {
+      if (at + i * threads < end) out[at + i * threads] = held[i];
+    }
   }
-  HOSTSTREAM_NO_UNROLL
-  for (; at < end; at += threads) out[at] = in[at];
 }
 
 HOSTSTREAM_INLINE u64 load_word(const Strided& from, u32 index) {

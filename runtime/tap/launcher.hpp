@@ -11,7 +11,8 @@ namespace hoststream::detail::tap {
 /// Runs a tap's kernels on one backend. Any thread may use it.
 class Launcher : public Interface {
  public:
-  virtual void launch(const Sending& sending, Stream stream) = 0;
+  /// Returns false if the launch has only been captured, so that it may run any number of times.
+  virtual bool launch(const Sending& sending, Stream stream) = 0;
 };
 
 std::unique_ptr<Launcher> make_cpu_launcher();

@@ -40,17 +40,19 @@ class TapMode final : public CustomMode {
                            storage.batch_queue(0), partition, std::move(around_copy_));
   }
 
+  [[nodiscard]] u64 promised() const override { return eager_sends; }
   [[nodiscard]] std::size_t largest() const { return rings.span() / 2 - header_bytes; }
 
   Rings rings{};
   std::shared_ptr<Launcher> launcher;
+  std::atomic<u64> eager_sends{0};
 
  private:
   AroundCopy around_copy_;
 };
 
-const TapMode& mode_of(const ChannelPort& port) {
-  const auto* mode = dynamic_cast<const TapMode*>(port.config().custom.get());
+TapMode& mode_of(const ChannelPort& port) {
+  auto* mode = dynamic_cast<TapMode*>(port.config().custom.get());
   if (mode == nullptr) throw std::logic_error(message("this channel is not a tap"));
   return *mode;
 }
@@ -78,7 +80,7 @@ std::size_t largest_buffer(const RawChannel& tap) { return mode_of(Access::port(
 
 void send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag) {
   ChannelPort& port = Access::port(tap);
-  const TapMode& mode = mode_of(port);
+  TapMode& mode = mode_of(port);
   const Sending sending{mode.rings, strided_of(array, mode.largest()), tag};
   const Lifecycle& lifecycle = port.core().lifecycle();
   if (lifecycle.reached(Phase::closed)) {
@@ -86,7 +88,7 @@ void send_array(const RawChannel& tap, Stream stream, const Array& array, std::u
     throw std::logic_error(message("send came after the tap was closed"));
   }
   port.open();
-  if (!lifecycle.cancelled()) mode.launcher->launch(sending, stream);
+  if (!lifecycle.cancelled() && mode.launcher->launch(sending, stream)) ++mode.eager_sends;
 }
 
 }  // namespace hoststream::detail

@@ -1,7 +1,7 @@
 enable_language(C)
 
 add_executable(hoststream_c_test c_api_test.c)
-target_link_libraries(hoststream_c_test PRIVATE hoststream::hoststream)
+target_link_libraries(hoststream_c_test PRIVATE hoststream::hoststream hoststream::tap)
 hoststream_own_target(hoststream_c_test)
 set_target_properties(hoststream_c_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(hoststream_c_test PRIVATE

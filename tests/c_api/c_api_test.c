@@ -191,6 +191,37 @@ static void bad_arguments_are_named(void) {
   hoststream_channel_destroy(channel);
 }
 
+static int32_t never_called(void* context, const hoststream_records* records) {
+  (void)context;
+  (void)records;
+  abort();
+}
+
+static void a_tap_and_a_channel_refuse_each_others_calls(void) {
+  hoststream_tap_options options;
+  hoststream_channel* tap;
+  hoststream_listener* listener;
+  uint64_t writer;
+  size_t size;
+  OK(hoststream_tap_options_init(&options, sizeof options));
+  options.backend = HOSTSTREAM_BACKEND_CPU;
+  options.capacity_bytes = 4096;
+  OK(hoststream_tap_create(&options, &tap));
+  FAILS(hoststream_channel_writer(tap, ALL, &writer), USAGE, "a tap has no writers");
+  FAILS(hoststream_channel_push(tap, ALL, "a", 1, 0, &size), USAGE, "a tap has no writers");
+  FAILS(hoststream_channel_listen(tap, never_called, NULL, NULL, &listener), USAGE, "no listeners");
+  FAILS(hoststream_tap_send(tap, NULL, numbers, 4096, 0), TOO_LONG, "3968");
+  FAILS(hoststream_tap_send(tap, NULL, NULL, 1, 0), INVALID_ARGUMENT, "null");
+  FAILS(hoststream_tap_send_strided(tap, NULL, numbers, 4, NULL, NULL, 1, 0), INVALID_ARGUMENT,
+        "shape is null");
+  hoststream_channel_destroy(tap);
+
+  hoststream_channel* channel = make_channel(4, cpu_options());
+  FAILS(hoststream_tap_send(channel, NULL, numbers, 4, 0), USAGE, "not a tap");
+  FAILS(hoststream_tap_max_size(channel, &size), USAGE, "not a tap");
+  hoststream_channel_destroy(channel);
+}
+
 int main(void) {
   for (uint32_t i = 0; i < many; ++i) numbers[i] = i * 2654435761U;
   pulling_brings_every_record_in_order(HOSTSTREAM_MODE_ZEROCOPY, 0);
@@ -202,6 +233,7 @@ int main(void) {
   a_feed_is_read_to_its_end();
   options_of_a_later_release_serve_unless_a_new_field_is_set();
   bad_arguments_are_named();
+  a_tap_and_a_channel_refuse_each_others_calls();
   puts("passed");
   return 0;
 }

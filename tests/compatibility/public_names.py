@@ -68,10 +68,12 @@ def python_names(package):
     bodies = [ast.parse(path.read_text()).body for path in package.glob("_*.py")]
     exported = _exported(package / "__init__.py")
     names = {(name, "") for name in exported}
-    for node in [node for body in bodies for node in body]:
+    nodes = [node for body in bodies for node in body]
+    classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
+    for node in nodes:
         if getattr(node, "name", None) not in exported:
             continue
-        for member in node.body if isinstance(node, ast.ClassDef) else [node]:
+        for member in _members(node, classes) if isinstance(node, ast.ClassDef) else [node]:
             if isinstance(member, ast.AnnAssign):
                 names.add((node.name, member.target.id))
             elif isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -79,6 +81,13 @@ def python_names(package):
                 if not name.startswith("_"):
                     names.update((name, word) for word in ["", *_parameters(member)])
     return names
+
+
+def _members(node, classes):
+    """Those of a class, and the methods that it inherits from the package's other classes."""
+    bases = [classes[name] for name in map(ast.unparse, node.bases) if name in classes]
+    inherited = [member for base in bases for member in _members(base, classes)]
+    return node.body + [member for member in inherited if getattr(member, "name", "_")[0] != "_"]
 
 
 def triton_names(path):

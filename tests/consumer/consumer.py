@@ -60,6 +60,7 @@ class ConsumerTest(unittest.TestCase):
         if variables.get("EXTRAS"):
             self.assertRegex(run(tree / "use_frames"), "hoststream: .*(destination|CUDA Toolkit)")
             self.assertRegex(run(tree / "use_sinks"), "stored 1\n.*(no subject|has no NATS)")
+            self.assertIn("3 bytes", run(tree / "use_tap"))
         return tree
 
     def find(self, prefix, languages, **variables):

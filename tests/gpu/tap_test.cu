@@ -57,6 +57,21 @@ TEST_CASE("each launch of a graph sends again, and none does after the tap is go
   cudaGraphExecDestroy(graph);
 }
 
+TEST_CASE("a send can be captured on a stream that synchronizes with the default one") {
+  Pattern::get();
+  cudaStream_t stream = nullptr;
+  REQUIRE_CUDA(cudaStreamCreate(&stream));
+  Arrivals arrivals;
+  Tap tap;
+  arrivals.subscribe_to(tap);
+  const auto graph = captured(stream, [&] { Part{0, MiB}.send(tap, stream); });
+  REQUIRE_CUDA(cudaGraphLaunch(graph, stream));
+  tap.finish(stream);
+  arrivals.expect(1);
+  cudaGraphExecDestroy(graph);
+  cudaStreamDestroy(stream);
+}
+
 TEST_CASE("a graph sends memory that it allocates itself") {
   const Producers lane;
   Tap tap;

@@ -11,7 +11,7 @@ using namespace hoststream::detail::tap;
 /// Launches as the CUDA launcher does, with three threads in a block and two helpers.
 class GridLauncher final : public Launcher {
  public:
-  void launch(const Sending& sending, Stream /*stream*/) override {
+  bool launch(const Sending& sending, Stream /*stream*/) override {
     last = sending;
     const bool small = sending.from.bytes <= largest_small_buffer;
     launch_on(
@@ -25,6 +25,7 @@ class GridLauncher final : public Launcher {
             help(sending.rings, block);
           }
         });
+    return true;
   }
 
   static inline thread_local Sending last;

@@ -277,6 +277,26 @@ TEST_CASE("a copy that fails ends the tap, and what came before is delivered") {
   CHECK_FALSE(tap.stats().exact);
 }
 
+TEST_CASE("to end before a send has run is an error, unless the send was only captured") {
+  struct NeverRuns final : hoststream::detail::tap::Launcher {
+    explicit NeverRuns(bool is_eager) : eager(is_eager) {}
+    bool launch(const hoststream::detail::tap::Sending& /*sending*/, Stream /*stream*/) override {
+      return eager;
+    }
+    bool eager;
+  };
+  Tap queued = make_tap({.capacity_bytes = MiB}, {.launcher = std::make_shared<NeverRuns>(true)});
+  Part{0, 9}.send(queued, nullptr);
+  const std::string said = thrown<std::logic_error>([&] { queued.finish(); });
+  CHECK(said.find("Pass every stream") != std::string::npos);
+  CHECK_FALSE(queued.stats().exact);
+
+  Tap captured =
+      make_tap({.capacity_bytes = MiB}, {.launcher = std::make_shared<NeverRuns>(false)});
+  Part{0, 9}.send(captured, nullptr);
+  CHECK(captured.finish().exact);
+}
+
 TEST_CASE("taps come and go in the same memory, also with buffers on their way") {
   for (u32 round = 0; round < 20; ++round) {
     Arrivals arrivals;

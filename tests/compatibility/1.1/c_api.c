@@ -132,10 +132,41 @@ static void refuse_a_bad_address(void) {
   CHECK(hoststream_nats_sink("no address", &hit, &options, &sink) < 0 && sink == NULL);
 }
 
+static void send_through_a_tap(void) {
+  hoststream_tap_options options;
+  hoststream_channel* tap = NULL;
+  size_t largest = 0;
+  OK(hoststream_tap_options_init(&options, sizeof options));
+  CHECK(options.capacity_bytes == 64 << 20 && options.overflow == HOSTSTREAM_OVERFLOW_BLOCK);
+  options.backend = HOSTSTREAM_BACKEND_CPU;
+  options.capacity_bytes = 4096;
+  OK(hoststream_tap_create(&options, &tap));
+  OK(hoststream_tap_max_size(tap, &largest));
+  CHECK(largest == 4096 - 128);
+
+  const size_t shape[] = {2, 3};
+  const ptrdiff_t strides[] = {1, 2};
+  const char* const expected[] = {"abcdef", "acebdf"};
+  OK(hoststream_tap_send(tap, NULL, "abcdef", 6, 0));
+  OK(hoststream_tap_send_strided(tap, NULL, "abcdef", 1, shape, strides, 2, 1));
+  for (uint64_t tag = 0; tag < 2; ++tag) {
+    hoststream_records got;
+    hoststream_lease* lease = NULL;
+    hoststream_buffer buffer;
+    OK(hoststream_channel_receive(tap, HOSTSTREAM_FOREVER, 0, &got, &lease));
+    CHECK(got.count == 1);
+    OK(hoststream_records_buffers(&got, &buffer));
+    CHECK(buffer.tag == tag && buffer.size == 6 && memcmp(buffer.data, expected[tag], 6) == 0);
+    hoststream_lease_release(lease);
+  }
+  hoststream_channel_destroy(tap);
+}
+
 int main(void) {
   Job job = {NULL, 0, 0};
   listen_and_record();
   refuse_a_bad_address();
+  send_through_a_tap();
   OK(run(run_slice, &job));
   CHECK(job.slices == 4 && job.last_slices == 1);
   CHECK(run(refuse, &job) == HOSTSTREAM_ERROR_CALLBACK);

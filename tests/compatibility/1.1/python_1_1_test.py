@@ -91,3 +91,31 @@ def test_sinks_store(tmp_path):
     sink.close()
     with pytest.raises((ValueError, hoststream.Error)):
         hoststream.nats_sink(url="no address", dtype="i4", producer="p", window_bytes=4, timeout=1)
+
+
+def test_a_tap_sends_named_arrays():
+    got, ends = [], []
+    with hoststream.Tap(
+        backend="cpu",
+        device=None,
+        capacity_bytes=4096,
+        overflow="block",
+        stall_timeout=60,
+        on_stall=print,
+    ) as tap:
+        tap.subscribe(callback=lambda *named: got.append(named), copy=True, on_end=ends.append)
+        tap.send(array=np.eye(2, dtype="i2"), name="eye", stream=None)
+        assert tap.max_size() == 4096 - 128
+        tap.close()
+    assert [(name, array.tolist()) for name, array in got] == [("eye", [[1, 0], [0, 1]])]
+    assert [stats.delivered for stats in ends] == [1]
+
+
+def test_torch_has_send_and_hook():
+    """Importing the module takes PyTorch, so this reads its source."""
+    body = ast.parse(Path(hoststream.__file__).with_name("torch.py").read_text()).body
+    functions = {node.name: node.args for node in body if isinstance(node, ast.FunctionDef)}
+    send, hook = functions["send"], functions["hook"]
+    assert [argument.arg for argument in send.args][:3] == ["tap", "tensor", "name"]
+    assert len(send.args) - len(send.defaults) <= 2
+    assert [argument.arg for argument in hook.args] == ["tap", "model"] and hook.vararg
