@@ -254,7 +254,8 @@ class Layouts(unittest.TestCase):
     def test_a_program_of_several_blocks_is_refused(self):
         if torch.cuda.get_device_capability() < (9, 0):
             self.skipTest("this GPU has no clusters")
-        with self.assertRaisesRegex(Exception, "num_ctas"), hoststream.Channel(Item) as channel:
+        said = "num_ctas|PassManager"  # Triton 3.6 cannot even compile it.
+        with self.assertRaisesRegex(Exception, said), hoststream.Channel(Item) as channel:
             push_a_scalar[(4,)](channel.writer(), num_ctas=2)
             channel.close(torch.cuda.current_stream())
             self.assertEqual(len(everything(channel)), 0)

@@ -167,16 +167,16 @@ class Compiled(Case):
                 taken[0][1], model.blocks[0].forward(x).detach().cpu(), atol=1e-5
             )
 
-    def test_a_checkpointed_block_sends_again_when_it_is_recomputed(self):
+    def test_a_checkpointed_block_sends_again_only_when_it_is_recomputed_eagerly(self):
         model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
         hook(self.tap, model, "blocks.0")
 
         def step(x):
             return checkpoint(model, x, use_reentrant=False).sum()
 
-        for run in step, torch.compile(step, fullgraph=True):
+        for run, sends in (step, 2), (torch.compile(step, fullgraph=True), 1):
             run(x).backward()
-            print(len(self.taken()))
+            self.assertEqual(len(self.taken()), sends)
 
 
 @needs_gpu

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 
 import ml_dtypes
 import numpy as np
@@ -63,9 +64,14 @@ def test_a_small_float_goes_into_its_own_field_and_not_into_an_integer(values, o
     assert "ml_dtypes" in causes(caught.value)
 
 
-def test_a_program_of_several_blocks_compares_them_with_its_clusters():
-    code = compiled(one_field, values="*fp32", num_ctas=2, LAYOUT=layout("f4")).asm["ptx"]
-    assert "%nclusterid.x" in code and "%nctaid.x" in code
+def test_a_program_of_several_blocks_fails_to_compile_or_counts_fewer_programs_than_blocks():
+    """The guard in triton_protocol.cu compares those two counts."""
+    try:
+        code = compiled(one_field, values="*fp32", num_ctas=2, LAYOUT=layout("f4")).asm["ptx"]
+    except RuntimeError as error:  # As with Triton 3.6.
+        assert "PassManager" in str(error)
+    else:
+        assert re.search(r"%nclusterid\.x|(%r\d+), %nctaid\.x;\s+shr\.u32\s+%r\d+, \1, 1;", code)
 
 
 def test_inductors_copy_of_a_kernel_compiles_by_itself(tmp_path):
