@@ -87,6 +87,10 @@ def _of_tensor(tensor: Any, torch: Any, stream: int) -> Elements:
         raise TypeError("hoststream: the tensor is sparse or nested; send its dense parts")
     if tensor.is_conj() or tensor.is_neg():  # Its memory does not hold its values.
         raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
+    if tensor.numel() and not tensor.data_ptr():
+        raise TypeError(
+            f"hoststream: a {type(tensor).__name__} only wraps other tensors; send those"
+        )
     dtype = _dtype_named(str(tensor.dtype).removeprefix("torch."), tensor.element_size())
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
     return Elements(tensor.data_ptr(), dtype, tuple(tensor.shape), strides, stream)

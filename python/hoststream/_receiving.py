@@ -5,6 +5,7 @@ import ctypes
 import os
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -48,6 +49,7 @@ class Receiving:
         self._callbacks = Callbacks()
         self._opened = self._subscribed = self._closed = self._read_to_end = False
         self._end_resident: Callable[[], object] | None = None
+        self._ends_with_block = ExitStack()
         self._callbacks.set_on_stall(options, on_stall)
         self._handle = self._callbacks.handle = Handle(
             self, create, _native.channel_cancel, _native.channel_shut_down, _native.channel_destroy
@@ -153,6 +155,8 @@ class Receiving:
         except BaseException:
             self._handle.abort()
             raise
+        finally:
+            self._ends_with_block.close()
 
     def _leave(self, cleanly: bool) -> None:
         if self._handle.inherited:

@@ -3,12 +3,15 @@
 Both work eagerly, in CUDA graphs and under `torch.compile`. They need PyTorch 2.11 or later.
 """
 
-from collections.abc import Callable
+import dataclasses
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
+import torch._dynamo.config
 import torch._inductor.config
+from torch.fx.experimental.sym_node import DynamicInt
 from torch.library import EffectType
 from torch.utils._pytree import keystr, tree_leaves_with_path
 
@@ -21,15 +24,26 @@ __all__ = ["hook", "send"]
 # needs room in a ring. A Python consumer could then never make that room. Triton's releases it.
 torch._inductor.config.use_static_cuda_launcher = False
 
+# The names of hooked modules. A hook passes the index, so that modules can share compiled code.
+_prefixes = [""]
 
-def _send_now(tensor: torch.Tensor, tap: int, name: str) -> None:
+
+def _send_now(tensor: torch.Tensor, tap: int, prefix: int, name: str) -> None:
     if (found := by_number.get(tap)) is None:
         raise UsageError("hoststream: a compiled function has sent to a tap that no longer exists")
-    found.send(tensor, name)
+    found.send(tensor, _prefixes[prefix] + name)
+
+
+def _send_batch(
+    _info: object, axes: tuple[int, ...], tensor: torch.Tensor, *rest: object
+) -> tuple[None, None]:
+    torch.ops.hoststream.send(tensor.movedim(axes[0], 0), *rest)
+    return None, None
 
 
 _operator = torch.library.custom_op("hoststream::send", _send_now, mutates_args=())
-_operator.register_fake(lambda tensor, tap, name: None)
+_operator.register_fake(lambda tensor, tap, prefix, name: None)
+_operator.register_vmap(_send_batch)
 # The compiler removes an operator whose result nobody uses, unless that is known to have an effect.
 _operator.register_effect(EffectType.ORDERED)
 
@@ -37,42 +51,68 @@ _operator.register_effect(EffectType.ORDERED)
 def send(tap: Tap, tensor: torch.Tensor, name: str = "") -> None:
     """Does what `tap.send` does, on the current stream, in a form that `torch.compile` keeps.
 
-    Sends stay in the order of the program. They take no part in the backward pass.
+    Sends stay in the order of the program, and have no effect on gradients.
     """
-    _require_tap(tap)
-    torch.ops.hoststream.send(tensor.detach(), tap._number, name)
+    _require("tap", tap, Tap)
+    _require("tensor", tensor, torch.Tensor)
+    _require("name", name, str)
+    _send(tensor, tap._number, 0, name)
+
+
+def _send(tensor: torch.Tensor, tap: int, prefix: int, name: str) -> None:
+    # PyTorch would not pass these on to `tap.send`, which refuses the other kinds.
+    if tensor.is_nested:
+        raise TypeError("hoststream: the tensor is nested; send its dense parts")
+    if tensor.is_meta:
+        raise ValueError("hoststream: the tensor is on 'meta', and has no values to send")
+    torch.ops.hoststream.send(tensor.detach(), tap, prefix, name)
 
 
 def hook(tap: Tap, model: torch.nn.Module, *names: str) -> ExitStack:
     """Sends the output of each named submodule, under that name, whenever it runs.
 
-    In a name, `*` stands for one part between dots, so `"blocks.*"` is each block but none of their
-    own submodules. Of an output that holds several tensors, each is sent, with its index or key
-    after the name. Call this before the model is compiled or captured. Closing the result, or
-    leaving it as a `with` block, removes the hooks.
+    In a name, `*` stands for any text without a dot, so `"blocks.*"` is each block but none of
+    their own submodules. Of an output that holds several tensors, each is sent, with its index or
+    key after the name. Call this before the model is captured in a CUDA graph. The hooks are
+    removed when the result is closed, or when its `with` block or that of the tap is left.
     """
-    _require_tap(tap)
-    modules = dict(model.named_modules())
+    _require("tap", tap, Tap)
+    chosen = _choose(model, names)
+    if torch._dynamo.config.skip_nnmodule_hook_guards:
+        # Otherwise code that was compiled for a model without hooks would serve this one too.
+        torch._dynamo.config.skip_nnmodule_hook_guards = False
+        torch.compiler.reset()
+    hooks = tap._ends_with_block.enter_context(ExitStack())
+    for path, module in chosen.items():
+        hooks.callback(module.register_forward_hook(_Sender(tap, path)).remove)
+    return hooks
+
+
+def _require(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"hoststream: {name} is of type {type(value).__name__}; allowed: a {kind.__name__}"
+        )
+
+
+def _choose(model: torch.nn.Module, names: tuple[str, ...]) -> dict[str, torch.nn.Module]:
     if not names:
         raise TypeError("hoststream: hook needs the name of at least one submodule")
+    modules, chosen = dict(model.named_modules()), {}
     for name in names:
-        if not isinstance(name, str):
-            raise TypeError(f"hoststream: a name is {name!r}; allowed: a string")
-        if not any(_matches(path, name) for path in modules):
+        _require("a name", name, str)
+        found = {path: module for path, module in modules.items() if _matches(path, name)}
+        if not found:
             some = ", ".join(map(repr, list(modules)[1:9]))
             raise ValueError(
                 f"hoststream: the model has no submodule {name!r}; its first are {some}"
             )
-    hooks = ExitStack()
-    for path, module in modules.items():
-        if any(_matches(path, name) for name in names):
-            hooks.callback(module.register_forward_hook(_sender(tap, path)).remove)
-    return hooks
-
-
-def _require_tap(tap: object) -> None:
-    if not isinstance(tap, Tap):
-        raise TypeError(f"hoststream: tap is of type {type(tap).__name__}; allowed: a Tap")
+        if all(isinstance(m, torch.nn.ModuleList | torch.nn.ModuleDict) for m in found.values()):
+            raise ValueError(
+                f"hoststream: {name!r} only holds other modules, and never runs; use '{name}.*'"
+            )
+        chosen |= found
+    return chosen
 
 
 def _matches(path: str, name: str) -> bool:
@@ -82,14 +122,38 @@ def _matches(path: str, name: str) -> bool:
     return path == name or all(map(fnmatchcase, parts, patterns))
 
 
-def _sender(tap: Tap, name: str) -> Callable[[object, object, object], None]:
-    def send_output(_module: object, _inputs: object, output: object) -> None:
+class _Sender:
+    """The forward hook of one module. Its numbers are dynamic, so no new one is compiled for."""
+
+    def __init__(self, tap: Tap, path: str) -> None:
+        if path not in _prefixes:
+            _prefixes.append(path)
+        self.tap, self.number = tap, DynamicInt(tap._number)
+        self.prefix = DynamicInt(_prefixes.index(path))
+
+    def __call__(self, module: object, _inputs: object, output: object) -> None:
+        if dataclasses.is_dataclass(output) and not isinstance(output, dict):
+            output = {
+                field.name: getattr(output, field.name) for field in dataclasses.fields(output)
+            }
         found = [
             pair for pair in tree_leaves_with_path(output) if isinstance(pair[1], torch.Tensor)
         ]
         if not found:
-            raise TypeError(f"hoststream: the output of {name!r} holds no tensor to send")
-        for path, tensor in found:
-            send(tap, tensor, name if len(found) == 1 else name + keystr(path))
+            raise TypeError(
+                f"hoststream: the output of a hooked {type(module).__name__} is neither a tensor, "
+                "nor a tuple, list, dict or dataclass with one"
+            )
+        for keys, tensor in found:
+            # TransformerEncoder makes nested tensors by itself, and pads them like this at its end.
+            dense = tensor.to_padded_tensor(0.0) if tensor.is_nested else tensor
+            _send(dense, self.number, self.prefix, "" if len(found) == 1 else keystr(keys))
 
-    return send_output
+    def __reduce__(self) -> Any:
+        """A copy of the model, or a saved one, sends nothing."""
+        return _Idle, ()
+
+
+class _Idle:
+    def __call__(self, *_: object) -> None:
+        pass

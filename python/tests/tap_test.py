@@ -196,8 +196,9 @@ def test_a_callbacks_exception_ends_the_tap_and_is_raised():
 
 
 def test_leaving_a_tap_that_was_never_closed_warns():
-    with pytest.warns(RuntimeWarning, match="before the tap was closed"), tap() as sending:
+    with pytest.warns(RuntimeWarning, match="before the tap was closed") as seen, tap() as sending:
         sending.subscribe(lambda name, array: None)
+    assert seen[0].filename == __file__
 
 
 def test_under_drop_the_losses_are_counted():

@@ -1,7 +1,10 @@
 """hoststream.torch, on a GPU or else on the CPU backend. Skipped without PyTorch."""
 
+import copy
 import ctypes
+import dataclasses
 import importlib.util
+import pickle
 import time
 import unittest
 
@@ -98,6 +101,15 @@ class Eager(Case):
             self.tap.send(values.view(torch.uint8).view(torch.float4_e2m1fn_x2))
         with self.assertRaisesRegex(ValueError, "is on 'meta'"):
             self.tap.send(values.to("meta"))
+        for tensor, error, text in [
+            (1.5, TypeError, "of type float"),
+            (values.to("meta"), ValueError, "is on 'meta'"),
+            (torch.nested.as_nested_tensor([values], layout=torch.jagged), TypeError, "nested"),
+        ]:
+            with self.assertRaisesRegex(error, text):
+                send(self.tap, tensor)
+        with self.assertRaisesRegex(TypeError, "MaskedTensor only wraps"):
+            self.tap.send(torch.masked.masked_tensor(values.real, values.real > 0))
         send(self.tap, values.conj())  # An operator gets the values of a lazy view.
         self.assert_arrived([("", values.conj().resolve_conj())])
 
@@ -110,6 +122,30 @@ class Eager(Case):
         self.assert_arrived([*expected, ("head['sum']", x + 1), ("head['product']", x * 2)])
         with self.assertRaisesRegex(ValueError, "no submodule 'block.0'; its first are 'blocks'"):
             hook(self.tap, model, "head", "block.0")
+        with self.assertRaisesRegex(ValueError, r"never runs; use 'blocks\.\*'"):
+            hook(self.tap, model, "blocks")
+
+    def test_hooks_end_with_their_tap_and_do_not_pass_to_a_copy(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        with hoststream.Tap(backend=DEVICE, capacity_bytes=4096) as tap:
+            hook(tap, model, "blocks.0")
+            for each in model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+                each(x)
+            tap.close()
+            self.assertEqual(len(list(tap)), 1)
+        self.assertEqual(model(x).shape, x.shape)
+
+    def test_a_hook_sends_a_dataclass_and_pads_a_nested_tensor(self):
+        rows = [torch.ones(length, device=DEVICE) for length in (1, 2)]
+        model = torch.nn.Identity()
+        hook(self.tap, model, "")
+        model(dataclasses.make_dataclass("Out", "ab")(rows[0], torch.nested.nested_tensor(rows)))
+        self.assert_arrived([("['a']", rows[0]), ("['b']", torch.tensor([[1.0, 0], [1, 1]]))])
+
+    def test_under_vmap_the_batch_arrives_as_one_array(self):
+        x = torch.rand(3, 5, device=DEVICE)
+        torch.vmap(lambda column: send(self.tap, column * 2) or column, in_dims=1)(x)
+        self.assert_arrived([("", x.T * 2)])
 
 
 class Compiled(Case):
@@ -166,6 +202,31 @@ class Compiled(Case):
             np.testing.assert_allclose(
                 taken[0][1], model.blocks[0].forward(x).detach().cpu(), atol=1e-5
             )
+
+    def test_code_that_was_compiled_without_hooks_does_not_serve_a_hooked_model(self):
+        x = torch.rand(4, 8, device=DEVICE)
+        with torch._dynamo.config.patch(skip_nnmodule_hook_guards=True):
+            for _ in range(2):  # Before the first hook of a process, and after it.
+                model = Model().to(DEVICE)
+                compiled = torch.compile(model, backend="aot_eager")
+                compiled(x)
+                with hook(self.tap, model, "blocks.0"):
+                    compiled(x)
+                compiled(x)
+                self.assertEqual(len(self.taken()), 1)
+
+    def test_blocks_and_taps_share_their_compiled_code(self):
+        model = torch.nn.Sequential(*(Model().to(DEVICE) for _ in range(10)))
+        for block in model:
+            block.compile(fullgraph=True)
+        x = torch.rand(4, 8, device=DEVICE)
+        for _ in range(10):
+            with hoststream.Tap(backend=DEVICE, capacity_bytes=MiB) as tap, torch.no_grad():
+                hook(tap, model, "*")
+                model(x)
+                tap.close()
+                self.assertEqual([name for name, _ in tap], list("0123456789"))
+        self.assertEqual(counters["stats"]["unique_graphs"], 1)
 
     def test_a_checkpointed_block_sends_again_only_when_it_is_recomputed_eagerly(self):
         model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)

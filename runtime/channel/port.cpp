@@ -179,7 +179,7 @@ void ChannelPort::subscribe(RawCallback callback, SubscribeOptions options) {
   if (consumer_ != nullptr) {
     throw std::logic_error(
         message("subscribe came too late, and would miss records: it must precede the first "
-                "writer(), drain, close or finish, and cannot be mixed with receive."));
+                "writer(), send, drain, close or finish, and cannot be mixed with receive."));
   }
   subscribers_.add(std::move(callback), std::move(options));
 }
