@@ -36,7 +36,7 @@ void a_buffer_is_pulled() {
   CHECK(tap.fd() >= 0 && !tap.receive(0s));
   tap.send(nullptr, "ab", 2, 7);
   const Lease<Buffer> lease = tap.receive();
-  const Records<Buffer>& got = lease;
+  const Records<Buffer> got = lease.records();
   CHECK(got.size() == 1 && !got.empty() && got.sequence() == 0 && ++got.begin() == got.end());
   CHECK((*got.begin()).bytes()[1] == std::byte{'b'});
   tap.cancel();
