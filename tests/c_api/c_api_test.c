@@ -199,6 +199,7 @@ static int32_t never_called(void* context, const hoststream_records* records) {
 
 static void a_tap_and_a_channel_refuse_each_others_calls(void) {
   hoststream_tap_options options;
+  hoststream_listen_options listening;
   hoststream_channel* tap;
   hoststream_listener* listener;
   uint64_t writer;
@@ -209,7 +210,9 @@ static void a_tap_and_a_channel_refuse_each_others_calls(void) {
   OK(hoststream_tap_create(&options, &tap));
   FAILS(hoststream_channel_writer(tap, ALL, &writer), USAGE, "a tap has no writers");
   FAILS(hoststream_channel_push(tap, ALL, "a", 1, 0, &size), USAGE, "a tap has no writers");
-  FAILS(hoststream_channel_listen(tap, never_called, NULL, NULL, &listener), USAGE, "no listeners");
+  OK(hoststream_listen_options_init(&listening, sizeof listening));
+  FAILS(hoststream_channel_listen(tap, never_called, NULL, &listening, &listener), USAGE,
+        "no listeners");
   FAILS(hoststream_tap_send(tap, NULL, numbers, 4096, 0), TOO_LONG, "3968");
   FAILS(hoststream_tap_send(tap, NULL, NULL, 1, 0), INVALID_ARGUMENT, "null");
   FAILS(hoststream_tap_send_strided(tap, NULL, numbers, 4, NULL, NULL, 1, 0), INVALID_ARGUMENT,
