@@ -226,7 +226,8 @@ class Compiled(Case):
                 model(x)
                 tap.close()
                 self.assertEqual([name for name, _ in tap], list("0123456789"))
-        self.assertEqual(counters["stats"]["unique_graphs"], 1)
+        # A module that is compiled on its own has one graph for `forward`, and one for its hook.
+        self.assertEqual(counters["stats"]["unique_graphs"], 2)
 
     def test_a_checkpointed_block_sends_again_only_when_it_is_recomputed_eagerly(self):
         model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
