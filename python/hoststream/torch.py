@@ -98,7 +98,8 @@ def _require(name: str, value: object, kind: type) -> None:
 def _choose(model: torch.nn.Module, names: tuple[str, ...]) -> dict[str, torch.nn.Module]:
     if not names:
         raise TypeError("hoststream: hook needs the name of at least one submodule")
-    modules, chosen = dict(model.named_modules()), {}
+    modules = dict(model.named_modules())
+    chosen: dict[str, torch.nn.Module] = {}
     for name in names:
         _require("a name", name, str)
         found = {path: module for path, module in modules.items() if _matches(path, name)}
