@@ -28,7 +28,8 @@ list(TRANSFORM kernel_headers PREPEND ${include}/hoststream/)
 install(FILES ${include}/hoststream.h DESTINATION hoststream/include COMPONENT python)
 install(FILES ${kernel_headers} DESTINATION hoststream/include/hoststream COMPONENT python)
 install(DIRECTORY ${include}/hoststream/detail/device ${include}/hoststream/detail/wire
-        DESTINATION hoststream/include/hoststream/detail COMPONENT python)
+        DESTINATION hoststream/include/hoststream/detail COMPONENT python
+        PATTERN buffer_header.hpp EXCLUDE)  # Only the host's headers use it.
 
 # The protocol as PTX, which hoststream.triton splices into kernels.
 get_directory_property(nvcc DIRECTORY .. DEFINITION CUDAToolkit_NVCC_EXECUTABLE)
