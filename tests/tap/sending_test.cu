@@ -64,7 +64,7 @@ TEST_CASE("an array with any strides arrives in row-major order") {
   RawChannel tap = open_tap({.backend = under_test().backend, .capacity_bytes = 4 * MiB});
   const Pattern& pattern = Pattern::get();
   const Producers lane;
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs are to repeat
   for (int round = 0; round < 200; ++round) {
     const std::size_t element = std::size_t{1} << random() % 5;
     std::vector<std::size_t> shape(random() % 5);

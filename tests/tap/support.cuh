@@ -39,8 +39,8 @@ struct Pattern {
   }
 
   Pattern() : host(5 * MiB), source(host.data()) {
-    std::ranges::generate(
-        host, [random = std::minstd_rand()]() mutable { return std::byte(random() >> 8); });
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs are to repeat
+    std::ranges::generate(host, [&] { return std::byte(random() >> 8); });
 #ifdef __CUDACC__
     if (!on_cuda()) return;
     REQUIRE_CUDA(cudaMalloc(&source, host.size()));
