@@ -16,6 +16,7 @@ add_library(hoststream
   channel/config.cpp
   channel/diagnosis.cpp
   channel/drain.cpp
+  channel/holding.cpp
   channel/leases.cpp
   channel/poller.cpp
   channel/poller_thread.cpp
@@ -39,6 +40,7 @@ add_library(hoststream
   listeners/listening.cpp
   listeners/queue.cpp
   memory/blocks.cpp
+  memory/controls.cpp
   memory/pool.cpp
   memory/storage.cpp
   resident/raw_resident.cpp

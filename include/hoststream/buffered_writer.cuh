@@ -58,11 +58,11 @@ class BufferedWriter {
   HOSTSTREAM_INLINE BufferedWriter(const Group& group, const Writer<T>& writer,
                                    Stage<T, Bytes>& stage)
       : stage_(stage) {
-    if (!writer.usable()) return;
+    if (!detail::usable_here(writer.handle())) return;
     handle_ = handle_for(writer, detail::producer_index());
     const detail::Members<Group> members(group);
     if (members.size() == 1) {
-      open_ = !cancelled(writer.ring_);
+      open_ = !cancelled();
     } else {
       join(members, writer);
     }
@@ -99,8 +99,8 @@ class BufferedWriter {
       rounds().flush();
     } else if (staged_ != 0) {
       next_ -= staged_ * sizeof(T);
-      open_ = open_ && detail::publish_staged<T>(handle_, detail::OneLane{}, stage_.records_,
-                                                 staged_, pieces());
+      open_ =
+          open_ && detail::publish_staged<T>(handle_, detail::OneLane{}, stage_.records_, staged_);
       staged_ = 0;
     }
   }
@@ -114,10 +114,9 @@ class BufferedWriter {
   template <class Members>
   HOSTSTREAM_INLINE void join(const Members& members, const Writer<T>& writer) {
     using namespace detail;
-    const Ring& rings = writer.ring_;
     StageState& state = stage_.state_;
     in_group_ = in_shared_memory(&state.head);  // With `&stage_`, nvcc 13.0 can fail to compile.
-    if (!in_group_) report(rings, Misuse::stage_not_shared);
+    if (!in_group_) report(handle_, Misuse::stage_not_shared);
     members.sync();  // The stage's last user may still be publishing.
     const Lanes lanes = Lanes::sharing(&stage_);
     const bool speaks = in_group_ && lanes.leads();
@@ -126,8 +125,8 @@ class BufferedWriter {
     if (speaks && fetch_add<Scope::block>(state.members, lanes.size()) == 0) {
       // Starting just below the wrap puts it on the path of every run, not only of long ones.
       state.head = state.open = 0 - 2 * capacity;
-      state.filled = state.excused_at = 0;
-      state.cancelled = cancelled(rings) ? 1 : 0;
+      state.filled = state.pulse = 0;
+      state.cancelled = cancelled() ? 1 : 0;
       if constexpr (!on_gpu) state.producer = producer_index();
       StageBarrier::start(state.barrier, capacity);
     }
@@ -138,19 +137,14 @@ class BufferedWriter {
 
   HOSTSTREAM_INLINE static unsigned long long handle_for(const Writer<T>& writer,
                                                          unsigned producer) {
-    using namespace detail;
-    const Ring& rings = writer.ring_;
-    const u64 halvings = count_bits((capacity - 1) & (0 - rings.capacity));
-    if (chosen_partition(writer.handle_) != 0) return writer.handle_ | halvings << 1;
-    return with_partition(writer.handle_, rings.partitions == 1 ? 0 : producer % rings.partitions) |
-           halvings << 1;
+    return detail::with_partition(writer.handle(),
+                                  detail::partition_index(writer.handle(), producer));
   }
-  /// Returns in how many pieces the stage is sent. It is more than 1 if the ring is smaller than
-  /// the stage.
-  HOSTSTREAM_INLINE unsigned pieces() const { return 1U << (handle_ >> 1 & 15); }
 
-  HOSTSTREAM_INLINE static bool cancelled(const detail::Ring& rings) {
-    return (detail::load<detail::Scope::device>(rings.anchor->signals) & detail::cancel_bit) != 0;
+  HOSTSTREAM_INLINE bool cancelled() const {
+    using namespace detail;
+    const Cursor gate = load_gate(*Target(handle_).control);
+    return (gate & gate_cancelled) != 0 || (signals_of(handle_) & cancel_bit) != 0;
   }
 
   // A lone thread has no other warps to hide the cost of its branches, so this has only one branch.
@@ -167,17 +161,15 @@ class BufferedWriter {
     const Lanes lanes = Lanes::sharing(&stage_);
     const auto publish = [this, lanes](unsigned count) {
       StageState& state = stage_.state_;
-      if (!publish_staged<T>(handle_, lanes, stage_.records_, count, pieces(), &state.excused_at) &&
+      if (!publish_staged<T>(handle_, lanes, stage_.records_, count, &state.pulse) &&
           lanes.leads()) {
         store<Scope::block>(state.cancelled, 1U);
       }
     };
-    return Rounds<capacity, decltype(publish)>(stage_.state_, *anchor_of(handle_), lanes, publish);
+    return Rounds<capacity, decltype(publish)>(stage_.state_, lanes, publish);
   }
 
-  // The handle of one partition, with the logarithm of `pieces()` in its spare bits, which saves
-  // registers.
-  unsigned long long handle_ = 0;
+  unsigned long long handle_ = 0;  // That of one partition.
   Stage<T, Bytes>& stage_;
   bool in_group_ = false;
   // A lone thread keeps its state here, in registers, and needs no atomics.

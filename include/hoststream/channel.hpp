@@ -208,7 +208,11 @@ class Channel {
     done = next;
   }
 
-  static Writer<T> typed(const detail::RawWriter& raw) { return {raw.ring, raw.handle}; }
+  static Writer<T> typed(unsigned long long handle) {
+    Writer<T> writer;
+    writer.handle_ = handle;
+    return writer;
+  }
 
   detail::RawChannel raw_;
 };

@@ -3,7 +3,6 @@
 
 #include <hoststream/detail/device/copy.hpp>
 #include <hoststream/detail/device/feed_protocol.hpp>
-#include <hoststream/detail/device/handle.hpp>
 #include <hoststream/detail/device/members.hpp>
 #include <hoststream/portable.hpp>
 #include <hoststream/record.hpp>
@@ -55,9 +54,15 @@ class Reader {
   /// another version of the memory layout, the feed fails with an error that says so.
   HOSTSTREAM_INLINE explicit Reader(unsigned long long handle) {
     using namespace detail;
-    if (leads_to(handle, feed_kind | sizeof(T))) {
-      all_ = static_cast<FeedAnchor*>(anchor_of(handle))->ring;
+    if (!leads_to(handle, feed_kind | sizeof(T))) return;
+    const Visitor<> visitor(handle);
+    const u64 signals = signals_of<Order::acquire>(handle);
+    if ((signals & retired_bit) == 0) {
+      all_ = static_cast<FeedAnchor&>(anchor_of(handle)).ring;
       handle_ = handle;
+    } else {
+      all_.partitions = 1;
+      if ((signals & request_bits) == 0) if_unusable_ = Found::end;
     }
   }
 
@@ -71,8 +76,8 @@ class Reader {
   /// reads partition `b % partitions()`. On the CPU backend, a thread must choose one if there are
   /// several.
   [[nodiscard]] HOSTSTREAM_INLINE Reader partition(unsigned index) const {
-    if (handle_ == 0) return {};
-    return {all_, detail::with_partition(handle_, index % all_.partitions)};
+    if (handle_ == 0) return *this;
+    return {all_, detail::with_feed_partition(all_.handle, index % all_.partitions)};
   }
 
   /// Waits for the next record and copies it to `record`, or returns `ended` if none will come. Any
@@ -130,13 +135,11 @@ class Reader {
   HOSTSTREAM_INLINE Reader(const detail::FeedRing& all, unsigned long long handle)
       : all_(all), handle_(handle) {}
 
-  HOSTSTREAM_INLINE bool usable() const {
-    return handle_ != 0 && detail::usable_here(all_.for_gpu, all_.fork_depth);
-  }
+  HOSTSTREAM_INLINE bool usable() const { return detail::usable_here(handle_); }
 
   HOSTSTREAM_INLINE detail::FeedRing ring() const {
     if (all_.partitions == 1) return all_;
-    const unsigned chosen = detail::chosen_partition(handle_);
+    const unsigned chosen = detail::chosen_feed_partition(handle_);
     return all_.partition(chosen != 0 ? chosen - 1 : detail::own_partition(all_.partitions));
   }
 
@@ -157,7 +160,7 @@ class Reader {
   /// Lanes that call together take their records together. If there are too few, those that have
   /// one are free to return while the others wait.
   HOSTSTREAM_INLINE ReadResult read_one(T& record, bool wait) const {
-    if (!usable()) return answer(Found::stop, 0);
+    if (!usable()) return answer(if_unusable_, 0);
     const detail::FeedRing from = ring();
     if (detail::Lanes::alone()) {  // Spares the latency of the votes and branches.
       detail::OneLane lane;
@@ -201,8 +204,9 @@ class Reader {
   HOSTSTREAM_INLINE ReadResult read_many(const Members& members, T* into, unsigned most,
                                          Wait wait) const {
     using namespace detail;
+    if (!usable()) return answer(if_unusable_, 0);
     // Without this barrier, a member in a read of its own would wait for our lock for ever.
-    if (!usable() || !members.gather(all_)) return answer(Found::stop, 0);
+    if (!members.gather(all_.owner)) return answer(Found::stop, 0);
     const FeedRing from = ring();
     Taking taking{};
     if (members.leads()) taking = take(from, most, wait);
@@ -224,6 +228,7 @@ class Reader {
 
   detail::FeedRing all_{};
   unsigned long long handle_ = 0;
+  Found if_unusable_ = Found::stop;
 };
 
 }  // namespace hoststream

@@ -52,8 +52,7 @@ def _spliceable(kernel: str) -> tl.constexpr:
 
 _CLAIM = _spliceable("claim_records")
 _COMMIT = _spliceable("commit_records")
-_PUSH_UP_TO_8_BYTES = _spliceable("push_in_2_words")
-_PUSH_UP_TO_24_BYTES = _spliceable("push_in_4_words")
+_PUSH_ONE_RELAXED = _spliceable("push_one_relaxed")
 _REFUSE_CLUSTERS = _spliceable("refuse_clusters")
 _ASK_FOR_STOP = _spliceable("ask_for_stop")
 _ASK_WHETHER_PAUSED = _spliceable("ask_whether_paused")
@@ -204,18 +203,27 @@ def _publish(
     size = tl.cast(record_bytes, tl.uint64)
     results = tl.zeros_like(chosen)
     done = tl.cast(0, tl.uint64)
-    if relaxed and record_bytes <= 24:  # noqa: SIM102 (only this condition is known when compiling)
+    if relaxed and record_bytes <= 96:  # noqa: SIM102 (only this condition is known when compiling)
         if total == 1:
             tl.debug_barrier()  # As below.
             answer = tl.inline_asm_elementwise(
-                _PUSH_UP_TO_8_BYTES if record_bytes <= 8 else _PUSH_UP_TO_24_BYTES,
-                "=l,l,l,l,l,l",
+                _PUSH_ONE_RELAXED,
+                "=l,l,l,l,l,l,l,l,l,l,l,l,l,l,l",
                 [
                     writer,
                     size,
                     _chosen_word(layout, fields, 0, chosen),
                     _chosen_word(layout, fields, 8, chosen),
                     _chosen_word(layout, fields, 16, chosen),
+                    _chosen_word(layout, fields, 24, chosen),
+                    _chosen_word(layout, fields, 32, chosen),
+                    _chosen_word(layout, fields, 40, chosen),
+                    _chosen_word(layout, fields, 48, chosen),
+                    _chosen_word(layout, fields, 56, chosen),
+                    _chosen_word(layout, fields, 64, chosen),
+                    _chosen_word(layout, fields, 72, chosen),
+                    _chosen_word(layout, fields, 80, chosen),
+                    _chosen_word(layout, fields, 88, chosen),
                 ],
                 tl.uint64,
                 False,
@@ -272,7 +280,7 @@ def push_relaxed(
     """Publishes records as `push` does, and in order with it, but is no release.
 
     The host is promised only the records, and not what the program has stored before. That saves a
-    fence when a call has one record, of up to 24 bytes.
+    fence when a call has one record, of up to 96 bytes.
     """
     return _publish(handle, layout, fields, mask, True)
 

@@ -81,7 +81,7 @@ class CpuDevice final : public Device {
   void check_launches() override {}
 
  private:
-  static constexpr std::align_val_t alignment{line_bytes};
+  static constexpr std::align_val_t alignment{anchor_alignment};
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ hoststream_status hoststream_channel_writer(hoststream_channel* channel, int32_t
                                             uint64_t* writer) {
   return guarded([&] {
     uint64_t& handle = cleared(writer, "writer");
-    handle = raw(channel).writer(to_partition(partition)).handle;
+    handle = raw(channel).writer(to_partition(partition));
   });
 }
 

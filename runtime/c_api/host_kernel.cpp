@@ -15,16 +15,17 @@ using namespace hoststream::detail;
 
 namespace {
 
-void require_cpu_backend(bool for_gpu, const char* call) {
-  if (!for_gpu) return;
+void require_cpu_backend(u64 handle, const char* call) {
+  if ((handle & handle_for_gpu) == 0) return;
   throw std::logic_error(
       message(call, " on the host needs the CPU backend. With CUDA, it is a kernel's job."));
 }
 
-Ring ring_of_this_thread(hoststream_channel* channel, int32_t partition) {
-  const Ring all = required(channel, "channel").raw.writer(to_partition(partition)).ring;
-  require_cpu_backend(all.for_gpu, "push");
-  return all.partition(producer_index() % all.partitions);
+/// The handle of the calling thread's partition.
+u64 handle_of_this_thread(hoststream_channel* channel, int32_t partition) {
+  const u64 handle = required(channel, "channel").raw.writer(to_partition(partition));
+  require_cpu_backend(handle, "push");
+  return with_partition(handle, partition_index(handle, producer_index()));
 }
 
 /// Polls a condition, for no longer than a timeout in all.
@@ -48,33 +49,35 @@ class Deadline {
 };
 
 /// A claim waits without limit, so a push with a timeout waits here instead.
-bool await_room(const Ring& ring, u32 length, Deadline& deadline) {
-  if (ring.drops || !deadline.is_set()) return true;
+bool await_room(u64 handle, u32 length, Deadline& deadline) {
+  if ((handle & handle_drops) != 0 || !deadline.is_set()) return true;
+  const DeviceControl& control = *Target(handle).control;
   return deadline.await([&] {
-    const Cursor end = load<Scope::device>(*ring.cursor) + step(length);
-    return within(end, ring.room(load<Scope::system>(ring.host->tail))) ||
-           (load<Scope::system>(ring.status->requests) & cancel_bit) != 0;
+    const Cursor limit = load<Scope::system>(control.ring.host->limit);
+    return within(load<Scope::device>(control.cursor) + step(length), limit) ||
+           (limit & gate_cancelled) != 0;
   });
 }
 
-/// As `publish` does for a type.
-PushResult publish_records(const Ring& ring, const Byte* from, u32 count, std::size_t size) {
-  const Claim mine = claim(ring, count, count, size);
-  if (mine.result != PushResult::ok) return mine.result;
-  const u32 offset = ring.offset(position(mine.start));
-  const u32 before_end = std::min(count, ring.capacity - offset);
-  std::memcpy(ring.data + offset * size, from, before_end * size);
-  std::memcpy(ring.data, from + before_end * size, (count - before_end) * size);
-  conclude(ring, mine, count, 0);
-  return PushResult::ok;
+/// As `publish_own` does for a type.
+PushResult publish_records(u64 handle, const Byte* from, u32 count, u32 size) {
+  const auto write = [&](const Claim& made, u32 start) {
+    const Ring& ring = made.ring();
+    const std::size_t offset = ring.offset(start);
+    const std::size_t before_end = std::min<std::size_t>(count, ring.capacity - offset);
+    std::memcpy(ring.data + offset * size, from, before_end * size);
+    std::memcpy(ring.data, from + before_end * size, (count - before_end) * size);
+  };
+  return publish(Target(handle), OneLane{}, {count, count, size}, count, write).result;
 }
 
-hoststream_status push_records(const Ring& ring, const Byte* records, std::size_t count,
-                               std::size_t size, Deadline& deadline, std::size_t& done) {
+hoststream_status push_records(u64 handle, const Byte* records, std::size_t count, std::size_t size,
+                               Deadline& deadline, std::size_t& done) {
   while (done < count) {
-    const u32 piece = std::min<std::size_t>(count - done, std::min(warp_lanes, ring.capacity));
-    if (!await_room(ring, piece, deadline)) return HOSTSTREAM_TIMED_OUT;
-    if (publish_records(ring, records + done * size, piece, size) == PushResult::cancelled) {
+    const u32 piece =
+        std::min<std::size_t>(count - done, std::min(warp_lanes, largest_claim(handle)));
+    if (!await_room(handle, piece, deadline)) return HOSTSTREAM_TIMED_OUT;
+    if (publish_records(handle, records + done * size, piece, size) == PushResult::cancelled) {
       return HOSTSTREAM_STOPPED;
     }
     done += piece;
@@ -82,16 +85,17 @@ hoststream_status push_records(const Ring& ring, const Byte* records, std::size_
   return HOSTSTREAM_OK;
 }
 
-hoststream_status push_messages(const Ring& ring, const hoststream_message* messages,
-                                std::size_t count, Deadline& deadline, std::size_t& done) {
+hoststream_status push_messages(u64 handle, const hoststream_message* messages, std::size_t count,
+                                Deadline& deadline, std::size_t& done) {
   for (; done < count; ++done) {
     const Message next(messages[done].data, messages[done].size);
     require_array(next.data(), next.size(), "the data of a message");
-    if (next.size() <= longest_message(ring.capacity) &&
-        !await_room(ring, units_of_message(next.size()), deadline)) {
+    if (next.size() <= longest_message(largest_claim(handle)) &&
+        !await_room(handle, units_of_message(next.size()), deadline)) {
       return HOSTSTREAM_TIMED_OUT;
     }
-    if (publish_message(ring, OneLane{}, next) == PushResult::cancelled) return HOSTSTREAM_STOPPED;
+    if (publish_message(handle, 0, OneLane{}, next) == PushResult::cancelled)
+      return HOSTSTREAM_STOPPED;
   }
   return HOSTSTREAM_OK;
 }
@@ -105,13 +109,13 @@ hoststream_status hoststream_channel_push(hoststream_channel* channel, int32_t p
     size_t& done = cleared(handled, "handled");
     require_array(records, count, "records");
     Deadline deadline(timeout);
-    const Ring ring = ring_of_this_thread(channel, partition);
+    const u64 handle = handle_of_this_thread(channel, partition);
     const size_t size = channel->record_bytes;
     if (size != HOSTSTREAM_MESSAGES) {
-      return push_records(ring, static_cast<const Byte*>(records), count, size, deadline, done);
+      return push_records(handle, static_cast<const Byte*>(records), count, size, deadline, done);
     }
     const auto* messages = static_cast<const hoststream_message*>(records);
-    return push_messages(ring, messages, count, deadline, done);
+    return push_messages(handle, messages, count, deadline, done);
   });
 }
 
@@ -137,7 +141,7 @@ hoststream_status hoststream_feed_read(hoststream_feed* feed, int32_t partition,
     if (into == nullptr) refuse_null("into");
     if (most == 0) throw std::invalid_argument(message("most is 0; allowed: 1 or more"));
     Deadline deadline(timeout);
-    require_cpu_backend(required(feed, "feed").raw.ring().for_gpu, "read");
+    require_cpu_backend(required(feed, "feed").raw.ring().handle, "read");
     const FeedRing ring = feed->raw.reader(partition).ring.partition(partition);
 
     const u32 wanted = std::min<size_t>(most, ring.slots);

@@ -18,7 +18,7 @@ class BatchSource final : public Source {
         config_(config),
         partition_(partition),
         ring_(partition.ring),
-        on_device_(storage.producer_ring().partition(partition.index).data),
+        on_device_(storage.producer_ring(partition.index).data),
         queue_(storage.batch_queue(partition.index)),
         pacer_(ring_, config.rests) {}
 

@@ -26,6 +26,22 @@ std::vector<Placement> place_pollers(const Options& options, const Device& devic
   return placements;
 }
 
+ChannelShape shape_of(RecordFormat format, const Options& options) {
+  const u32 capacity = std::bit_floor(options.capacity_bytes / format.bytes);
+  // A message does not wrap, but runs on past the ring's end.
+  const std::size_t spare_bytes = format.messages ? longest_message(capacity) : 0;
+  // In batch mode, every record is to go by the copy engine.
+  const bool has_packets = !format.messages && options.mode != Mode::batch;
+  return {.record_bytes = static_cast<u32>(format.bytes),
+          .messages = format.messages,
+          .capacity = capacity,
+          .slots = std::clamp(capacity, min_slots, max_slots),
+          .packet_words = has_packets ? words_in_packet(format.bytes) : 0,
+          .partitions = static_cast<u32>(options.partitions),
+          .data_stride = round_up(capacity * format.bytes + spare_bytes, max_record_bytes),
+          .drops = options.overflow == Overflow::drop};
+}
+
 }  // namespace
 
 void validate(RecordFormat format, const Options& options) {
@@ -44,17 +60,7 @@ void validate(RecordFormat format, const Options& options) {
 }
 
 ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const Device& device)
-    : record_bytes(format.bytes),
-      messages(format.messages),
-      capacity(std::bit_floor(options.capacity_bytes / record_bytes)),
-      slots(std::clamp(capacity, min_slots, max_slots)),
-      // In batch mode, every record is to go by the copy engine.
-      packet_words(messages || options.mode == Mode::batch ? 0 : words_in_packet(record_bytes)),
-      partitions(options.partitions),
-      // A message does not wrap, but runs on past the ring's end.
-      data_stride(round_up(capacity * record_bytes + (messages ? longest_message(capacity) : 0),
-                           max_record_bytes)),
-      drops(options.overflow == Overflow::drop),
+    : ChannelShape(shape_of(format, options)),
       mode(options.mode),
       batch_records(std::clamp<std::size_t>(
           options.batch_bytes != 0 ? options.batch_bytes / record_bytes : capacity / 4, 1,
@@ -75,17 +81,16 @@ ChannelConfig::ChannelConfig(RecordFormat format, const Options& options, const 
   device_bytes = data_bytes();
   // Each read of host memory by a kernel holds the copy engine up, so that eight blocked producers
   // can cost two thirds of the link. They therefore read about four times a lap.
-  constexpr std::size_t bytes_a_microsecond = 50'000;
-  poll_microseconds = std::min<std::size_t>(data_bytes() / 4 / bytes_a_microsecond, 200);
+  constexpr std::size_t bytes_a_nanosecond = 50;
+  poll_nanoseconds = std::min<std::size_t>(data_bytes() / 4 / bytes_a_nanosecond, 200'000);
 }
 
-Footprint ChannelConfig::footprint() const {
-  const std::size_t controls = std::bit_ceil(partitions);  // Few sizes mean more reuse.
-  return {.pinned_bytes = scratch_offset() + line_bytes + sizeof(DeviceControl) * partitions +
-                          extra_control_bytes,
+Footprint ChannelShape::footprint() const {
+  return {.pinned_bytes = scratch_offset() + line_bytes + 2 * anchor_bytes(),
           .device_bytes = device_bytes,
-          .control = {sizeof(HostStatus) + sizeof(HostControl) * controls + extra_control_bytes,
-                      sizeof(DeviceControl) * controls + extra_control_bytes},
+          .anchor = {sizeof(HostStatus) + sizeof(HostControl) * partitions + extra_control_bytes,
+                     anchor_bytes(), partitions},
+          .control = {},
           .batch_queues = device_bytes != 0 ? partitions : 0};
 }
 

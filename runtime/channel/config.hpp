@@ -10,19 +10,22 @@ namespace hoststream::detail {
 /// Throws std::invalid_argument for a bad option of those that Settings does not check.
 void validate(RecordFormat format, const Options& options);
 
-/// A channel's valid options, with every default filled in, and the sizes that follow from them.
-/// The pinned block holds the data rings, then the commit words, then the packets, and then scratch
-/// for copies.
-struct ChannelConfig {
-  ChannelConfig(RecordFormat format, const Options& options, const Device& device);
-
+/// The sizes of a channel's memory. The pinned block holds the data rings, then each partition's
+/// commit words and packets, and then scratch for copies.
+struct ChannelShape {
   [[nodiscard]] RecordFormat format() const {
     return {messages ? sizeof(MessageUnit) : record_bytes, messages};
   }
   [[nodiscard]] std::size_t data_bytes() const { return data_stride * partitions; }
+  /// A partition's commit words and packets.
+  [[nodiscard]] std::size_t words_each() const {
+    return slots + std::size_t{slots} / 2 * packet_words;
+  }
   [[nodiscard]] std::size_t scratch_offset() const {
-    const std::size_t words_each = slots + slots / 2 * packet_words;
-    return round_up(data_bytes() + sizeof(Word) * words_each * partitions, line_bytes);
+    return round_up(data_bytes() + sizeof(Word) * words_each() * partitions, line_bytes);
+  }
+  [[nodiscard]] std::size_t anchor_bytes() const {
+    return sizeof(ChannelAnchor) + sizeof(DeviceControl) * partitions + extra_control_bytes;
   }
   [[nodiscard]] Footprint footprint() const;
 
@@ -34,14 +37,19 @@ struct ChannelConfig {
   u32 partitions;
   std::size_t data_stride;
   bool drops;
-
-  Mode mode;
-  std::shared_ptr<CustomMode> custom;  ///< If there is one, it takes the place of `mode`.
-  bool ring_on_device = false;         ///< Producers write their records to the device block.
+  bool ring_on_device = false;   ///< Producers write their records to the device block.
   std::size_t device_bytes = 0;  ///< The size of that block. With one, each partition has a queue.
   /// Zeroed lines that follow the HostControl and the DeviceControl, for a custom mode's words.
   u32 extra_control_bytes = 0;
-  unsigned short poll_microseconds = 0;  ///< See Ring.
+  u32 poll_nanoseconds = 0;  ///< See Ring.
+};
+
+/// A channel's valid options, with every default filled in, and the sizes that follow from them.
+struct ChannelConfig : ChannelShape {
+  ChannelConfig(RecordFormat format, const Options& options, const Device& device);
+
+  Mode mode;
+  std::shared_ptr<CustomMode> custom;  ///< If there is one, it takes the place of `mode`.
   u32 batch_records;
   Seconds linger;
 

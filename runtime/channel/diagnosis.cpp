@@ -28,8 +28,8 @@ std::optional<StallCause> waits_for(const Partition& partition, bool dropping, b
 Stats ChannelPort::counts_of(const Partition& partition) const noexcept {
   const bool stopped = partition.stopped();
   Stats stats{.delivered = partition.delivered,
-              .dropped = load<Scope::system>(partition.ring.host->dropped),
-              .discarded = load<Scope::system>(partition.ring.host->unpublished)};
+              .dropped = load<Scope::system>(partition.ring.host->lost[dropped_records]),
+              .discarded = load<Scope::system>(partition.ring.host->lost[unpublished_records])};
   if (stopped) {
     // The tail stands still from now on, so the commit words keep the count for us.
     const Unread unread = count_unread(partition.ring, partition.read);
@@ -65,7 +65,7 @@ int ChannelPort::running_callbacks() const {
 }
 
 void ChannelPort::check_reports() {
-  const u64 size = load<Scope::system>(storage_->host_ring().status->too_long);
+  const u64 size = load<Scope::system>(signals().status->too_long);
   if (size == 0) return;
   lifecycle_.fail(std::make_exception_ptr(std::length_error(
       message("a message of ", size, " bytes was dropped; this channel takes ",
@@ -97,7 +97,7 @@ std::optional<Backlog> ChannelPort::backlog() {
 
 Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
   Partition& partition = partitions_[index];
-  const u64 dropped = load<Scope::system>(partition.ring.host->dropped);
+  const u64 dropped = load<Scope::system>(partition.ring.host->lost[dropped_records]);
   const Cursor released = partition.released;
   if (released != last.progress[0] || released == partition.read) dropped_before_[index] = dropped;
   Sample now{waits_for(partition, dropped != dropped_before_[index], lifecycle_.cancelled()),
@@ -105,6 +105,7 @@ Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
   if (!partition.stopped()) {
     partition.gauges.note_blocked(producer_blocked(partition.ring));
     partition.measure_fill();
+    holding_.look(partition);
   }
   if (listeners_.any()) {
     if (lifecycle_.cancelled())

@@ -20,36 +20,50 @@ class Pacer {
 
   /// True until the last rest is over.
   [[nodiscard]] bool resting() {
-    if (rest_ > Seconds(0) && since_.elapsed() >= rest_) rest_ = Seconds(0);
+    if (rest_ > Seconds(0) && since_rest_.elapsed() >= rest_) rest_ = Seconds(0);
     return rest_ > Seconds(0);
   }
 
   /// Counts what the poller has just read, which is all there was if it has `caught_up`.
-  void note(u32 claims, u32 records, bool caught_up) {
+  void note(u32 claims, u32 records, bool caught_up, bool has_packets = false) {
     claims_ += claims;
     records_ += records;
-    if (!rests_ || !caught_up || claims_ < claims_between_looks) return;
-    const Seconds took = since_.elapsed();
-    since_.restart();
-    if (took < heavy_interval * claims_) {
+    if (!rests_ || !caught_up) return;
+    if (claims_ >= claims_between_looks) {
+      const Seconds took = since_look_.elapsed();
+      since_look_.restart();
+      brisk_ = took < brisk_interval * claims_;
       // Producers must not run short of room meanwhile.
       const double eighths = static_cast<double>(std::max(claims_, records_)) * 8 / room_;
-      rest_ = std::min(longest_rest, took / eighths);
+      allowed_ = took / eighths;
+      if (took < heavy_interval * claims_) rest(longest_rest);
+      claims_ = records_ = 0;
     }
-    claims_ = records_ = 0;
+    if (brisk_ && has_packets && rest_ == Seconds(0)) rest(short_rest);
   }
 
  private:
+  void rest(Seconds wanted) {
+    rest_ = std::min(wanted, allowed_);
+    since_rest_.restart();
+  }
+
   /// Traffic is heavy from 20 million claims a second on.
   static constexpr Seconds heavy_interval = std::chrono::nanoseconds(50);
   static constexpr Seconds longest_rest = std::chrono::microseconds(10);
+  /// Packets suffer from about 3 million a second on, and a shorter rest does for them.
+  static constexpr Seconds brisk_interval = std::chrono::nanoseconds(300);
+  static constexpr Seconds short_rest = std::chrono::microseconds(3);
   static constexpr u64 claims_between_looks = 128;
 
   u32 room_;
   bool rests_;
   u64 claims_ = 0;
   u64 records_ = 0;
-  Stopwatch since_;
+  bool brisk_ = false;
+  Seconds allowed_{0};
+  Stopwatch since_look_;
+  Stopwatch since_rest_;
   Seconds rest_{0};
 };
 

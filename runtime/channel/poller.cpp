@@ -8,10 +8,12 @@
 namespace hoststream::detail {
 
 Poller::Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition,
-               Fanout& listeners, std::unique_ptr<Source> source, u64 first_sequence)
+               Fanout& listeners, Holding& holding, std::unique_ptr<Source> source,
+               u64 first_sequence)
     : lifecycle_(lifecycle),
       partition_(partition),
       listeners_(listeners),
+      holding_(holding),
       source_(std::move(source)),
       ring_(partition.ring),
       record_bytes_(config.record_bytes),
@@ -26,7 +28,9 @@ Step Poller::step(Consumer& consumer) noexcept {
   try {
     const bool advanced = source_->advance();
     const bool delivered = deliver(consumer);
-    if (release(consumer) || advanced || delivered) return Step::worked;
+    const bool released = release(consumer);
+    watch_for_hole(delivered);
+    if (released || advanced || delivered) return Step::worked;
   } catch (...) {
     lifecycle_.abort(std::current_exception(), Lifecycle::inexact);
     return Step::done;
@@ -129,7 +133,22 @@ bool Poller::step_over_hole() {
   return true;
 }
 
+void Poller::watch_for_hole(bool has_moved) {
+  if (has_moved || !Holding::has_hole(partition_)) {
+    at_hole_.reset();
+    if (std::exchange(hole_reported_for_, std::nullopt)) holding_.note_hole_filled(partition_);
+    return;
+  }
+  if (!at_hole_) at_hole_.emplace();
+  const Cursor now = wanted(ring_);
+  if (hole_reported_for_ == now || at_hole_->elapsed() < Holding::longest_hole) return;
+  hole_reported_for_ = now;
+  holding_.note_lasting_hole(partition_);
+}
+
 std::optional<Awaited> Poller::awaited() const {
+  const auto asked = WatchedWord::as_now(ring_.host->wanted);
+  if (Holding::has_hole(partition_) && hole_reported_for_ != asked.value) return std::nullopt;
   const u32 next = ticket(read());
   const auto commit = WatchedWord::as_now(ring_.commit_word(next));
   const bool packets = ring_.packet_words != 0;
@@ -139,7 +158,7 @@ std::optional<Awaited> Poller::awaited() const {
   const bool came_meanwhile = tag_of(commit.value) == ring_.lap(next) ||
                               (packets && tag_of(packet.value) == ring_.packet_lap(next));
   if (done_ || (came_meanwhile && !partition_.held_up) || !source_->idle()) return std::nullopt;
-  return Awaited{commit, packet};
+  return Awaited{commit, packet, asked};
 }
 
 }  // namespace hoststream::detail

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "channel/consumer.hpp"
+#include "channel/holding.hpp"
 #include "channel/source.hpp"
 #include "listeners/fanout.hpp"
 #include "threads/scanner.hpp"
@@ -16,7 +17,7 @@ namespace hoststream::detail {
 class Poller {
  public:
   Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& partition, Fanout& listeners,
-         std::unique_ptr<Source> source, u64 first_sequence);
+         Holding& holding, std::unique_ptr<Source> source, u64 first_sequence);
 
   /// It is done, for good, after a cancel, or once the kernels have ended and nothing is left.
   Step step(Consumer& consumer) noexcept;
@@ -36,11 +37,13 @@ class Poller {
   bool deliver(Consumer& consumer);
   Delivered deliver_run(Consumer& consumer);
   bool step_over_hole();
+  void watch_for_hole(bool has_moved);
   void look_for_peak(const Run& run);
 
   Lifecycle& lifecycle_;
   Partition& partition_;
   Fanout& listeners_;
+  Holding& holding_;
   std::unique_ptr<Source> source_;
   Ring ring_;
   u32 record_bytes_;
@@ -50,6 +53,9 @@ class Poller {
   bool behind_ = false;  // The last run was as long as a run may be.
   u32 most_held_ = 0;
   u64 sequence_;
+  std::optional<Stopwatch> at_hole_;
+  /// What the producers had wanted when this hole was last reported.
+  std::optional<Cursor> hole_reported_for_;
 };
 
 }  // namespace hoststream::detail

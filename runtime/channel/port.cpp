@@ -2,7 +2,7 @@
 #include "channel/port.hpp"
 
 #include <algorithm>
-#include <hoststream/detail/device/handle.hpp>
+#include <hoststream/detail/device/gate.hpp>
 #include <stdexcept>
 
 #include "system/arguments.hpp"
@@ -54,11 +54,11 @@ ChannelPort::ChannelPort(Core& core, ChannelConfig config, Origin origin)
   for (u32 p = 0; p < config_.partitions; ++p) {
     Partition& partition = partitions_[p];
     partition.index = p;
-    partition.ring = storage_->host_ring().partition(p);
+    partition.ring = storage_->host_ring(p);
     partition.read = partition.released = origin.cursor;
     pollers_.emplace_back(
         lifecycle_, partition, per_process<Scanner>(config_.placements[p]),
-        Poller(lifecycle_, config_, partition, listeners_,
+        Poller(lifecycle_, config_, partition, listeners_, holding_,
                make_source(core_, config_, *storage_, partition), origin.sequence));
   }
 }
@@ -142,7 +142,11 @@ void ChannelPort::shut_down() noexcept {
 
 void ChannelPort::wake() noexcept {
   const bool cancelled = lifecycle_.cancelled();
+  const bool refuses = (load<Scope::system>(signals().status->requests) & cancel_bit) != 0;
+  // Host threads need not wait for one of them to move the gate.
+  if (refuses && !for_gpu()) cancel_gates(handle());
   for (Partition& partition : partitions_) {
+    if (refuses) fetch_or<Scope::system>(partition.ring.host->limit, gate_cancelled);
     if (cancelled) partition.interrupt.set(true);
     partition.bell.ring();
   }
@@ -164,14 +168,11 @@ void ChannelPort::refuse_if_custom(const char* call) const {
   if (config_.custom) throw std::logic_error(message(config_.custom->name(), " has no ", call));
 }
 
-RawWriter ChannelPort::writer(std::optional<int> partition) {
+u64 ChannelPort::writer(std::optional<int> partition) {
   refuse_if_custom("writers");
-  const Ring& all = storage_->producer_ring();
-  if (partition) validated_partition(*partition, all.partitions);
+  if (partition) validated_partition(*partition, config_.partitions);
   open();
-  const u64 handle = reinterpret_cast<u64>(all.anchor) | (all.for_gpu ? handle_for_gpu : 0);
-  if (!partition) return {all, handle};
-  return {all.partition(*partition), with_partition(handle, *partition)};
+  return partition ? with_partition(handle(), *partition) : handle();
 }
 
 void ChannelPort::subscribe(RawCallback callback, SubscribeOptions options) {

@@ -25,7 +25,7 @@ class ChannelPort final : public Port {
 
   /// Fixes the consumer: without subscribers or listeners, records will go to `receive`.
   void open() override;
-  RawWriter writer(std::optional<int> partition);
+  u64 writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
   std::shared_ptr<ListenerThread> listen(RawListen callback, const ListenOptions& options);
   RawLease receive(const std::shared_ptr<ChannelPort>& self, Seconds timeout, Receiving how);
@@ -34,10 +34,11 @@ class ChannelPort final : public Port {
 
   [[nodiscard]] Core& core() const { return core_; }
   [[nodiscard]] const ChannelConfig& config() const { return config_; }
-  [[nodiscard]] const Ring& producer_ring() const { return storage_->producer_ring(); }
+  [[nodiscard]] u64 handle() const { return storage_->handle(); }
+  [[nodiscard]] bool for_gpu() const { return (handle() & handle_for_gpu) != 0; }
   /// True while a Resident runs host threads in slices.
   [[nodiscard]] bool has_slices_on_host() const {
-    return !producer_ring().for_gpu && lifecycle_.has_launches_to_come();
+    return !for_gpu() && lifecycle_.has_launches_to_come();
   }
   [[nodiscard]] Partition& partition(u32 index) { return partitions_[index]; }
   [[nodiscard]] Fanout& listeners() { return listeners_; }
@@ -75,6 +76,7 @@ class ChannelPort final : public Port {
   const Pool::Loan<ChannelStorage> storage_;
   std::vector<Partition> partitions_;
   Fanout listeners_{lifecycle_, config_.format(), config_.partitions};
+  Holding holding_{partitions_, core_.settings().stall_timeout};
   std::deque<PollerThread> pollers_;
   std::atomic<u32> pollers_stopped_{0};
   /// For each partition, its drops when the tail last moved or nothing was leased.

@@ -9,13 +9,13 @@
 
 namespace hoststream::detail {
 
-void check_use_on_host(bool for_gpu, u32 made_at_depth) {
-  if (for_gpu) {
+void check_use_on_host(u64 handle) {
+  if ((handle & handle_for_gpu) != 0) {
     throw std::logic_error(
         message("a writer or reader of the CUDA backend was used on the host. Pass it to a kernel, "
                 "or create its channel or feed with Backend::cpu."));
   }
-  if (made_at_depth != any_fork_depth && made_at_depth != fork_depth()) {
+  if (anchor_of(handle).fork_depth != fork_depth()) {
     throw std::logic_error(message("a writer or reader cannot be used in the child of a fork"));
   }
 }
@@ -77,7 +77,7 @@ WeakChannel RawChannel::weak() const noexcept {
   return port_ ? WeakChannel(port_->core().weak_from_this()) : WeakChannel();
 }
 
-RawWriter RawChannel::writer(std::optional<int> partition) { return port().writer(partition); }
+u64 RawChannel::writer(std::optional<int> partition) { return port().writer(partition); }
 
 void RawChannel::subscribe(RawCallback callback, SubscribeOptions options) {
   port().subscribe(std::move(callback), std::move(options));
@@ -122,13 +122,12 @@ void RawChannel::cancel() noexcept {
 
 bool RawChannel::stop_requested() const {
   const Lifecycle& lifecycle = port().core().lifecycle();
-  if (port().has_slices_on_host()) return look_for_stop(port().producer_ring());
+  if (port().has_slices_on_host()) return look_for_stop(port().handle());
   return lifecycle.requested(Request::stop) || lifecycle.kernels_gone();
 }
 
 bool RawChannel::paused() const {
-  return port().has_slices_on_host() &&
-         is_pause(load<Scope::device>(port().producer_ring().anchor->signals));
+  return port().has_slices_on_host() && is_pause(signals_of(port().handle()));
 }
 
 Stats RawChannel::stats() const noexcept {

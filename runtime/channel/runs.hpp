@@ -11,7 +11,8 @@ namespace hoststream::detail {
 struct Run {
   Cursor end;
   u32 count = 0;
-  u32 claims : 30 = 0;
+  u32 claims : 29 = 0;
+  bool has_packets : 1 = false;
   bool misplaced : 1 = false;  ///< The next claim does not start where the last one ended.
   bool caught_up : 1 = false;  ///< It ends only because the next claim is not committed yet.
 };
@@ -47,9 +48,9 @@ static_assert(sizeof(Run) == 16);
 }
 
 /// Extends `run` by the claims that came as packets, until it has `enough` records. For each it
-/// calls `unpack(offset, payload)`, which must put the record at that place of the ring. Returns
+/// calls `unpack(offset, packet)`, which must put the record at that place of the ring. Returns
 /// true if it has added any, and more may follow.
-template <u32 Words, class Unpack>
+template <u32 Length, class Unpack>
 bool join_packets(const Ring& ring, Run& run, u32 enough, Unpack unpack) {
   const u32 first = ticket(run.end);
   const u32 start = position(run.end);
@@ -58,16 +59,16 @@ bool join_packets(const Ring& ring, Run& run, u32 enough, Unpack unpack) {
   // Stopping where the packets or the records wrap keeps the loop short.
   const u32 to_last_packet = ring.packet_slots() - first % ring.packet_slots();
   const u32 most = smaller(enough - run.count, smaller(to_last_packet, ring.capacity - offset));
-  const Word* words = ring.packet(first, Words);
+  const Word* words = ring.packet(first, Packet<Length>::size);
   u32 joined = 0;
-  for (; joined != most; ++joined, words += Words) {
-    const auto packet = load_packet<Words>(words);
+  for (; joined != most; ++joined, words += Packet<Length>::size) {
+    const auto packet = load_packet<Length>(words);
     if (!packet.whole(tag)) break;
     if (packet.start() != start + joined) {
       run.misplaced = true;
       break;
     }
-    unpack(offset + joined, packet.payload());
+    unpack(offset + joined, packet);
   }
   run.count += joined;
   run.claims += joined;
@@ -86,14 +87,19 @@ inline Run read_run(const Ring& ring, Cursor from, u32 enough,
 
 /// Joins claims as `read_run` does, in a ring with packets. It stays with one kind of claim while
 /// it can, so that the other kind's memory is hardly read.
-template <u32 Words, class Unpack>
+template <u32 Length, class Unpack>
 Run read_mixed_run(const Ring& ring, Cursor from, u32 enough, Unpack unpack) {
   Run run{from};
+  bool has_packets = false;
   while (join_commit_words(ring, run, enough)) {
-    if (join_packets<Words>(ring, run, enough, unpack)) continue;
+    if (join_packets<Length>(ring, run, enough, unpack)) {
+      has_packets = true;
+      continue;
+    }
     run.caught_up = run.count < enough && !run.misplaced;
     break;
   }
+  run.has_packets = has_packets;
   return run;
 }
 

@@ -18,16 +18,17 @@ enum class Audit : std::uint8_t {
 /// One channel's shared memory, laid out.
 class ChannelStorage final : public Storage {
  public:
-  ChannelStorage(const ChannelConfig& config, Allocation allocation);
+  ChannelStorage(const ChannelShape& shape, Allocation allocation);
 
   /// Sets every word to its first value.
   void initialize(Cursor origin, Seconds stall_timeout);
 
-  /// The rings as the host addresses them; `data` is the pinned ring in both modes.
-  [[nodiscard]] const Ring& host_ring() const { return host_ring_; }
-  [[nodiscard]] const Ring& producer_ring() const { return producer_ring_; }
+  /// The handle with which producers push to all partitions.
+  [[nodiscard]] u64 handle() const { return handle_; }
+  /// A ring as the host addresses it; `data` is the pinned ring in both modes.
+  [[nodiscard]] Ring host_ring(u32 partition) const;
+  [[nodiscard]] Ring producer_ring(u32 partition) const;
   [[nodiscard]] Byte* device_block() const { return memory_.rings->on_device->data(); }
-  [[nodiscard]] Signals signals() const { return own_signals(host_ring_.poll_microseconds); }
   [[nodiscard]] CopyQueue& batch_queue(u32 partition) const {
     return *memory_.rings->queues.at(1 + partition);
   }
@@ -35,16 +36,23 @@ class ChannelStorage final : public Storage {
   /// Tells the audit up to where a partition's poller has read every claim.
   void set_read(u32 partition, Cursor read) { read_.at(partition) = read; }
   /// Makes every later push fail, and finds out whether earlier ones are still in flight.
-  Audit audit(Seconds patience, u64 signals = request_bits);
+  Audit audit(Seconds patience);
+  /// The records of the pushes that had been answered `cancelled` by the time of the last audit.
+  [[nodiscard]] u64 refused() const { return refused_; }
   bool retire(Seconds patience) override;
 
  private:
-  Kind kind_;
-  u32 extra_control_bytes_;
-  Ring host_ring_;
-  Ring producer_ring_;
-  ChannelAnchor* scratch_;  // At least four lines.
+  [[nodiscard]] Ring lay_out(u32 partition, Byte* control, Byte* pinned) const;
+  /// One of two pinned copies of the anchor and of what follows it.
+  [[nodiscard]] ChannelAnchor& snapshot(int index) const;
+  void shut_out(bool for_good);
+  Audit count_claims(Seconds patience);
+
+  ChannelShape shape_;
+  u64 handle_;
+  Word* scratch_;  // A line, which the snapshots follow.
   std::vector<Cursor> read_;
+  u64 refused_ = 0;
 };
 
 }  // namespace hoststream::detail

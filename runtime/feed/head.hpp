@@ -44,8 +44,8 @@ inline bool publish_until(FeedHostControl& control, u64 written, u64 newest) {
   if (before.closed()) return false;
   store<Scope::system>(control.heads[1], Head::open_at(written, newest >> 32).bits);
   // Acquired in `look_for_records`; protects the records and all that was written before them.
-  return replace<Scope::system, Order::release>(control.heads[0], before.bits,
-                                                Head::open_at(written, newest).bits);
+  return compare_exchange<Scope::system, Order::release>(
+             control.heads[0], before.bits, Head::open_at(written, newest).bits) == before.bits;
 }
 
 inline void close_head(FeedHostControl& control) {
@@ -55,8 +55,8 @@ inline void close_head(FeedHostControl& control) {
 /// Undoes `close_head`. No reader may have seen the closed head.
 inline void reopen_head(FeedHostControl& control) {
   const Head closed = head_of(control);
-  replace<Scope::system, Order::release>(control.heads[0], closed.bits,
-                                         closed.bits & ~Head::closed_bit);
+  compare_exchange<Scope::system, Order::release>(control.heads[0], closed.bits,
+                                                  closed.bits & ~Head::closed_bit);
 }
 
 }  // namespace hoststream::detail

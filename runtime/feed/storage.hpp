@@ -24,10 +24,10 @@ struct FeedConfig {
   [[nodiscard]] std::size_t data_bytes() const { return data_stride() * partitions; }
   [[nodiscard]] Footprint footprint() const {
     const std::size_t controls = std::bit_ceil(partitions);  // Few sizes mean more reuse.
-    return {.pinned_bytes = data_bytes() + line_bytes + sizeof(FeedDeviceControl) * partitions,
+    return {.pinned_bytes = data_bytes() + line_bytes + sizeof(FeedDeviceControl) * controls,
             .device_bytes = 0,
-            .control = {sizeof(HostStatus) + sizeof(FeedHostControl) * controls,
-                        sizeof(FeedDeviceControl) * controls},
+            .anchor = {sizeof(HostStatus), sizeof(FeedAnchor)},
+            .control = {sizeof(FeedHostControl) * controls, sizeof(FeedDeviceControl) * controls},
             .batch_queues = 0};
   }
 
@@ -42,13 +42,13 @@ class FeedStorage final : public Storage {
  public:
   FeedStorage(const FeedConfig& config, Allocation allocation);
 
-  /// Sets every word to its first value. Readers will get their requests through `signals`.
-  void initialize(const Signals& signals, Seconds stall_timeout);
+  /// Sets every word to its first value. Readers will get their requests through `owner`.
+  void initialize(const Signals& owner, Seconds stall_timeout);
 
   [[nodiscard]] u32 record_bytes() const { return record_bytes_; }
   [[nodiscard]] const FeedRing& host_ring() const { return host_ring_; }
   [[nodiscard]] const FeedRing& reader_ring() const { return reader_ring_; }
-  [[nodiscard]] Signals signals() const { return own_signals(0); }
+  [[nodiscard]] const HostStatus& owners_status() const { return *owners_status_; }
 
   bool retire(Seconds patience) override;
 
@@ -59,6 +59,7 @@ class FeedStorage final : public Storage {
   FeedRing host_ring_;
   FeedRing reader_ring_;
   FeedAnchor* scratch_;
+  const HostStatus* owners_status_ = nullptr;
 };
 
 }  // namespace hoststream::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <hoststream/detail/device/handle.hpp>
 #include <hoststream/error.hpp>
 #include <stdexcept>
 
@@ -124,10 +123,11 @@ void FeedWriting::shut_down() noexcept {
 }
 
 RawReader FeedWriting::reader(std::optional<int> partition) {
-  u64 handle = reinterpret_cast<u64>(ring().own_anchor) | (ring().for_gpu ? handle_for_gpu : 0);
+  u64 handle = ring().handle;
   if (partition)
-    handle = with_partition(handle, validated_partition(*partition, ring().partitions));
-  if (const std::string why = ring().for_gpu && !port_->closed() ? why_launches_block() : "";
+    handle = with_feed_partition(handle, validated_partition(*partition, ring().partitions));
+  if (const std::string why =
+          core_->device().is_gpu() && !port_->closed() ? why_launches_block() : "";
       !why.empty()) {
     throw Error(message("an open feed cannot be read ", why,
                         ": the launch would wait for the kernel, and the kernel for records. "
@@ -201,7 +201,8 @@ void FeedWriting::refuse() const {
 /// True after a stop or a cancel. Every other reason not to write throws.
 bool FeedWriting::stopped() const {
   const Lifecycle& lifecycle = core_->lifecycle();
-  const u64 told = load<Scope::system, Order::acquire>(ring().status->requests) & request_bits;
+  const u64 told =
+      load<Scope::system, Order::acquire>(port_->storage().owners_status().requests) & request_bits;
   if (told == 0 && !port_->closed() && !lifecycle.requested(Request::stop)) return false;
   lifecycle.rethrow();
   if (!lifecycle.requested(Request::stop)) refuse();

@@ -54,12 +54,13 @@ class Port : public Interface {
   /// Called before each slice of a Resident, while no kernel reads. From now on, kernels see the
   /// end of this port's input only if they have read all of it. Returns how the input stands.
   virtual Input prepare_slice() { return Input::none; }
+  /// Only the owner's carry requests.
+  [[nodiscard]] virtual Signals signals() const = 0;
   /// True once the lifecycle has no more reason to know of it.
   [[nodiscard]] virtual bool spent() const { return false; }
 
   // The rest is asked only of a lifecycle's first port, its owner.
 
-  [[nodiscard]] virtual Signals signals() const = 0;
   /// Ends the set-up, unless that is over.
   virtual void open() = 0;
   /// True if it has records to hand to the user after the kernels' end. It then calls `end` and

@@ -136,7 +136,11 @@ void Supervisor::check_reports() {
   const auto abort = [&](const auto&... text) {
     lifecycle_.abort(std::make_exception_ptr(std::logic_error(message(text...))));
   };
-  if (const Mismatch mismatch{load<Scope::system>(status.mismatch)}; mismatch.bits != 0) {
+  Mismatch mismatch{0};
+  lifecycle_.for_each_port([&](const std::shared_ptr<Port>& port) {
+    if (mismatch.bits == 0) mismatch.bits = load<Scope::system>(port->signals().status->mismatch);
+  });
+  if (mismatch.bits != 0) {
     abort("the handle of ", kind_text(mismatch.found()), " (layout version ", layout_version,
           ") was taken for that of ", kind_text(mismatch.wanted()), " (layout version ",
           mismatch.version(), ")");

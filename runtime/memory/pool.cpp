@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <hoststream/channel.hpp>
-#include <hoststream/detail/device/atomics.hpp>
-#include <span>
+#include <list>
 
 #include "system/process.hpp"
 
@@ -33,7 +32,7 @@ Pool& Pool::of(std::optional<int> cuda_device) {
   auto& pools = per_process<Registry>();
   const std::scoped_lock lock(pools.mutex);
   if (const auto found = pools.current.find(key);
-      found != pools.current.end() && !found->second->outlived_device()) {
+      found != pools.current.end() && !found->second->controls_.outlived_device()) {
     return *found->second;
   }
   Pool& pool = pools.all.emplace_back(context ? open_cuda_device(*context) : open_cpu_device());
@@ -48,60 +47,23 @@ std::size_t Pool::trim_all(bool may_wait) {
   lock.unlock();
   std::size_t bytes = 0;
   for (const auto& [key, pool] : current) {
-    if (!pool->outlived_device()) bytes += pool->trim(may_wait);
+    if (!pool->controls_.outlived_device()) bytes += pool->trim(may_wait);
   }
   return bytes;
 }
 
-bool Pool::outlived_device() {
-  const std::scoped_lock lock(control_mutex_);
-  return !host_slabs_.blocks.empty() && !device_->still_pinned(host_slabs_.blocks.front().host());
-}
-
-template <class Block>
-std::size_t Pool::Slabs<Block>::cut(Device& device, std::size_t bytes) {
-  if (left < bytes) {
-    const std::size_t size = std::max(bytes, std::size_t{256} << 10);
-    blocks.emplace_back(device, size);
-    left = size;
-  }
-  return left -= bytes;
-}
-
 // Nothing here frees memory when it fails, since that would wait for every running kernel.
 Allocation Pool::allocate(const Footprint& needed) {
-  Allocation made = find_control(needed.control);
+  Allocation made{nullptr, controls_.take(needed.anchor), {}, device_->is_gpu()};
   try {
+    made.control = controls_.take(needed.control);
     made.rings = find_rings(needed);
   } catch (...) {
-    const std::scoped_lock lock(control_mutex_);
-    spare_control_.emplace(needed.control, made.control);
+    controls_.give_back(made.anchor);
+    controls_.give_back(made.control);
     throw;
   }
   while (made.rings->queues.size() < 1 + needed.batch_queues) made.rings->add_queue(*device_);
-  return made;
-}
-
-Allocation Pool::find_control(ControlSizes sizes) {
-  const std::scoped_lock lock(control_mutex_);
-  const auto on_device = [&](std::size_t bytes) {
-    const std::size_t offset = device_slabs_.cut(*device_, bytes);
-    return device_slabs_.blocks.back().data() + offset;
-  };
-  Allocation made{nullptr, {}, on_device(line_bytes), device_->is_gpu()};
-  const auto [host_bytes, device_bytes] = sizes;
-  if (const auto spare = spare_control_.extract(sizes)) {
-    made.control = spare.mapped();
-    // Late kernels may be reading these words. The release follows the audits that cancelled them.
-    for (Word& word :
-         std::span(reinterpret_cast<Word*>(made.control.host), host_bytes / sizeof(Word))) {
-      store<Scope::system, Order::release>(word, u64{0});
-    }
-  } else {
-    const std::size_t offset = host_slabs_.cut(*device_, host_bytes);
-    const PinnedBlock& slab = host_slabs_.blocks.back();
-    made.control = {sizes, slab.host() + offset, slab.mapped() + offset, on_device(device_bytes)};
-  }
   return made;
 }
 
@@ -139,8 +101,8 @@ std::unique_ptr<RingMemory> Pool::reclaim(Range pinned, Range on_device, SetAsid
     if (!tried->second->retire(audit_patience)) continue;
     Allocation memory = std::move(tried->second->memory_);
     in_use.storage.erase(tried);
-    const std::scoped_lock control_lock(control_mutex_);
-    if (memory.anchor != nullptr) spare_control_.emplace(memory.control.sizes, memory.control);
+    controls_.put_to_rest(memory.anchor);
+    controls_.give_back(memory.control);
     return std::move(memory.rings);
   }
 }

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <hoststream/error.hpp>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 
-#include "memory/storage.hpp"
+#include "memory/controls.hpp"
 
 namespace hoststream::detail {
 
@@ -53,15 +52,6 @@ class Pool {
   /// Storage that has been given back, by the size of its pinned block.
   using Cache = std::multimap<std::size_t, std::unique_ptr<Storage>>;
 
-  /// Hands out small pieces of blocks that are never freed.
-  template <class Block>
-  struct Slabs {
-    /// Returns the piece's offset in the last block.
-    std::size_t cut(Device& device, std::size_t bytes);
-    std::list<Block> blocks;
-    std::size_t left = 0;
-  };
-
   /// Storage that a thread has taken from the cache to audit it. What it leaves goes back.
   struct SetAside : Immovable {
     explicit SetAside(Pool& from) : pool(from) {}
@@ -76,20 +66,13 @@ class Pool {
   };
 
   Allocation allocate(const Footprint& needed);
-  /// Gives all but the rings.
-  Allocation find_control(ControlSizes sizes);
   std::unique_ptr<RingMemory> find_rings(const Footprint& needed);
   /// Finds cached rings of such sizes that no kernel can touch any more.
   std::unique_ptr<RingMemory> reclaim(Range pinned, Range on_device, SetAside& in_use);
   std::size_t trim(bool may_wait);
-  /// True if the application has reset the device, or destroyed the context of this pool.
-  bool outlived_device();
 
   std::unique_ptr<Device> device_;
-  std::mutex control_mutex_;
-  Slabs<PinnedBlock> host_slabs_;
-  Slabs<DeviceBlock> device_slabs_;
-  std::multimap<ControlSizes, ControlMemory> spare_control_;
+  Controls controls_{*device_};
   std::mutex cache_mutex_;  // Never held across a CUDA call, since destructors take it.
   Cache cache_;
 };

@@ -10,15 +10,21 @@
 
 namespace hoststream::detail {
 
-/// The bytes of control memory on the host and on the device. A piece of it is reused only for the
-/// same sizes, so that a late writer finds the same kind of word at each address.
-using ControlSizes = std::pair<std::size_t, std::size_t>;
+/// The size of a piece of memory that is never freed. A piece is reused only for the same shape, so
+/// that a late kernel finds the same kind of word at each address.
+struct ControlShape {
+  std::size_t host_bytes;
+  std::size_t device_bytes;
+  u32 partitions = 0;  ///< See Anchor.
+  friend auto operator<=>(const ControlShape&, const ControlShape&) = default;
+};
 
 /// What is asked of a pool.
 struct Footprint {
   std::size_t pinned_bytes;
   std::size_t device_bytes;
-  ControlSizes control;
+  ControlShape anchor;   ///< It starts with a HostStatus on the host, and an Anchor on the device.
+  ControlShape control;  ///< A feed's control memory, which is reused without a rest.
   std::size_t batch_queues;
 };
 
@@ -42,27 +48,26 @@ struct RingMemory {
   std::vector<std::unique_ptr<CopyQueue>> queues;
 };
 
-/// A piece of control memory. The part on the host starts with a HostStatus.
+/// A piece of memory that is never freed.
 struct ControlMemory {
-  ControlSizes sizes;
+  ControlShape shape;
   Byte* host;
   Byte* mapped;  ///< The same bytes as the device addresses them.
   Byte* on_device;
+  u64 generation = 0;  ///< Of an anchor, as it stands in a handle.
 };
 
 struct Allocation {
   std::unique_ptr<RingMemory> rings;
+  ControlMemory anchor;
   ControlMemory control;
-  Byte* anchor;  ///< A line of device memory that nobody else will ever get.
   bool for_gpu;
 };
 
 /// The words by which the host and the kernels signal to each other.
 struct Signals {
-  Anchor* anchor;
+  u64 handle;
   HostStatus* status;
-  HostStatus* mapped_status;
-  unsigned short poll_microseconds;
 };
 
 class Storage : public Interface {
@@ -71,14 +76,15 @@ class Storage : public Interface {
   /// inside. It waits for each round of its copies for `patience` at most.
   virtual bool retire(Seconds patience) = 0;
 
+  [[nodiscard]] Signals signals() const;
+
  protected:
   explicit Storage(Allocation allocation) : memory_(std::move(allocation)) {}
 
-  [[nodiscard]] Signals own_signals(unsigned short poll_microseconds) const;
   [[nodiscard]] CopyQueue& control_queue() const { return *memory_.rings->queues.front(); }
-  /// Copies first values to the device. `image` has the anchor's line, then `control_bytes` of
-  /// control memory. Throws if that takes too long.
-  void upload(Byte* image, std::size_t control_bytes, Seconds stall_timeout) const;
+  /// Completes `image`, which is followed by the rest of the anchor's memory and then by the
+  /// control memory, and copies all that to the device. Throws if that takes too long.
+  void upload(Anchor& image, Kind kind, Seconds stall_timeout) const;
   /// Queues a copy that sets the anchor's signals, by way of the pinned `scratch`.
   void send_signals(u64 signals, Word& scratch) const;
   /// Waits for the copies that have been marked, in every queue.

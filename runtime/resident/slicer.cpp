@@ -35,7 +35,8 @@ std::shared_ptr<Slicer> Slicer::start(std::shared_ptr<Core> core, Launch launch,
   self->core_->supervisor().admit_resident(slice);
   try {
     self->core_->call_as_own_thread([&] {
-      self->replay_ = self->core_->device().record(*channel.signals().anchor, self->launch_);
+      self->replay_ =
+          self->core_->device().record(anchor_of(channel.signals().handle), self->launch_);
     });
     self->core_->start_thread("hoststream-run", [self] { self->run(); });
   } catch (...) {

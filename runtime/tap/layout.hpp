@@ -10,8 +10,8 @@
 // Each is followed by as much spare room, since a buffer runs on past the end instead of wrapping.
 #pragma once
 
+#include <hoststream/detail/device/gate.hpp>
 #include <hoststream/detail/wire/buffer_header.hpp>
-#include <hoststream/detail/wire/layout.hpp>
 
 namespace hoststream::detail::tap {
 
@@ -22,6 +22,8 @@ inline constexpr u32 max_units = 1U << 15;
 /// Up to this size, crossing the link takes a kernel no longer than sharing a copy among blocks.
 inline constexpr u32 largest_small_buffer = 256 << 10;
 inline constexpr u32 max_axes = 8;
+/// Each read of host memory holds the copy engine up, so a sender that waits for room reads rarely.
+inline constexpr u32 look_for_room_nanoseconds = 15'000;
 
 /// Where the bytes of a buffer come from: words of one size, laid out along some axes.
 struct Strided {
@@ -71,11 +73,14 @@ inline constexpr u32 extra_control_bytes = sizeof(Board);
 
 /// A tap's memory, as its kernels address it.
 struct Rings {
+  u64 handle;
   Ring ring;  ///< The pinned one.
   Byte* device_data;
   u32 unit_bytes;
 
-  HOSTSTREAM_INLINE Board& board() const { return *reinterpret_cast<Board*>(ring.device + 1); }
+  HOSTSTREAM_INLINE Board& board() const {
+    return *reinterpret_cast<Board*>(controls_of(handle) + 1);
+  }
   HOSTSTREAM_INLINE MoveWords& moves() const {
     return *reinterpret_cast<MoveWords*>(ring.host + 1);
   }

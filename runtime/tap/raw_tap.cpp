@@ -26,6 +26,7 @@ class TapMode final : public CustomMode {
     config.device_bytes = 2 * ring_bytes;
     config.data_stride = 2 * config.device_bytes;
     config.extra_control_bytes = extra_control_bytes;
+    config.poll_nanoseconds = look_for_room_nanoseconds;
   }
 
   std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
@@ -35,8 +36,10 @@ class TapMode final : public CustomMode {
     if (!launcher)
       launcher =
           device && core.device().is_gpu() ? make_cuda_launcher(*device) : make_cpu_launcher();
-    rings = {storage.producer_ring(), storage.device_block(), config.record_bytes};
-    return make_tap_source(core, {partition.ring, rings.device_data, rings.unit_bytes},
+    rings = {storage.handle(), storage.producer_ring(0), storage.device_block(),
+             config.record_bytes};
+    return make_tap_source(core,
+                           {rings.handle, partition.ring, rings.device_data, rings.unit_bytes},
                            storage.batch_queue(0), partition, std::move(around_copy_));
   }
 

@@ -10,8 +10,6 @@
 
 namespace hoststream::detail::tap {
 
-/// Each read of host memory holds the copy engine up, so a sender that waits for room reads rarely.
-inline constexpr u32 look_for_room_nanoseconds = 15'000;
 inline constexpr u32 look_at_board_nanoseconds = 200;
 /// A helper waits this long for a sender to start, and this long for one that waits for room.
 inline constexpr u64 helper_grace_nanoseconds = 3'000;
@@ -27,17 +25,17 @@ HOSTSTREAM_INLINE u64 open_move(const Rings& rings) {
 /// Moves the oldest buffer from the device ring to the pinned one, if the host asks for that.
 ///
 /// The host may get the buffer from the copy engine after all, and release its room during the
-/// move. Holding the gate's lock keeps that room from going to another claim until the move is
+/// move. Freezing the gate keeps that room from going to another claim until the move is
 /// over.
 template <class Block>
 HOSTSTREAM_INLINE void move_if_asked(const Rings& rings, const Block& block) {
-  Word& gate_word = rings.ring.device->gate;
-  Cursor gate = gate_lock;
+  Word& gate_word = controls_of(rings.handle)->gate;
+  Cursor gate = gate_frozen;
   Move move{0};
   if (block.leads() && open_move(rings) != 0) {
-    gate = fetch_or<Scope::device, Order::acquire>(gate_word, gate_lock);
+    gate = fetch_or<Scope::device, Order::acquire>(gate_word, gate_frozen);
     // The host withdraws its wish before it releases the room, so this look is the one that counts.
-    if ((gate & gate_lock) == 0) move.bits = open_move(rings);
+    if ((gate & gate_frozen) == 0) move.bits = open_move(rings);
   }
   move.bits = block.from_leader(move.bits);
   if (move.bits != 0) {
@@ -48,34 +46,25 @@ HOSTSTREAM_INLINE void move_if_asked(const Rings& rings, const Block& block) {
     // Acquired by the host; protects the buffer's bytes.
     if (block.leads()) store<Scope::system, Order::release>(rings.moves().moved, move.bits);
   }
-  if ((gate & gate_lock) == 0) store<Scope::device, Order::release>(gate_word, gate);
+  // This fails only after a cancel.
+  if ((gate & gate_frozen) == 0)
+    compare_exchange<Scope::device, Order::release>(gate_word, gate | gate_frozen, gate);
 }
 
-/// Claims room for a buffer, as `claim` does. But the whole block stays at hand during the wait,
-/// so that it can move a buffer. Only the leader's claim is complete: the others get the result
-/// and the position.
-template <class Block>
-HOSTSTREAM_INLINE Claim claim_for_block(const Rings& rings, const Block& block, u32 units) {
-  const Ring& ring = rings.ring;
-  Claim made{};
-  const auto must_wait = [&] {
-    return made.result == PushResult::ok && !made.outlook.ends_wait(made.start + step(units));
-  };
-  if (block.leads()) made = begin_claim(ring, units, 1, {});
-  for (bool first = true; block.from_leader(block.leads() && must_wait()); first = false) {
+/// Claims room for a buffer, has all threads call `write(position)`, and commits it. The whole
+/// block stays at hand during a wait, so that it can move a buffer.
+template <class Block, class Write>
+HOSTSTREAM_INLINE void publish_buffer(const Rings& rings, const Block& block, u32 units,
+                                      Write write) {
+  const Demand demand{units, 1, rings.unit_bytes};
+  Claim made(Target(rings.handle), demand, block.leads());
+  const Outcome outcome = await_room(made, block, demand, [&] {
     // Under `drop` the room is sure, and only the gate lags behind.
-    if (!first && !ring.drops) move_if_asked(rings, block);
-    if (!block.leads()) continue;
-    if (!first) pause(ring.drops ? look_at_board_nanoseconds : look_for_room_nanoseconds);
-    try_move_gate(ring);
-    made.outlook = Outlook::of(ring);
-  }
-  if (block.leads() && made.result == PushResult::ok && made.outlook.cancelled()) {
-    made = abandon_claim(ring, units);
-  }
-  const u64 outcome =
-      block.from_leader(make_cursor(static_cast<u32>(made.result), position(made.start)));
-  return block.leads() ? made : Claim{static_cast<PushResult>(ticket(outcome)), outcome, {}};
+    if ((rings.handle & handle_drops) == 0) move_if_asked(rings, block);
+  });
+  if (!outcome.granted()) return;
+  write(outcome.position());
+  if (block.leads()) conclude(made, demand);
 }
 
 HOSTSTREAM_INLINE void write_header(const Sending& sending, u32 position, u32 units) {
@@ -93,14 +82,14 @@ HOSTSTREAM_INLINE void send_small(const Sending& sending, const Block& block) {
   const u32 whole_quads = sending.from.plain ? sending.from.bytes / sizeof(Quad) : 0;
   const u32 early = smaller(whole_quads, HeldQuads::depth * block.size());
   const HeldQuads held(block, sending.from.data, 0, early);
-  const Claim made = claim_for_block(rings, block, units);
-  if (made.result != PushResult::ok) return;
-  if (block.leads()) write_header(sending, position(made.start), units);
-  Byte* const to = rings.ring.data + rings.place_of(position(made.start)) + header_bytes;
-  held.store(block, to, 0, early);
-  gather(block, to, sending.from, early * sizeof(Quad), sending.from.bytes);
-  block.sync();  // Each thread's stores precede the leader's release.
-  if (block.leads()) conclude(rings.ring, made, units, 0);
+  const Visitor<> visitor(rings.handle);
+  publish_buffer(rings, block, units, [&](u32 start) {
+    if (block.leads()) write_header(sending, start, units);
+    Byte* const to = rings.ring.data + rings.place_of(start) + header_bytes;
+    held.store(block, to, 0, early);
+    gather(block, to, sending.from, early * sizeof(Quad), sending.from.bytes);
+    block.sync();  // Each thread's stores precede the leader's release.
+  });
 }
 
 /// Copies one piece of the job on the board. Returns false if none is left.
@@ -127,7 +116,7 @@ HOSTSTREAM_INLINE bool copy_a_piece(Board& board, const Block& block) {
 template <class Block>
 HOSTSTREAM_INLINE void share_copy(Board& board, const Block& block, Byte* to, const Strided& from) {
   const auto take = [&] {
-    return replace<Scope::device, Order::acquire>(board.taken, u64{0}, u64{1});
+    return compare_exchange<Scope::device, Order::acquire>(board.taken, u64{0}, u64{1}) == 0;
   };
   while (!block.from_leader(block.leads() && take())) {
     if (!copy_a_piece(board, block)) pause(look_at_board_nanoseconds);
@@ -151,10 +140,9 @@ HOSTSTREAM_INLINE void share_copy(Board& board, const Block& block, Byte* to, co
 
 /// Calls `body` unless the tap's memory may belong to a later channel: see visit.hpp.
 template <class Block, class Body>
-HOSTSTREAM_INLINE void visit_together(Anchor& anchor, const Block& block, Body body) {
-  if (block.from_leader(block.leads() && begin_visit(anchor))) body();
-  block.sync();
-  if (block.leads()) end_visit(anchor);
+HOSTSTREAM_INLINE void visit_together(u64 handle, const Block& block, Body body) {
+  const Visitor<> visitor(handle);
+  if (!block.from_leader(block.leads() && is_retired(handle))) body();
 }
 
 /// Sends a buffer into the device ring. One block of the kernel does this, and the others help.
@@ -162,16 +150,14 @@ template <class Block>
 HOSTSTREAM_INLINE void send_large(const Sending& sending, const Block& block) {
   const Rings& rings = sending.rings;
   Board& board = rings.board();
-  visit_together(*rings.ring.anchor, block, [&] {
+  visit_together(rings.handle, block, [&] {
     if (block.leads()) fetch_add<Scope::device>(board.senders, u64{1});
     const u32 units = rings.units_for(sending.from.bytes);
-    const Claim made = claim_for_block(rings, block, units);
-    if (made.result == PushResult::ok) {
-      if (block.leads()) write_header(sending, position(made.start), units);
-      Byte* const to = rings.device_data + rings.place_of(position(made.start)) + header_bytes;
-      share_copy(board, block, to, sending.from);
-      if (block.leads()) conclude(rings.ring, made, units, 0);
-    }
+    publish_buffer(rings, block, units, [&](u32 start) {
+      if (block.leads()) write_header(sending, start, units);
+      share_copy(board, block, rings.device_data + rings.place_of(start) + header_bytes,
+                 sending.from);
+    });
     if (block.leads()) fetch_add<Scope::device>(board.senders, ~u64{0});
   });
 }
@@ -180,7 +166,7 @@ HOSTSTREAM_INLINE void send_large(const Sending& sending, const Block& block) {
 template <class Block>
 HOSTSTREAM_INLINE void help(const Rings& rings, const Block& block) {
   Board& board = rings.board();
-  visit_together(*rings.ring.anchor, block, [&] {
+  visit_together(rings.handle, block, [&] {
     const u64 began = steady_clock();
     const auto in_vain = [&] {
       pause(look_at_board_nanoseconds);

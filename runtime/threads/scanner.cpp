@@ -35,7 +35,7 @@ Seconds Scanner::scan() {
   for (Watch& watch : watches_) {
     if (!watch.parked) continue;
     ++parked;
-    if (!watch.words[0].changed() && !watch.words[1].changed()) continue;
+    if (std::ranges::none_of(watch.words, &WatchedWord::changed)) continue;
     watch.parked = false;
     watch.seat->bell_.ring();
   }

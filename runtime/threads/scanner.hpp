@@ -18,8 +18,8 @@ struct WatchedWord {
   const Word* word;
   u64 value;
 };
-/// What one thread waits for: a change in either word.
-using Awaited = std::array<WatchedWord, 2>;
+/// What one thread waits for: a change in any of these words.
+using Awaited = std::array<WatchedWord, 3>;
 
 /// Lets any number of threads sleep until a GPU changes a word of theirs, for the cost of one.
 ///

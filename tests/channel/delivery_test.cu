@@ -335,10 +335,13 @@ TEST_CASE("while the consumer keeps up, no push finds the gate closed" *
     Channel<int> channel(under_test({.capacity_bytes = capacity_bytes}));
     channel.subscribe([](int) {});
     const Writer<int> out = channel.writer();
-    const Ring& ring = ring_behind(out.handle());
+    const DeviceControl& control = control_behind(out.handle());
     u32 closed = 0;
-    for (u32 push = 0; push < 3 * min_window; ++push) {
-      closed += within_gate(*ring.cursor + step(1), ring.device->gate) ? 0 : 1;
+    for (u32 push = 0; push < 3 * window; ++push) {
+      closed += within(control.cursor + step(1), control.gate) &&
+                        not_after(ticket(control.cursor), control.reach)
+                    ? 0
+                    : 1;
       out.push(0);
       if (push % 8 == 0) channel.drain();
     }

@@ -21,7 +21,7 @@ u64 hold_claim(Channel<Item>& channel, Producers& producers, Flag hold) {
   producers.launch(
       Grid{}, BODY {
         const OpenClaim open(handle);
-        *address = reinterpret_cast<u64>(open.ring.data);
+        *address = reinterpret_cast<u64>(open.ring().data);
         claimed.raise();
         hold.await();
         open.commit();

@@ -121,9 +121,9 @@ TEST_CASE("a corrupt commit word fails the channel") {
   const u64 handle = rig.channel.writer().handle();
   rig.producers.launch(
       Grid{}, BODY {
-        OpenClaim open(handle);
-        open.start += 5;
-        open.commit();
+        using namespace hoststream::detail;
+        const OpenClaim open(handle);
+        store<Scope::system>(open.ring().commit_word(0), CommitWord::of(0, 5, 1, 0).bits);
       });
   CHECK_SAYS(thrown<hoststream::Error>([&] { rig.finish(); }), "corrupt");
   CHECK(rig.ledger.count == 0);

@@ -55,8 +55,8 @@ TEST_CASE("channels come and go beside an endless kernel, and leave nothing behi
     const int cycles = sanitized ? 300 : 10'000;
     cycle(cycles);
     CHECK(eventually([&] { return thread_count() <= threads; }));
-    // Each channel leaves 128 bytes, which on the CPU backend are host memory.
-    if (!sanitized) CHECK(resident_bytes() - memory < 256L * cycles);
+    // On a GPU, the anchors of the last second's channels are still at rest.
+    if (!sanitized) CHECK(resident_bytes() - memory < scaled(4L << 20, 256L << 10));
     resident.channel.request_stop();
     resident.finish();
   }

@@ -6,7 +6,7 @@ namespace {
 /// True if the first partition's claim with this ticket went as a packet.
 HOSTSTREAM_HOST_DEVICE bool went_as_packet(u64 handle, u32 ticket) {
   using namespace hoststream::detail;
-  const Ring& ring = ring_behind(handle);
+  const Ring& ring = control_behind(handle).ring;
   return ring.packet_words != 0 &&
          tag_of(load<Scope::system>(*ring.packet(ticket, ring.packet_words))) ==
              ring.packet_lap(ticket);
@@ -55,7 +55,7 @@ TEST_CASE("a relaxed record needs no later call, and wakes a poller that has par
 }
 
 TEST_CASE_TEMPLATE("relaxed records of any size come in order from any number of lanes", T,
-                   Sample<8>, Sample<20>, Sample<28>) {
+                   Sample<8>, Sample<20>, Sample<40>, Sample<96>, Sample<100>) {
   constexpr u32 rounds = 32;
   const Grid grid = scaled(Grid{light_run() ? 1U : 5U, 77}, Grid{2, 2});
   for (const std::size_t records : {4, 4096}) {

@@ -245,7 +245,7 @@ class FeedUser {
   Producers producers_;
 };
 
-/// Checks that `cycle(index)` leaves little more behind than the 128 B that the library may keep.
+/// Checks that `cycle(index)` leaves nothing behind.
 template <class Cycle>
 void check_memory_is_flat(int cycles, Cycle cycle) {
   if (footprint::sanitized) cycles = cycles / 50 + 2;
@@ -254,8 +254,8 @@ void check_memory_is_flat(int cycles, Cycle cycle) {
   const long before = footprint::resident_bytes();
   for (int i = 0; i < cycles; ++i) cycle(i);
   const long growth = footprint::resident_bytes() - before;
-  const long slack = scaled(4L << 20, 1L << 20);
-  if (!footprint::sanitized) CHECK(growth < 200L * cycles + slack);
+  // On a GPU, the anchors of the last second are at rest.
+  if (!footprint::sanitized) CHECK(growth < scaled(6L << 20, 1L << 20));
 }
 
 enum class Timing : unsigned char { afterwards, all_the_while };
@@ -359,6 +359,36 @@ TEST_CASE("memory stays flat while channels come and go") {
     producers.wait();
     if (index % 2 == 0) CHECK(channel.finish() == Stats{.delivered = 1});
   });
+}
+
+TEST_CASE("a later channel takes over an anchor, and the old writer is answered `cancelled`") {
+  using hoststream::detail::handle_address;
+  const auto options = under_test({.capacity_bytes = 4096, .partitions = 3});
+  const Writer<Item> stale = Channel<Item>(options).writer();
+  std::optional<Channel<Item>> later;
+  REQUIRE(eventually([&] {
+    later.reset();
+    later.emplace(options).subscribe([](const Item&) {});
+    return ((later->writer().handle() ^ stale.handle()) & handle_address) == 0;
+  }));
+
+  const Writer<Item> fresh = later->writer();
+  auto* const wrong = mapped<u32>();
+  const Grid grid{4, scaled(64U, 2U)};
+  Producers producers;
+  producers.launch(
+      grid, BODY {
+        for (u32 i = 0; i < 10; ++i) {
+          const Item item = Item::make(t.index, i);
+          const bool refused = stale.push(item) == PushResult::cancelled &&
+                               stale.push_relaxed(item) == PushResult::cancelled &&
+                               stale.stop_requested();
+          if (!refused || fresh.push(item) != PushResult::ok || fresh.stop_requested()) *wrong = 1;
+        }
+      });
+  producers.wait();
+  CHECK(*wrong == 0);
+  CHECK(later->finish() == Stats{.delivered = 10 * grid.size()});
 }
 
 TEST_CASE("memory stays flat while feeds come and go") {

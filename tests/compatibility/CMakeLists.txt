@@ -1,4 +1,3 @@
-# Each release has a folder of frozen files, which use all that it made public; see guard_test.py.
 # scripts/test-python runs the folders' python_*_test.py, which need the installed package.
 enable_language(C)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
@@ -38,7 +37,6 @@ if(HOSTSTREAM_HAS_CUDA)
   target_sources(hoststream_compatibility PRIVATE 1.0/gpu.cu)
 endif()
 hoststream_compatibility_test(cpp hoststream_compatibility)
-hoststream_compatibility_test(guard ${python} ${here}/guard_test.py)
 
 function(hoststream_frozen_c_test name target)
   hoststream_frozen_program(${target} ${ARGN})

@@ -35,17 +35,22 @@ target_compile_options(hoststream_model PRIVATE -O1)
 foreach(scenario
     single_records padded_runs few_commit_words ticket_wrap position_wrap both_wraps
     drop drop_idle_host drop_few_commit_words cancel cancel_under_drop
-    cancel_in_two_steps staging messages packets wide_packets few_packets packet_wraps packet_drop
+    ticks ticks_under_drop late_producer staging messages packets wide_packets few_packets packet_wraps packet_drop
     packet_cancel feed feed_without_lag feed_cancel feed_pause)
   hoststream_model_test(${scenario} hoststream_model ${scenario})
 endforeach()
 
-# With the real window, only a ring of thousands of commit words has its gate held back.
+# With the real window, only a ring of thousands of commit words has its claims held back.
+function(hoststream_model_narrow_window target)
+  hoststream_mutate(${target} ${detail}/wire/layout.hpp
+    "milestone_tickets = 1024" "milestone_tickets = 2" "window = 4 *" "window = 2 *")
+endfunction()
 hoststream_model(hoststream_model_narrow_window)
 target_compile_options(hoststream_model_narrow_window PRIVATE -O1)
-hoststream_mutate(hoststream_model_narrow_window ${detail}/wire/layout.hpp
-  "min_window = 2048" "min_window = 2")
-hoststream_model_test(narrow_window hoststream_model_narrow_window many_commit_words)
+hoststream_model_narrow_window(hoststream_model_narrow_window)
+foreach(scenario many_commit_words many_packets)
+  hoststream_model_test(${scenario} hoststream_model_narrow_window ${scenario})
+endforeach()
 
 # With the real tags, a lap comes round again only after hundreds of them.
 function(hoststream_model_short_tags target)
@@ -65,31 +70,46 @@ hoststream_model_mutant(stale_commit_word packet_laps ${failed} runtime/channel/
 hoststream_model_short_tags(hoststream_model_stale_commit_word)
 hoststream_model_mutant(unchecked_word wide_packets ${failed} ${detail}/wire/packet.hpp
   "differences |= words[i]" "differences |= words[i == 2 ? 0 : i]")
-hoststream_model_mutant(busy_packet few_packets "LIVELOCK" ${detail}/device/relaxed.hpp
-  "< ring.packet_slots()" "<= ring.packet_slots()")
-hoststream_model_mutant(relaxed_fallback few_packets "DATA RACE" ${detail}/device/relaxed.hpp
-  "Order::acquire>(ring.device->gate" "Order::relaxed>(ring.device->gate")
+set(protocol ${detail}/device/protocol.hpp)
+set(gate ${detail}/device/gate.hpp)
+hoststream_model_mutant(busy_packet few_packets "LIVELOCK" ${protocol} "packet_bits >= 16" "packet_bits >= 8")
 hoststream_model_mutant(unchecked_head feed ${failed} ${detail}/device/feed_protocol.hpp
   " && second.beyond(view.taken) == 1" "")
-hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${detail}/device/protocol.hpp
-  "Order::release>(ring.commit_word" "Order::relaxed>(ring.commit_word")
-hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${detail}/device/protocol.hpp
-  "Order::acquire>(ring.device->gate" "Order::relaxed>(ring.device->gate")
-hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${detail}/device/gate.hpp
-  "Order::release>(control.gate" "Order::relaxed>(control.gate")
+hoststream_model_mutant(relaxed_commit single_records "DATA RACE" ${protocol}
+  "Order::release>(ring().commit_word" "Order::relaxed>(ring().commit_word")
+hoststream_model_mutant(relaxed_gate single_records "DATA RACE" ${gate}
+  "gate_acquire>(control.gate" "Order::relaxed>(control.gate")
+hoststream_model_mutant(relaxed_gate_move single_records "DATA RACE" ${gate}
+  "gate_release>(control.gate" "Order::relaxed>(control.gate")
 # A late mover sets the gate back, to where no waiting claim straddles it and would move it on.
-hoststream_model_mutant(unlocked_gate single_records "LIVELOCK" ${detail}/device/gate.hpp
-  "if ((gate & gate_lock) != 0) return false" "")
-hoststream_model_mutant(relaxed_tail single_records "DATA RACE" runtime/channel/commits.hpp
-  "Order::release>(ring.host->tail" "Order::relaxed>(ring.host->tail")
-hoststream_model_mutant(extra_record single_records "DATA RACE" ${detail}/wire/layout.hpp
-  "position(tail) + capacity" "position(tail) + capacity + 1")
-hoststream_model_mutant(extra_ticket drop_few_commit_words "LIVELOCK" ${detail}/wire/layout.hpp
-  "ticket(tail) + slots()" "ticket(tail) + slots() + 1")
+hoststream_model_mutant(blind_gate_move single_records "LIVELOCK" ${gate}
+  "compare_exchange<Scope::device, gate_release>(control.gate, seen,"
+  "store<Scope::device, gate_release>(control.gate,")
+hoststream_model_mutant(silent_straddler padded_runs "LIVELOCK" ${protocol}
+  "sign_of(left + step(demand.length))" "sign_of(left)")
+hoststream_model_mutant(lost_milestone many_commit_words "LIVELOCK" ${protocol}
+  "u64{milestone}" "u64{0}")
+hoststream_model_narrow_window(hoststream_model_lost_milestone)
+hoststream_model_mutant(beyond_reach many_commit_words ${failed} ${protocol}
+  "reach - ticket(start_)" "reach % 2")
+hoststream_model_narrow_window(hoststream_model_beyond_reach)
+hoststream_model_mutant(any_generation late_producer ${failed} ${protocol}
+  "ticket(found) == high_" "true")
+hoststream_model_mutant(kept_credits drop ${failed} ${protocol}
+  "make_cursor(~1U, 0 - demand.length)" "u64{0}")
+hoststream_model_mutant(relaxed_queue drop ${failed} ${protocol}
+  "Order::release>(tally.queued" "Order::relaxed>(tally.queued")
+set(commits runtime/channel/commits.hpp)
+hoststream_model_mutant(relaxed_limit single_records "DATA RACE" ${commits}
+  "Order::release>(ring.host->limit" "Order::relaxed>(ring.host->limit")
+hoststream_model_mutant(extra_record single_records "DATA RACE" ${commits}
+  "position(tail) + ring.capacity" "position(tail) + ring.capacity + 1")
+hoststream_model_mutant(extra_ticket drop_few_commit_words ${failed} ${commits}
+  "ticket(tail) + ring.slots()" "ticket(tail) + ring.slots() + 1")
 hoststream_model_mutant(relaxed_stage staging "DATA RACE" ${detail}/device/staging.hpp
   "Order::acq_rel>(state_.filled" "Order::relaxed>(state_.filled")
 hoststream_model_mutant(relaxed_feed_head feed "DATA RACE" runtime/feed/head.hpp
-  "Order::release>(control.heads[0], before" "Order::relaxed>(control.heads[0], before")
+  "return compare_exchange<Scope::system, Order::release>" "return compare_exchange<Scope::system>")
 hoststream_model_mutant(relaxed_feed_tail feed "DATA RACE" ${detail}/device/feed_protocol.hpp
   "Order::release>(ring.host->tail" "Order::relaxed>(ring.host->tail")
 hoststream_model_mutant(late_feed_tail feed_cancel ${failed} ${detail}/device/feed_protocol.hpp

@@ -13,8 +13,9 @@ namespace hoststream::detail {
 class FeedModel {
  public:
   explicit FeedModel(const Scenario& scenario) : scenario_(scenario) {
-    ring_.anchor = ring_.own_anchor = &anchor_;
-    ring_.status = &status_;
+    ring_.owner = ring_.handle = reinterpret_cast<u64>(&anchor_);
+    anchor_.status = &status_;
+    anchor_.partitions = 0;
     ring_.device = &device_;
     ring_.host = &host_;
     ring_.capacity = scenario.capacity;
@@ -88,7 +89,7 @@ class FeedModel {
 
   static u64 in_both_halves(u32 record) { return u64{record} << 32 | record; }
 
-  Anchor anchor_;
+  alignas(anchor_alignment) Anchor anchor_;
   FeedDeviceControl device_;
   HostStatus status_;
   FeedHostControl host_;

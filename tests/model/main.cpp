@@ -14,7 +14,23 @@ constexpr Scenario scenarios[] = {
     {.name = "single_records", .capacity = 2, .longest = 1},
     {.name = "padded_runs"},
     {.name = "few_commit_words", .slot_bits = 1, .longest = 1},
-    {.name = "many_commit_words", .slot_bits = 4, .position_wraps = true},
+    {.name = "many_commit_words",
+     .capacity = 16,
+     .slot_bits = 4,
+     .longest = 1,
+     .pushes = 8,
+     .position_wraps = true,
+     .drains = true},
+    {.name = "many_packets",
+     .capacity = 16,
+     .slot_bits = 4,
+     .longest = 1,
+     .pushes = 6,
+     .packet_length = 1,
+     .ticket_wraps = true},
+    {.name = "ticks", .ticks = true},
+    {.name = "ticks_under_drop", .drops = true, .ticks = true, .host = Host::cancels},
+    {.name = "late_producer", .ticks = true, .late = true},
     {.name = "ticket_wrap", .ticket_wraps = true},
     {.name = "position_wrap", .position_wraps = true},
     {.name = "both_wraps", .slot_bits = 1, .ticket_wraps = true, .position_wraps = true},
@@ -27,20 +43,18 @@ constexpr Scenario scenarios[] = {
      .host = Host::idles},
     {.name = "cancel", .ticket_wraps = true, .position_wraps = true, .host = Host::cancels},
     {.name = "cancel_under_drop", .position_wraps = true, .drops = true, .host = Host::cancels},
-    {.name = "cancel_in_two_steps", .two_steps = true, .host = Host::cancels},
     {.name = "staging", .staged = true},
     {.name = "messages", .position_wraps = true, .messages = true},
-    {.name = "packets", .packet_words = 2},
-    {.name = "wide_packets", .packet_words = 4},
-    {.name = "few_packets", .slot_bits = 1, .packet_words = 2},
-    {.name = "packet_wraps", .packet_words = 2, .ticket_wraps = true, .position_wraps = true},
-    {.name = "packet_drop", .packet_words = 2, .position_wraps = true, .drops = true},
-    {.name = "packet_cancel", .packet_words = 4, .position_wraps = true, .host = Host::cancels},
+    {.name = "packets", .packet_length = 1},
+    {.name = "wide_packets", .packet_length = 4},
+    {.name = "few_packets", .capacity = 8, .longest = 1, .pushes = 6, .packet_length = 1},
+    {.name = "packet_wraps", .packet_length = 1, .ticket_wraps = true, .position_wraps = true},
+    {.name = "packet_drop", .packet_length = 1, .position_wraps = true, .drops = true},
+    {.name = "packet_cancel", .packet_length = 4, .position_wraps = true, .host = Host::cancels},
     {.name = "packet_laps",
-     .slot_bits = 1,
      .longest = 1,
-     .pushes = 8,
-     .packet_words = 2,
+     .pushes = 16,
+     .packet_length = 1,
      .ticket_wraps = true,
      .position_wraps = true},
     {.name = "feed", .capacity = 3, .feed = true, .lag = 2},
@@ -102,8 +116,9 @@ int check(std::string_view name, std::string_view expected) {
 
 }  // namespace
 
-/// The check decides when a slice's time is up.
+/// The check decides when a tick is over, and when a slice's time is up.
 u64 host_nanoseconds() noexcept {
+  if (chosen->ticks) return u64{rl::rand(3)} << 20;
   return rl::rand(4) == 0 ? 1'000'000 + 2 * rl::rand(2) : 1'000'000;
 }
 

@@ -70,7 +70,7 @@ struct Poll {
   }
 };
 
-/// Takes longer for each record than pushes take to renew the device's copy of the requests.
+/// Takes so long for each record that every push asks the host for a cancel.
 struct SlowEcho {
   Reader<Item> in;
   Writer<Item> out;
@@ -79,7 +79,7 @@ struct SlowEcho {
     using namespace hoststream::detail;
     for (Item item; in.read(item); out.push(item)) {
       const u64 start = steady_clock();
-      while (steady_clock() - start < push_ask_nanoseconds * 3 / 2) pause(1000);
+      while (steady_clock() - start < 1'500'000) pause(1000);
     }
   }
 };

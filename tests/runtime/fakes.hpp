@@ -18,7 +18,7 @@ struct FakePort final : Port {
   [[nodiscard]] const char* explain(StallCause /*cause*/) const override { return "advice"; }
   void on_producers_done() override { ++told_of_end; }
   [[nodiscard]] bool spent() const override { return is_spent; }
-  [[nodiscard]] Signals signals() const override { return {nullptr, &status, &status, 0}; }
+  [[nodiscard]] Signals signals() const override { return {0, &status}; }
   void open() override {}
   [[nodiscard]] bool delivers() const override { return has_consumer; }
   [[nodiscard]] Stats counts() const noexcept override { return {.delivered = delivered}; }

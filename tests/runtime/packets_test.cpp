@@ -31,6 +31,27 @@ void check_every_byte() {
   CHECK_MESSAGE(got == sent, Bytes, " bytes");
 }
 
+/// Commit words and packets, with no channel around them.
+struct BareRing {
+  BareRing(u32 capacity, Byte slot_bits, Byte packet_words, Cursor origin)
+      : words((2 + packet_words) << (slot_bits - 1)),
+        ring{nullptr,
+             words.data() + (1 << slot_bits),
+             capacity,
+             slot_bits,
+             Byte(slot_bits - 1),
+             packet_words,
+             &host,
+             0} {
+    DeviceControl control{};
+    reset_partition(ring, control, origin);
+  }
+
+  std::vector<Word> words;
+  HostControl host{};
+  Ring ring;
+};
+
 }  // namespace
 
 TEST_SUITE_BEGIN("cpu-only");
@@ -42,34 +63,39 @@ TEST_CASE("a relaxed record keeps every byte, in each size up to one that no pac
 }
 
 TEST_CASE("a packet is not whole while any one of its words is from another lap") {
-  const Payload<4> payload{{~u64{0}, 0, 0x0123456789abcdef}};
+  Payload<12> payload{{~u64{0}, 0}};
+  for (u32 i = 2; i < 12; ++i) payload.words[i] = 0x0123456789abcdef * i;
   for (const u32 tag : {0U, 1U, 255U}) {
-    const auto packet = Packet<4>::of(tag, ~0U, payload);
+    const auto packet = Packet<12>::of(tag, ~0U, payload);
     CHECK(packet.whole(tag));
     CHECK(packet.start() == ~0U);
-    CHECK(std::ranges::equal(packet.payload().words, payload.words));
-    for (u32 late = 0; late < 4; ++late) {
-      Packet<4> torn = packet;
-      torn.words[late] = Packet<4>::of((tag - 1) % lap_modulus, ~0U, payload).words[late];
+    for (u32 i = 0; i < 12; ++i) CHECK(packet.payload(i) == payload.words[i]);
+    for (u32 late = 0; late < Packet<12>::size; ++late) {
+      Packet<12> torn = packet;
+      torn.words[late] = Packet<12>::of((tag - 1) % lap_modulus, ~0U, payload).words[late];
       CHECK_FALSE(torn.whole(tag));
     }
   }
 }
 
+TEST_CASE("a producer's partition is the remainder of its index, however large that is") {
+  for (u32 partitions = 2; partitions <= max_partitions; ++partitions) {
+    u32 wrong = 0;
+    for (const u32 first : {0U, 1U << 26, 1U << 31, 0U - 500}) {
+      for (u32 i = first; i != first + 500; ++i)
+        wrong += partition_of(i, spread_over(partitions)) != i % partitions ? 1 : 0;
+    }
+    CHECK(wrong == 0);
+  }
+}
+
 TEST_CASE("a run that ends at padding has not caught up, so its poller does not rest") {
-  std::array<Word, 16> words{};
-  HostControl host{};
-  Ring ring{};
-  ring.host = &host;
-  ring.commits = words.data();
-  ring.capacity = 64;
-  ring.slot_bits = 3;
-  ring.packet_words = 2;
-  reset_partition(ring, 0);
+  const BareRing bare(64, 3, 2, 0);
+  const Ring& ring = bare.ring;
   ring.commit_word(0) = CommitWord::of(0, 0, 1, 15).bits;
   ring.commit_word(1) = CommitWord::of(0, 16, 2, 0).bits;
   const auto read = [&](Cursor from, u32 enough) {
-    return read_mixed_run<2>(ring, from, enough, [](u32, const Payload<2>&) {});
+    return read_mixed_run<1>(ring, from, enough, [](u32, const Packet<1>&) {});
   };
   const Run padded = read(0, 64);
   CHECK((padded.count == 1 && !padded.caught_up));
@@ -78,15 +104,9 @@ TEST_CASE("a run that ends at padding has not caught up, so its poller does not 
 }
 
 TEST_CASE("the search for a ring's fill finds each number of claims, across the counters' wrap") {
-  std::array<Word, 64> words{};
-  HostControl host{};
-  Ring ring{};
-  ring.host = &host;
-  ring.commits = words.data();
-  ring.capacity = 128;
-  ring.slot_bits = 6;
   const Cursor origin = make_cursor(0U - 20, 100);
-  reset_partition(ring, origin);
+  const BareRing bare(128, 6, 0, origin);
+  const Ring& ring = bare.ring;
   Cursor end = origin;
   for (u32 claims = 0; claims <= ring.slots(); ++claims, end += step(2)) {
     CHECK(fill_of(ring, origin, origin) == claims / 64.0);

@@ -15,12 +15,12 @@ namespace {
 struct Sleeper {
   explicit Sleeper(Scanner& scanner) : seat(scanner, bell) {}
 
-  std::array<Word, 2> words{};
+  std::array<Word, 3> words{};
   Doorbell bell;
   Scanner::Seat seat;
   std::atomic<bool> awake{false};
   std::jthread thread{[this] {
-    seat.park(0, {{{words.data(), 0}, {&words[1], 0}}});
+    seat.park(0, {{{words.data(), 0}, {&words[1], 0}, {&words[2], 0}}});
     awake = true;
   }};
 };
@@ -30,7 +30,7 @@ struct Sleeper {
 TEST_SUITE_BEGIN("threads");
 
 TEST_CASE(
-    "each sleeper wakes by either of its words or by its bell, whichever of them has done the "
+    "each sleeper wakes by any of its words or by its bell, whichever of them has done the "
     "looking") {
   for (const std::size_t stride : {1, 3, 7}) {
     Scanner scanner;
@@ -40,7 +40,7 @@ TEST_CASE(
       std::this_thread::sleep_for(1ms);  // Time for a wrong wake.
       Sleeper& next = sleepers[woken * stride % sleepers.size()];
       CHECK_FALSE(next.awake);
-      woken % 3 == 2 ? next.bell.ring() : std::atomic_ref(next.words.at(woken % 3)).store(1);
+      woken % 4 == 3 ? next.bell.ring() : std::atomic_ref(next.words.at(woken % 4)).store(1);
       REQUIRE(eventually([&] { return next.awake.load(); }));
     }
   }

@@ -144,7 +144,7 @@ struct Flood {
   template <class Sink>
   HOSTSTREAM_HOST_DEVICE PushResult push(const Thread& t, Sink& sink, u32 number) const {
     const T sample = T::make(t.index, number);
-    if constexpr (std::is_same_v<Sink, const Writer<T>> && sizeof(T) <= 24) {
+    if constexpr (std::is_same_v<Sink, const Writer<T>> && sizeof(T) <= 96) {
       if (path == Path::relaxed && number % 5 != 3) {
         return in_turn(t, [&] { return sink.push_relaxed(sample); });
       }
@@ -153,20 +153,24 @@ struct Flood {
   }
 };
 
-/// The rings to which a writer's handle leads.
-HOSTSTREAM_HOST_DEVICE inline const hoststream::detail::Ring& ring_behind(u64 handle) {
-  using namespace hoststream::detail;
-  return static_cast<ChannelAnchor*>(anchor_of(handle))->controls->ring;
+/// The first partition to which a writer's handle leads.
+HOSTSTREAM_HOST_DEVICE inline hoststream::detail::DeviceControl& control_behind(u64 handle) {
+  return *hoststream::detail::controls_of(handle);
 }
 
 /// The first half of a push to partition 0, for tests of what happens in the middle of one.
-struct OpenClaim {
+class OpenClaim {
+ public:
   HOSTSTREAM_HOST_DEVICE explicit OpenClaim(u64 handle)
-      : ring(ring_behind(handle)), start(claim(ring, 1, 0, sizeof(Item)).start) {}
-  HOSTSTREAM_HOST_DEVICE void commit() const { hoststream::detail::commit(ring, start, 1, 0); }
+      : made_(hoststream::detail::Target(handle), demand_) {
+    await_room(made_, hoststream::detail::OneLane{}, demand_, [] {});
+  }
+  HOSTSTREAM_HOST_DEVICE const hoststream::detail::Ring& ring() const { return made_.ring(); }
+  HOSTSTREAM_HOST_DEVICE void commit() const { made_.commit(1, 0); }
 
-  hoststream::detail::Ring ring;
-  hoststream::detail::Cursor start;
+ private:
+  hoststream::detail::Demand demand_{1, 1, sizeof(Item)};
+  hoststream::detail::Claim made_;
 };
 
 /// The usual cast of a test. The producers are destroyed last, once the channel has freed them.

@@ -101,12 +101,25 @@ HOSTSTREAM_INLINE T fetch_or(T& word, T value) {
   return old;
 }
 
-/// Compare and swap.
 template <Scope S, Order O = Order::relaxed, class T>
-HOSTSTREAM_INLINE bool replace(T& word, T expected, T value) {
+HOSTSTREAM_INLINE T compare_exchange(T& word, T expected, T value) {
   T old = expected;
   HOSTSTREAM_ATOMIC(HOSTSTREAM_CAS)
-  return old == expected;
+  return old;
+}
+
+/// Loads a word of device memory that the L1 cache may have, however old that copy is.
+HOSTSTREAM_INLINE u64 load_cached(const u64& word) {
+#ifdef __CUDA_ARCH__
+  u64 value;
+  asm volatile("ld.relaxed.cta.global.b64 %0, [%1];"
+               : "=l"(value)
+               : "l"(__cvta_generic_to_global(&word))
+               : "memory");
+  return value;
+#else
+  return load<Scope::device, Order::acquire>(word);
+#endif
 }
 
 /// Stores two neighbouring words of host memory, which start at a multiple of 16 bytes. They cross

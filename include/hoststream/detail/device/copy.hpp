@@ -66,7 +66,7 @@ HOSTSTREAM_INLINE UnitOf<T> unit_of(const T& record, u32 index) {
 
 template <class T>
 HOSTSTREAM_INLINE Byte* slot(const Ring& ring, u32 position) {
-  return ring.data + ring.offset(position) * sizeof(T);
+  return in_global_memory(ring.data) + ring.offset(position) * sizeof(T);
 }
 
 /// Stores one record at an address that is aligned for its units.
@@ -105,20 +105,20 @@ HOSTSTREAM_INLINE void store_columns(const Ring& ring, u32 start, const Lanes& l
 
 /// Stores the lanes' records from position `start` on. All of `lanes` must call it.
 template <class T>
-HOSTSTREAM_INLINE void store_from_lanes(const Ring& ring, u32 start, const Lanes& lanes,
+HOSTSTREAM_INLINE void store_from_lanes(const Ring& ring, u32 start, const Pushers& lanes,
                                         const T& record) {
-  if constexpr (!on_gpu || units_in<T> == 1) {
+  if (!on_gpu || units_in<T> == 1 || lanes.size() == 1) {
     store_record(slot<T>(ring, start + lanes.rank()), record);
-  } else {
+  } else if constexpr (on_gpu && units_in<T> != 1) {
     // A line of each record at a time bounds the shuffles.
     constexpr u32 width = smaller(units_in<T>, smaller<u32>(line_bytes / sizeof(UnitOf<T>), 32));
     constexpr u32 whole = units_in<T> / width * width;
     HOSTSTREAM_NO_UNROLL
     for (u32 base = 0; base < whole; base += width) {
-      store_columns<width>(ring, start, lanes, record, base);
+      store_columns<width>(ring, start, lanes.group(), record, base);
     }
     if constexpr (whole < units_in<T>) {
-      store_columns<units_in<T> - whole>(ring, start, lanes, record, whole);
+      store_columns<units_in<T> - whole>(ring, start, lanes.group(), record, whole);
     }
   }
 }

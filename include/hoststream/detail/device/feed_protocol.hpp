@@ -17,7 +17,7 @@ enum class Found : Byte { nothing, records, end, stop, pause };
 /// Gives `stop`, `pause` or `nothing`. The time limit of a Resident's last slice does not concern
 /// readers: that slice comes only once no read would wait.
 HOSTSTREAM_INLINE Found look_for_interruption(const FeedRing& ring, u64 signals) {
-  const u64 reasons = reasons_to_leave(ring, signals, read_ask_nanoseconds);
+  const u64 reasons = reasons_to_leave(ring.owner, signals, read_ask_nanoseconds);
   if ((reasons & (request_bits | pause_bit)) == 0) return Found::nothing;
   return is_pause(reasons) ? Found::pause : Found::stop;
 }
@@ -52,7 +52,8 @@ HOSTSTREAM_INLINE void pause_between_polls(const FeedRing& ring, u32 polls) {
   if (polls < polls_to_park) {
     pause(polls * ring.partitions);
   } else if constexpr (on_gpu) {
-    pause_in_full(polls_to_park * ring.partitions + ring.poll_microseconds * 1000);
+    pause_in_full(polls_to_park * ring.partitions +
+                  load_cached(anchor_of(ring.owner).poll_nanoseconds));
   } else {
     pause(200'000);
   }
@@ -61,8 +62,8 @@ HOSTSTREAM_INLINE void pause_between_polls(const FeedRing& ring, u32 polls) {
 /// Gives the reason, if there is one, not to wait for a lock that another reader holds.
 HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
   const Head head{load<Scope::device, Order::acquire>(ring.device->head)};
-  const u64 signals = load<Scope::device>(ring.anchor->signals);
-  const u64 own = load<Scope::device>(ring.own_anchor->signals);
+  const u64 signals = signals_of(ring.owner);
+  const u64 own = signals_of(ring.handle, retired_bit);
   if (const Found why = look_for_interruption(ring, signals); why != Found::nothing) return why;
   if ((own & retired_bit) != 0) return (own & request_bits) != 0 ? Found::stop : Found::end;
   const bool ended = head.closed() && head.beyond(load<Scope::device>(ring.device->taken)) == 0;
@@ -74,8 +75,8 @@ HOSTSTREAM_INLINE Found look_without_lock(const FeedRing& ring) {
 HOSTSTREAM_INLINE Found lock_feed(const FeedRing& ring, bool wait) {
   // Acquires the release in `unlock_feed`: the cell, and all that the last holder had acquired.
   const auto try_lock = [&] {
-    return replace<Scope::device, Order::acquire>(ring.device->lock, ring.unlocked(),
-                                                  ring.unlocked() + 1);
+    return compare_exchange<Scope::device, Order::acquire>(ring.device->lock, ring.unlocked(),
+                                                           ring.locked()) == ring.unlocked();
   };
   // A loop that polls would yield, so a reader that need not wait enters none.
   if (try_lock()) return Found::records;
@@ -105,7 +106,7 @@ HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, FeedView& view, u
     return why;
   Head& head = view.head;
   if (head.beyond(view.taken) < enough && !head.closed()) {
-    view.signals = load<Scope::device>(ring.anchor->signals);  // It travels beside the next load.
+    view.signals = signals_of(ring.owner);  // It travels beside the next load.
     // Acquires the release in the host's `publish_until`: the records are complete.
     const WordPair heads = acquire_pair(ring.host->heads);
     const Head second{heads.second};
@@ -114,10 +115,10 @@ HOSTSTREAM_INLINE Found look_for_records(const FeedRing& ring, FeedView& view, u
                     u64{second.carried()} << 32 | head.carried()};
     if (head.closed()) {
       // A stop that came before the close must not pass for a clean end, here or in `lock_feed`.
-      // If the host's word has gone to a later channel, `signals` has the cancel.
-      u64 requests =
-          relay_requests(ring, load<Scope::system, Order::acquire>(ring.status->requests));
-      requests |= load<Scope::device>(ring.anchor->signals) & request_bits;
+      // If the host's word has gone to a later channel, `signals_of` gives a cancel.
+      const Word& on_host = anchor_of(ring.owner).status->requests;
+      u64 requests = relay_requests(ring.owner, load<Scope::system, Order::acquire>(on_host));
+      requests |= signals_of(ring.owner) & request_bits;
       store<Scope::device, Order::release>(ring.device->head, head.bits);
       if (requests != 0) return Found::stop;
     } else {
@@ -156,11 +157,10 @@ HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, bool wait,
   const u64 taken = load<Scope::device>(ring.device->taken);
   const u64 tail = load<Scope::device>(ring.device->tail);
   const auto offset = static_cast<u32>(load<Scope::device>(ring.device->offset));
-  FeedView view{
-      {load<Scope::device>(ring.device->head)}, taken, load<Scope::device>(ring.anchor->signals)};
-  if ((load<Scope::device>(ring.own_anchor->signals) & retired_bit) != 0) {
+  FeedView view{{load<Scope::device>(ring.device->head)}, taken, signals_of(ring.owner)};
+  if ((signals_of(ring.handle, retired_bit) & retired_bit) != 0) {
     // The host may have given the lock to a later feed by now, and then this does nothing.
-    replace<Scope::device>(ring.device->lock, ring.unlocked() + 1, ring.unlocked());
+    compare_exchange<Scope::device>(ring.device->lock, ring.locked(), ring.unlocked());
     return {look_without_lock(ring)};
   }
   const Found found = await_records(ring, view, copying == Copying::one_a_lane ? most : 1, wait);
@@ -196,7 +196,7 @@ HOSTSTREAM_INLINE Taking take(const FeedRing& ring, u32 most, Timeout timeout) {
   }
   const u64 to_keep = taking.found == Found::pause ? (since & ~low_bits) | count : 0;
   if (to_keep != kept) {
-    visit(*ring.own_anchor, [&] { store<Scope::device>(ring.device->waiting_since, to_keep); });
+    visit<true>(ring.handle, [&] { store<Scope::device>(ring.device->waiting_since, to_keep); });
   }
   return taking;
 }

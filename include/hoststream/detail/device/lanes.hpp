@@ -14,6 +14,7 @@ struct OneLane {
   HOSTSTREAM_INLINE static constexpr u32 rank() { return 0; }
   HOSTSTREAM_INLINE static constexpr bool leads() { return true; }
   HOSTSTREAM_INLINE static constexpr void sync() {}
+  HOSTSTREAM_INLINE static constexpr bool all(bool vote) { return vote; }
   HOSTSTREAM_INLINE static constexpr u32 lane_of(u32 rank) { return rank; }
   HOSTSTREAM_INLINE static constexpr u32 from_lane(u32 value, u32 /*lane*/) { return value; }
   HOSTSTREAM_INLINE static constexpr u32 from_leader(u32 value) { return value; }
@@ -24,7 +25,7 @@ struct OneLane {
 /// The calling thread's bit in a mask of lanes.
 __device__ __forceinline__ u32 own_lane_bit() {
   u32 bit;
-  asm("mov.u32 %0, %%lanemask_eq;" : "=r"(bit));
+  asm volatile("mov.u32 %0, %%lanemask_eq;" : "=r"(bit));
   return bit;
 }
 
@@ -35,6 +36,21 @@ __device__ __forceinline__ u32 opaque_zero() {
   return lower_lanes & own_lane_bit();
 }
 
+/// The lanes that are here. With -G, `__activemask` is one function for all its callers, whereas
+/// this stays with each call.
+__device__ __forceinline__ u32 active_lanes() {
+  u32 mask;
+  asm volatile("activemask.b32 %0;" : "=r"(mask));
+  return mask;
+}
+
+/// Gives `value`, such that ptxas cannot compute with it before this place. It would keep the
+/// results in registers throughout the caller's loop, and wrap atomics in code to merge them.
+__device__ __forceinline__ u64 made_here(u64 value) {
+  const u32 zero = own_lane_bit() & ~active_lanes();
+  return value | u64{zero} << 32 | zero;
+}
+
 /// A barrier for all lanes of the warp that have not exited.
 __device__ __forceinline__ void join_warp() { __syncwarp(); }
 
@@ -43,8 +59,11 @@ __device__ __forceinline__ void join_warp() { __syncwarp(); }
 class Lanes {
  public:
   __device__ __forceinline__ static Lanes sharing(const void* target) {
-    u32 mask = active();
-    if (__popc(mask) > 1) mask = __match_any_sync(mask, reinterpret_cast<u64>(target));
+    return sharing(reinterpret_cast<u64>(target));
+  }
+  __device__ __forceinline__ static Lanes sharing(u64 target) {
+    u32 mask = active_lanes();
+    if (__popc(mask) > 1) mask = __match_any_sync(mask, target);
     // The lane's bit is set already. Setting it again shows ptxas that masks differ between lanes.
     // Otherwise ptxas 12.9 and 13.0 use one lane's mask for all in a function that is not inlined,
     // although several groups can be there at once, and lanes then pass a barrier too early.
@@ -52,16 +71,8 @@ class Lanes {
   }
 
   /// True if no other lane is here, which is quicker to find out.
-  __device__ __forceinline__ static bool alone() { return active() == own_lane_bit(); }
+  __device__ __forceinline__ static bool alone() { return active_lanes() == own_lane_bit(); }
 
-  /// True if these are all the lanes that are here.
-  __device__ __forceinline__ bool are_all_here() const { return mask_ == active(); }
-
-  /// Splits the lanes into groups of at most `most`, which is a power of two. All must call it.
-  __device__ __forceinline__ Lanes at_most(u32 most) const {
-    if (size() <= most) return *this;
-    return Lanes(__match_any_sync(mask_, rank() & (0 - most)) | own_lane_bit());
-  }
   /// Those that remain when the first `count` have left. Only they may use the result.
   __device__ __forceinline__ Lanes without_first(u32 count) const {
     return Lanes(mask_ & ~0U << lane_of(count));
@@ -74,8 +85,17 @@ class Lanes {
   __device__ __forceinline__ void sync() const {
     if (size() > 1) __syncwarp(mask_);
   }
+  __device__ __forceinline__ bool all(bool vote) const {
+    return size() > 1 ? __all_sync(mask_, vote) != 0 : vote;
+  }
   __device__ __forceinline__ u32 lane_of(u32 rank) const {
-    return mask_ == ~0U ? rank : __fns(mask_, 0, rank + 1);
+    if (mask_ == ~0U) return rank;
+    u32 lane = 0;  // A binary search takes a tenth of the code of `__fns`.
+    HOSTSTREAM_NO_UNROLL
+    for (u32 stride = warp_lanes / 2; stride != 0; stride /= 2) {
+      if (static_cast<u32>(__popc(mask_ << (warp_lanes - lane - stride))) <= rank) lane += stride;
+    }
+    return lane;
   }
   __device__ __forceinline__ u32 from_lane(u32 value, u32 lane) const {
     return __shfl_sync(mask_, value, lane);
@@ -85,29 +105,58 @@ class Lanes {
   }
 
  private:
+  friend class Pushers;
   __device__ __forceinline__ explicit Lanes(u32 mask) : mask_(mask) {}
 
-  /// With -G, `__activemask` is one function for all its callers. This stays with each call.
-  __device__ __forceinline__ static u32 active() {
-    u32 mask;
-    asm volatile("activemask.b32 %0;" : "=r"(mask));
-    return mask;
+  u32 mask_;
+};
+
+/// The lanes that make one push. They claim in groups, but all take each turn together, so that no
+/// group sits on a claim while another one waits for it.
+class Pushers {
+ public:
+  /// Lanes with the same `target` are one group if they `may_join`, and else each is its own.
+  __device__ __forceinline__ Pushers(u64 target, bool may_join)
+      : here_(active_lanes()),
+        group_((__match_any_sync(here_, target) & (may_join ? ~0U : 0)) | own_lane_bit()) {
+    place_ = (group_.rank() * 256 + group_.size()) * 256 + __ffs(group_.mask_) - 1;
+    asm volatile("" : "+r"(place_));  // Otherwise nvcc would keep the parts in a register each.
   }
 
-  u32 mask_;
+  __device__ __forceinline__ const Lanes& group() const { return group_; }
+  __device__ __forceinline__ bool fill_warp() const { return here_ == ~0U; }
+  __device__ __forceinline__ u32 size() const { return __byte_perm(place_, 0, 0x4441); }
+  __device__ __forceinline__ u32 rank() const { return place_ >> 16; }
+  __device__ __forceinline__ bool leads() const { return rank() == 0; }
+  __device__ __forceinline__ void sync() const { __syncwarp(here_); }
+  __device__ __forceinline__ bool all(bool vote) const { return __all_sync(here_, vote) != 0; }
+  __device__ __forceinline__ u32 from_leader(u32 value) const {
+    return __shfl_sync(here_, value, place_);
+  }
+
+ private:
+  u32 here_;
+  Lanes group_;
+  u32 place_;  // A byte each for the rank, the size and the leader's lane.
 };
 
 #else
 
 HOSTSTREAM_INLINE u32 own_lane_bit() { return 1; }
+HOSTSTREAM_INLINE u64 made_here(u64 value) { return value; }
 HOSTSTREAM_INLINE void join_warp() {}
 
 struct Lanes : OneLane {
   HOSTSTREAM_INLINE static Lanes sharing(const void* /*target*/) { return {}; }
+  HOSTSTREAM_INLINE static Lanes sharing(u64 /*target*/) { return {}; }
   HOSTSTREAM_INLINE static bool alone() { return true; }
-  HOSTSTREAM_INLINE static bool are_all_here() { return true; }
-  HOSTSTREAM_INLINE static Lanes at_most(u32 /*most*/) { return {}; }
   HOSTSTREAM_INLINE static Lanes without_first(u32 /*count*/) { return {}; }
+};
+
+struct Pushers : OneLane {
+  HOSTSTREAM_INLINE Pushers(u64 /*target*/, bool /*may_join*/) {}
+  HOSTSTREAM_INLINE static Lanes group() { return {}; }
+  HOSTSTREAM_INLINE static bool fill_warp() { return false; }
 };
 
 #endif

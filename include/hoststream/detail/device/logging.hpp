@@ -121,9 +121,9 @@ struct LogCall {
                                longest_format<Format> + 1 + strings * (longest_log_text + 1);
     static_assert(most_bytes <= Message::max_size, "hoststream: the format is too long");
 
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it only tells calls and logs apart
-    const Lanes lanes = Lanes::sharing(reinterpret_cast<const void*>(
-        reinterpret_cast<u64>(place) + (handle << 24) + (u64{line} << 44)));
+    // This number only tells calls and logs apart.
+    const Lanes lanes =
+        Lanes::sharing(reinterpret_cast<u64>(place) + (handle << 24) + (u64{line} << 44));
     if (handle == 0) return false;  // Any earlier, nvcc would test this along with each condition.
     const bool one_for_all = is_check && lanes.size() > most_lanes_that_report;
     if (!one_for_all || lanes.leads()) {

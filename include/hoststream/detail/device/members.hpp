@@ -72,11 +72,13 @@ class Members {
     group_.sync();
   }
 
+  /// A barrier, for a `vote` that only the leader can deny.
+  HOSTSTREAM_INLINE bool all(bool vote) const { return from_leader(vote); }
+
   /// A barrier for work that is shared out by rank. If a member has left the kernel, its share
   /// would be missing, so this fails the channel and returns false.
   HOSTSTREAM_EITHER_SIDE
-  template <class AnyRing>
-  HOSTSTREAM_INLINE bool gather(const AnyRing& ring) const {
+  HOSTSTREAM_INLINE bool gather(u64 handle) const {
     u32 present = size();
     if constexpr (on_gpu && is_block<Group>) {
       present = count_in_block(true);
@@ -85,7 +87,7 @@ class Members {
       if constexpr (on_gpu && is_in_one_warp<Group>) present = count_bits(group_.ballot(true));
     }
     if (present == size()) return true;
-    report(ring, Misuse::incomplete_group);
+    report(handle, Misuse::incomplete_group);
     return false;
   }
 
@@ -105,14 +107,18 @@ class Members {
 
   /// True for all members if `vote` is true for one.
   HOSTSTREAM_EITHER_SIDE
-  HOSTSTREAM_INLINE bool any(bool vote, Anchor& anchor) const {
+  HOSTSTREAM_INLINE bool any(bool vote, u64 handle) const {
     if constexpr (has_any<Group>) {
       return group_.any(vote);
     } else if constexpr (is_grid<Group>) {  // It has no vote of its own, so it gets a bit.
       const u64 bit = u64{1} << (launch_number() % 64);
-      if (vote && Lanes::sharing(&anchor).leads()) fetch_or<Scope::device>(anchor.grid_votes, bit);
+      Word& votes = anchor_of(handle).grid_votes;
+      // A retired anchor still takes votes, since the threads may see that happen at different
+      // times.
+      const auto reused = [&] { return signals_of(handle, ~u64{0}) == ~u64{0}; };
+      if (vote && Lanes::sharing(handle).leads() && !reused()) fetch_or<Scope::device>(votes, bit);
       sync();
-      const bool agreed = (load<Scope::device>(anchor.grid_votes) & bit) != 0;
+      const bool agreed = (load<Scope::device>(votes) & bit) != 0 || reused();
       sync();  // Keeps the next vote from overtaking a slow reader of this one.
       return agreed;
     } else {

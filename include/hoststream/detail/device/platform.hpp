@@ -3,6 +3,7 @@
 #pragma once
 
 #include <hoststream/detail/device/atomics.hpp>
+#include <hoststream/detail/wire/anchor.hpp>
 
 #ifndef __CUDACC_RTC__
 #include <cstring>
@@ -15,12 +16,11 @@ namespace hoststream::detail {
 u32 host_thread_index() noexcept;
 /// The host's steady clock. Defined in the runtime.
 u64 host_nanoseconds() noexcept;
-/// These two throw std::logic_error: the first unless this host thread may use such a writer or
-/// reader. Defined in the runtime.
-void check_use_on_host(bool for_gpu, u32 made_at_depth);
+/// These two throw std::logic_error: the first unless this host thread may use the writer or reader
+/// with that handle. Defined in the runtime.
+void check_use_on_host(u64 handle);
 void refuse_to_choose_a_partition();
 #endif
-inline constexpr u32 any_fork_depth = ~0U;
 
 #ifdef __CUDA_ARCH__
 
@@ -43,6 +43,9 @@ __device__ inline u64 launch_number() {
 }
 
 __device__ inline bool in_shared_memory(const void* address) { return __isShared(address) != 0; }
+
+/// False for an object that other threads may use too, or that cannot be written.
+__device__ __forceinline__ bool is_own(const void* address) { return __isLocal(address) != 0; }
 
 __device__ inline u32 count_bits(u32 mask) { return __popc(mask); }
 
@@ -83,7 +86,26 @@ __device__ inline void spin(u32 duration) {
 }
 
 /// A kernel cannot throw: there, a writer of the other backend answers `cancelled`.
-__device__ inline bool usable_here(bool for_gpu, u32 /*fork_depth*/) { return for_gpu; }
+__device__ inline bool usable_here(u64 handle) {
+  u32 low = static_cast<u32>(handle);
+  asm("" : "+r"(low));
+  return (low & handle_for_gpu) != 0;
+}
+
+/// Tells the compiler that a pointer is not to shared or local memory.
+template <class T>
+__device__ __forceinline__ T* in_global_memory(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+/// Gives a pointer to global memory that nvcc cannot derive again from its parts. It would keep
+/// those in registers beside it.
+template <class T>
+__device__ __forceinline__ T* held(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return in_global_memory(pointer);
+}
 
 /// Hands a copy to the bulk copy engine, if this GPU has one and it takes these addresses. The
 /// bytes have been written when it returns true.
@@ -123,6 +145,7 @@ HOSTSTREAM_INLINE u32 own_partition(u32 /*partitions*/) {
 
 HOSTSTREAM_INLINE u64 launch_number() { return 0; }
 HOSTSTREAM_INLINE bool in_shared_memory(const void* /*address*/) { return true; }
+HOSTSTREAM_INLINE bool is_own(const void* /*address*/) { return false; }
 HOSTSTREAM_INLINE u32 count_bits(u32 mask) { return __builtin_popcount(mask); }
 HOSTSTREAM_INLINE u32 count_in_block(bool vote) { return vote ? 1 : 0; }
 HOSTSTREAM_INLINE u64 from_block_leader(bool /*leads*/, u64 value) { return value; }
@@ -135,9 +158,18 @@ HOSTSTREAM_INLINE u64 nanoseconds() { return 0; }
 HOSTSTREAM_INLINE void pause_in_full(u32 /*duration*/) {}
 HOSTSTREAM_INLINE void spin(u32 /*duration*/) {}
 
-HOSTSTREAM_INLINE bool usable_here(bool for_gpu, u32 fork_depth) {
-  check_use_on_host(for_gpu, fork_depth);
-  return true;
+HOSTSTREAM_INLINE bool usable_here(u64 handle) {
+  if (handle != 0) check_use_on_host(handle);
+  return handle != 0;
+}
+
+template <class T>
+HOSTSTREAM_INLINE T* in_global_memory(T* pointer) {
+  return pointer;
+}
+template <class T>
+HOSTSTREAM_INLINE T* held(T* pointer) {
+  return pointer;
 }
 
 HOSTSTREAM_INLINE bool bulk_copy(bool /*leads*/, void* to, const void* from, u32 bytes) {

@@ -1,212 +1,293 @@
 // The producer's half of the protocol, for one thread: claim, wait for room, commit.
 // The host's half is runtime/channel/commits.hpp.
+//
+// A kernel pays for every instruction and register of a push, even for those that never run. So a
+// push is one loop, in each *turn* of which its Claim takes a step, and no step stands there twice.
+// Under Overflow::block, the first turn is as a rule the only one.
 #pragma once
 
 #include <hoststream/detail/device/gate.hpp>
-#include <hoststream/detail/device/visit.hpp>
+#include <hoststream/detail/device/waiting.hpp>
+#include <hoststream/detail/wire/packet.hpp>
 #include <hoststream/push_result.hpp>
 
 namespace hoststream::detail {
 
-/// For whom a thread makes a claim. It matters only if the claim has to wait.
-struct Claimant {
-  Manner manner = Manner::as_a_warp;
-  /// If the claim is for a stage: where the threads that wait for the stage find their excuse.
-  Shared<u32>* excused_at = nullptr;
+/// What a thread wants to claim, and how it waits for that.
+struct Demand {
+  u32 length;                   ///< Places in the ring, no more than `largest_claim`.
+  u32 records;                  ///< What counts as lost if it gets none.
+  u32 unit_bytes;               ///< The size of a place.
+  bool holds = false;           ///< It acts for a part of a warp, and keeps that warp whole.
+  bool wants_packet = false;    ///< It is one record that needs no release.
+  bool fits = true;             ///< If not, nothing is claimed, and the records are only counted.
+  Loss loss = dropped_records;  ///< As what they are counted.
+  bool staged = false;          ///< If so, the caller counts what a cancel loses.
+  /// For a group's stage: a word that the claim changes for as long as it holds its warp.
+  Shared<u32>* pulse = nullptr;
 };
 
-/// Counts lost records, and returns once a store to the host's word has included them. One thread
-/// at a time stores the count for all, so that a crowd crosses the link once.
-HOSTSTREAM_INLINE void count_lost(const Ring& ring, Tally& tally, Word& on_host, u32 records,
-                                  Claimant who) {
-  const u64 total = fetch_add<Scope::device>(tally.count, u64{records}) + records;
-  Patience patience(*ring.anchor, who.manner);
-  repeat_until([&] {
-    const u64 seen = load<Scope::device, Order::acquire>(tally.reported);
-    if (seen >> 1 >= total) return true;
-    if ((seen & 1) != 0 ||
-        !replace<Scope::device, Order::acquire>(tally.reported, seen, seen | 1)) {
-      patience.pause(400);
-      return false;
+/// How a claim stands, in one word that a leader can pass to its lanes.
+struct Outcome {
+  static constexpr u32 no_room = 1U << 31;
+
+  HOSTSTREAM_INLINE bool granted() const { return (bits & no_room) == 0; }
+  /// Gives as many bits of a granted claim's position as its offset needs.
+  HOSTSTREAM_INLINE u32 position() const { return bits; }
+  HOSTSTREAM_INLINE bool pending() const { return !granted() && (bits & 0xfc) != 0; }
+  /// Gives the result of a claim that is not pending.
+  HOSTSTREAM_INLINE PushResult result() const {
+    return static_cast<PushResult>(granted() ? 0 : bits % 4);
+  }
+
+  u32 bits;
+};
+
+/// One attempt to get places in the ring. In each turn, call `advance`. If it is
+/// then granted, write the places, and commit them. Last, call `serve_others`.
+class Claim {
+ public:
+  /// A thread that does not lead its group gets a claim that is over, and so does nothing.
+  HOSTSTREAM_INLINE Claim(Target target, const Demand& demand, bool leads = true)
+      : control_(target.control), high_(target.high) {
+    if (leads)
+      state_ = !demand.fits                          ? peeking | retried
+               : (target.handle & handle_drops) != 0 ? peeking
+                                                     : admitted;
+  }
+
+  /// A granted claim as one word, from which `resume` makes it again.
+  HOSTSTREAM_INLINE u64 suspend() const { return start_ << 1 | (is(asks) ? 1 : 0); }
+  HOSTSTREAM_INLINE void resume(u64 word) {
+    state_ = word % 2 != 0 ? has_room | asks : has_room;
+    start_ = word >> 1;
+  }
+
+  HOSTSTREAM_INLINE bool granted() const { return is(has_room); }
+  /// True if it is granted, and may go as a packet.
+  HOSTSTREAM_INLINE bool has_packet() const { return is(packet_is_free); }
+  HOSTSTREAM_INLINE bool over() const {
+    return !is(peeking | crediting | admitted | waiting | has_room | tallying);
+  }
+  HOSTSTREAM_INLINE Outcome outcome() const {
+    return {granted() ? position(start_) & ~Outcome::no_room : state_ | Outcome::no_room};
+  }
+  HOSTSTREAM_INLINE Cursor start() const { return start_; }
+  /// It may be read once the claim is granted.
+  HOSTSTREAM_INLINE const Ring& ring() const { return control_->ring; }
+
+  /// Takes one step, and pauses if it has to wait.
+  HOSTSTREAM_INLINE void advance(const Demand& demand) {
+    if (over()) return;
+    if (!check_permit()) return;
+    const Cursor stride = step(demand.length);
+    const bool adds = is(peeking | crediting | admitted);
+    Word& counter = (&control_->cursor)[is(admitted) ? 0 : 1];  // Or the credits.
+    const Cursor before = adds ? fetch_add<Scope::device>(counter, is(peeking) ? 0 : stride) : 0;
+    // These loads travel together with the add, as long as nothing before them uses its result.
+    const Cursor gate = load_gate(*control_);
+    const auto reach = static_cast<u32>(load<Scope::device, gate_acquire>(control_->reach));
+    start_ = (adds ? 0 : start_) | before;
+    state_ = (state_ & ~from_gate) | (ticket(gate) & from_gate);
+    const Cursor left = gate - stride - start_;
+    u32 duration = 1000;
+    if (is(admitted | waiting) ? look_for_room(demand, left, reach - ticket(start_), duration)
+                               : seek_admission(demand, left))
+      return;
+    const bool holds = demand.holds && !is(ticket(gate_sleep) | held_in_vain);
+    if (on_gpu && holds && demand.pulse != nullptr) fetch_add<Scope::block>(*demand.pulse, 2U);
+    pass_time(duration, holds);
+  }
+
+  /// Takes the steps that a push under `drop` needs before its claim, unless one must be waited
+  /// for.
+  HOSTSTREAM_INLINE void take_credits(const Demand& demand) {
+    if (is(peeking)) advance(demand);
+    if (is(crediting)) advance(demand);
+  }
+
+  /// Publishes the places, of which the first `count` have been written.
+  HOSTSTREAM_INLINE void commit(u32 count, u32 padding) const {
+    const auto word = CommitWord::of(ring().lap(ticket(start_)), position(start_), count, padding);
+    // Acquired by the host's `committed`; protects the records and all that was written before
+    // them.
+    store<Scope::system, Order::release>(ring().commit_word(ticket(start_)), word.bits);
+  }
+
+  /// Writes and publishes one record, with no fence. `words` is the ring's `packet_words`.
+  template <u32 Length>
+  HOSTSTREAM_INLINE void send_packet(const Payload<Length>& payload,
+                                     u32 words = Packet<Length>::size) const {
+    const auto packet =
+        Packet<Length>::of(ring().packet_lap(ticket(start_)), position(start_), payload);
+    Word* const to = ring().packet(ticket(start_), words);
+    HOSTSTREAM_UNROLL
+    for (u32 i = 0; i < Packet<Length>::size; i += 2) {
+      if (i < words) store_pair(to + i, {packet.words[i], packet.words[i + 1]});
     }
-    const u64 latest = load<Scope::device>(tally.count);
-    store<Scope::system>(on_host, latest);
-    // Acquired above; orders one store to the host before the next.
-    store<Scope::device, Order::release>(tally.reported, latest << 1);
-    return true;
-  });
-}
-
-/// Looks for a cancel. Under `drop`, it then takes credits for a claim, if the last known tail
-/// leaves room for it. Credits protect no data, so all is relaxed.
-HOSTSTREAM_INLINE PushResult take_credits(const Ring& ring, Cursor stride) {
-  DeviceControl& control = *ring.device;
-  const u64 signals = load<Scope::device>(ring.anchor->signals);
-  const Cursor limit = ring.room(load<Scope::device>(control.known_tail));
-  const Cursor credits = load<Scope::device>(control.credits);
-  if ((signals & cancel_bit) != 0) return PushResult::cancelled;
-  if (!ring.drops) return PushResult::ok;
-  // Looking first keeps a crowd's failed attempts from using up the credits for ever.
-  if (!within(credits + stride, limit)) return PushResult::dropped;
-  if (within(fetch_add<Scope::device>(control.credits, stride) + stride, limit))
-    return PushResult::ok;
-  fetch_add<Scope::device>(control.credits, 0 - stride);
-  return PushResult::dropped;
-}
-
-/// The first of a claim's two steps: counts it at the anchor, and decides whether it may be made,
-/// since it cannot be undone. Under `drop`, a claim that is admitted never waits for the consumer,
-/// and if it is dropped, `lost` records are counted.
-HOSTSTREAM_INLINE PushResult admit(const Ring& ring, Cursor stride, u32 lost, Claimant who) {
-  fetch_add<Scope::device>(ring.anchor->cursors[0], stride);
-  PushResult result = take_credits(ring, stride);
-  if (result == PushResult::dropped) {
-    await_fresh_tail(ring, Patience(*ring.anchor, who.manner));
-    result = take_credits(ring, stride);
-  }
-  if (result == PushResult::ok) return result;
-  if (result == PushResult::dropped) {
-    count_lost(ring, ring.device->dropped, ring.host->dropped, lost, who);
-  }
-  // Acquired by the host's audit; protects what was written above.
-  fetch_add<Scope::device, Order::release>(ring.anchor->cursors[0], 0 - stride);
-  return result;
-}
-
-/// How long the link needs, at the least, to carry what was claimed between `gate` and `start`.
-HOSTSTREAM_INLINE u32 nanoseconds_behind(Cursor gate, Cursor start, u32 record_bytes) {
-  const u32 records = position(start) - position(gate);
-  const u32 bytes = not_after(0, records) ? smaller(records, 1U << 19) * record_bytes : 0;
-  return smaller(256 + bytes / 64, Patience::longest_plain_sleep);
-}
-
-/// What a claim reads in order to know whether it may write. For a packet it acquires nothing,
-/// since an acquire empties the multiprocessor's L1 cache.
-struct Outlook {
-  HOSTSTREAM_INLINE static Outlook of(const Ring& ring, bool for_packet = false) {
-    const u64 signals = load<Scope::device>(ring.anchor->signals);
-    if (!for_packet) return {signals, load<Scope::device, Order::acquire>(ring.device->gate), 0};
-    return {signals, load<Scope::device>(ring.device->gate),
-            load<Scope::device>(ring.device->known_tail)};
-  }
-  HOSTSTREAM_INLINE bool cancelled() const { return (signals & cancel_bit) != 0; }
-  HOSTSTREAM_INLINE bool ends_wait(Cursor end) const {
-    return cancelled() || within_gate(end, gate);
   }
 
-  u64 signals;
-  Cursor gate;
-  Cursor known_tail;  ///< Read only for a packet.
-};
-
-/// Returns once the claim of `length` records from `start` is within the gate, or after a cancel.
-/// Only the one claim that straddles the gate polls the host. The others pause for longer, the
-/// further behind it they are.
-HOSTSTREAM_INLINE void await_room(const Ring& ring, Cursor start, u32 length, u32 record_bytes,
-                                  Claimant who) {
-  Patience patience(*ring.anchor, who.manner);
-  const auto stamp_if_asleep = [&] {
-    if (!on_gpu || who.manner == Manner::as_a_warp || patience.holds()) return;
-    store<Scope::device>(ring.anchor->sleepers, sleepers_stamp());
-    fetch_or<Scope::device>(ring.anchor->signals, sleepers_bit);
-  };
-  stamp_if_asleep();
-  u32 polls = 0;  // It is odd just after a poll.
-  repeat_until([&] {
-    const auto excused_at = static_cast<u32>(load<Scope::device>(ring.device->excused_at));
-    const Outlook outlook = Outlook::of(ring);
-    if (outlook.ends_wait(start + step(length))) return true;
-    u32 duration = nanoseconds_behind(outlook.gate, start, record_bytes);
-    if (within_gate(start, outlook.gate)) {
-      if (++polls % 2 != 0) {
-        try_move_gate(ring);
-        return false;
+  /// Crosses the link if it is this thread's turn to do so for all. It never waits, and writes only
+  /// memory that rests with the anchor, since a committed claim protects nothing.
+  ///
+  /// Committed claims move the gate before anybody needs that: at each milestone, in each quarter
+  /// of the ring, and in each tick, which brings a cancel to a kernel that pushes rarely.
+  HOSTSTREAM_INLINE void serve_others(const Demand& demand) {
+    if (!is(waiting | has_room | tallying)) return;
+    const Cursor end = start_ + step(demand.length);
+    const Cursor changed = granted() ? start_ ^ end : 0;
+    const u32 milestone = ticket(changed) & milestone_tickets;
+    if ((milestone | (position(changed) & (0 - ring().capacity) / 4) | (state_ & asks)) != 0) {
+      // Whoever sees a commit that this lets through, sees this claim's too.
+      fetch_add<Scope::device, gate_release>(control_->reach, u64{milestone});
+      HostControl& host = *ring().host;
+      Tally& tally = control_->tallies[demand.loss];
+      if (!is(tallying)) store<Scope::system>(host.wanted, end);
+      if (is(tallying)) {
+        start_ = load<Scope::device, Order::acquire>(tally.queued);
+        store<Scope::system>(host.lost[demand.loss], load<Scope::device>(tally.lost));
       }
-      if constexpr (on_gpu) excuse_waiters(ring);
-      duration = smaller(polls, 128U) * 32 + (on_gpu ? ring.poll_microseconds * 1000 : 0);
+      move_gate(*control_, host);
+      // Orders this count before the next, and the move before the looks of those who wait for it.
+      if (is(tallying)) {
+        store<Scope::device, Order::release>(tally.served, start_);
+        start_ = 0;  // A place that has been served.
+      }
     }
-    if (on_gpu && who.excused_at != nullptr) store<Scope::block>(*who.excused_at, excused_at);
-    patience.pause(duration, excused_at);
+    // A sleeping lane wakes only when the rest of its warp yields.
+    if (on_gpu && is(ticket(gate_yield))) pause(0);
+    state_ &= ~(asks | has_room | packet_is_free);
+  }
+
+ private:
+  /// The bits of `state_`. Until it is a PushResult, it has one of the first six.
+  enum State : u32 {
+    peeking = 1U << 2,    ///< Under `drop`, it looks whether there are credits ...
+    crediting = 1U << 3,  ///< ... and takes them.
+    admitted = 1U << 4,   ///< It makes the claim.
+    waiting = 1U << 5,
+    has_room = 1U << 6,
+    tallying = 1U << 7,  ///< It waits in a tally's queue.
+    retried = 1U << 8,   ///< If it finds no credits now, it is dropped.
+    asks = 1U << 9,      ///< It has to cross the link.
+    packet_is_free = 1U << 10,
+    /// A queue is served within microseconds, unless by a lane that this one holds up. So the turns
+    /// in it are counted, and the carry ends the holding.
+    one_turn = 1U << 19,
+    held_in_vain = 1U << 28,
+    from_gate = ticket(gate_cancelled | gate_sleep | gate_yield)
+  };
+
+  HOSTSTREAM_INLINE bool is(u32 any_of) const { return (state_ & any_of) != 0; }
+
+  /// Finds out whether the channel was alive within this *tick* of 2^20 nanoseconds, as a rule from
+  /// the L1 cache. A retired channel's permit has another generation, so a late producer does not
+  /// change it. A claim that has been made goes on even then, and finds the gate cancelled.
+  HOSTSTREAM_INLINE bool check_permit() {
+    const u64 cached = load_cached(control_->permit);
+    const u64 fresh = make_cursor(high_, static_cast<u32>(steady_clock() >> 20));
+    if (cached == fresh) return true;
+    // The acquire drops the old permit from the L1 cache, and with it an earlier generation's ring.
+    const u64 found = compare_exchange<Scope::device, Order::acquire>(
+        control_->permit, make_cursor(high_, position(cached)), fresh);
+    if (position(found) == position(cached)) state_ |= asks;
+    if (ticket(found) == high_ || is(waiting)) return true;
+    state_ = static_cast<u32>(PushResult::cancelled);
+    return false;
+  }
+
+  /// Returns false if the claim has to pause, for `duration`. Only the claim that straddles the
+  /// gate polls the host, and one other in each tick, in case that one's lane is held up. The
+  /// others pause for about as long as the link needs to carry what lies between them and the gate.
+  HOSTSTREAM_INLINE bool look_for_room(const Demand& demand, Cursor left, u32 in_reach,
+                                       u32& duration) {
+    if (is(ticket(gate_cancelled))) {
+      // The host's audit counts the places that will never be committed.
+      const u32 refused = demand.staged ? 0 : demand.records;
+      if (!demand.staged) fetch_add<Scope::device, gate_release>(control_->refused, u64{refused});
+      if (demand.length != refused)
+        fetch_add<Scope::device, gate_release>(control_->abandoned, u64{demand.length - refused});
+      state_ = static_cast<u32>(PushResult::cancelled);
+      return true;
+    }
+    const u32 poll = is(waiting) ? ring().poll_nanoseconds : 0;
+    state_ &= ~(admitted | waiting);
+    if (static_cast<int>(sign_of(left) | in_reach) >= 0) {
+      state_ |= has_room;
+      // While less than half of the tickets are in use, the host is done with what this packet
+      // carried a lap ago. A host that is further behind reads fenced claims faster anyway.
+      if (demand.wants_packet &&
+          all_true((ticket(left) * 16) >> ring().packet_bits >= 16, demand.length == 1))
+        state_ |= packet_is_free;
+      return true;
+    }
+    state_ |= waiting;
+    const auto behind = static_cast<int>(0 - position(left));
+    duration = smaller<u32>(behind > 0 ? behind : 0, (1U << 20) / demand.unit_bytes) *
+               demand.unit_bytes / 64;
+    if (static_cast<int>(sign_of(left + step(demand.length)) | in_reach) >= 0) {
+      state_ |= asks;
+      duration = poll;
+    }
+    return false;
+  }
+
+  /// A claim cannot be undone. So under `drop` it first takes credits, which can be given back, and
+  /// then never waits for the consumer. Looking first keeps a crowd's failed attempts from using up
+  /// the credits for ever. After a cancel it is admitted, so that its claim meets that.
+  ///
+  /// If there are none, it queues for a fresh read of the limit, and tries once more. If it is then
+  /// dropped, it queues until the host has been told. The first in the queue serves all behind it.
+  /// Returns false if it has to pause.
+  HOSTSTREAM_INLINE bool seek_admission(const Demand& demand, Cursor left) {
+    Tally& tally = control_->tallies[demand.loss];
+    if (!is(tallying)) {
+      if (demand.fits && static_cast<int>(sign_of(left) & ~state_) >= 0) {
+        state_ += state_ & (peeking | crediting);  // Each becomes the next bit.
+        return true;
+      }
+      fetch_add<Scope::device>(control_->credits,
+                               is(crediting) ? make_cursor(~1U, 0 - demand.length) : 0);
+      fetch_add<Scope::device>(tally.lost, u64{is(retried) ? demand.records : 0});
+      start_ = fetch_add<Scope::device, Order::release>(tally.queued, u64{1});
+      state_ = (state_ & retried) | tallying;
+    }
+    const u64 served = load<Scope::device, gate_acquire>(tally.served);
+    state_ = (state_ + one_turn) & ~asks;
+    if (served < start_) return false;
+    state_ = served == start_ ? state_ | asks
+             : is(retried)    ? static_cast<u32>(PushResult::dropped)
+                              : peeking | retried;
+    return true;
+  }
+
+  DeviceControl* control_;
+  u32 high_;  // The upper half of the handle.
+  u32 state_ = 0;
+  Cursor start_ = 0;  // Of the claim. Before that, the credits, or the place in a tally's queue.
+};
+
+/// Takes turns until a claim is granted or over, for a caller that cannot write inside the loop. If
+/// it is granted, that caller writes the places and calls `conclude`. All of `lanes` call this, and
+/// call `meanwhile` between the turns.
+template <class L, class Meanwhile>
+HOSTSTREAM_INLINE Outcome await_room(Claim& made, const L& lanes, const Demand& demand,
+                                     Meanwhile meanwhile) {
+  Outcome outcome{};
+  repeat_until([&] {
+    made.advance(demand);
+    outcome = {lanes.from_leader(made.outcome().bits)};
+    if (!outcome.pending()) return true;
+    made.serve_others(demand);
+    meanwhile();
     return false;
   });
-  stamp_if_asleep();
+  return outcome;
 }
 
-struct Claim {
-  PushResult result;
-  Cursor start;
-  Outlook outlook;
-};
-
-/// Takes the next ticket and `length` places. Where claims take two steps, this is the second.
-HOSTSTREAM_INLINE Claim take_ticket(const Ring& ring, u32 length, bool for_packet) {
-  const Cursor start = fetch_add<Scope::device>(*ring.cursor, step(length));
-  // These loads do not depend on the add, so they all travel together.
-  return {PushResult::ok, start, Outlook::of(ring, for_packet)};
-}
-
-/// The part of `claim` that every claim goes through. `complete_claim` must follow, unless the
-/// outlook shows room and no cancel.
-HOSTSTREAM_INLINE Claim begin_claim(const Ring& ring, u32 length, u32 lost, Claimant who,
-                                    bool for_packet = false) {
-  // Until `signals` has been read, the channel may be long gone, so only its anchor is written.
-  if (ring.two_steps) {
-    const PushResult admitted = admit(ring, step(length), lost, who);
-    if (admitted != PushResult::ok) return {admitted, 0, {}};
-  }
-  return take_ticket(ring, length, for_packet);
-}
-
-/// After a cancel: tells the audit that a claim of `length` records will never be committed.
-HOSTSTREAM_INLINE Claim abandon_claim(const Ring& ring, u32 length) {
-  // Acquired by the host's audit; protects what a wait for room has written.
-  fetch_add<Scope::device, Order::release>(ring.anchor->unsettled, u64{length} << 32);
-  return {PushResult::cancelled, 0, {}};
-}
-
-/// Waits for the room of a claim that has begun, or gives it up after a cancel.
-HOSTSTREAM_INLINE Claim complete_claim(const Ring& ring, Claim made, u32 length, u32 record_bytes,
-                                       Claimant who, bool for_packet = false) {
-  if (made.result != PushResult::ok) return made;
-  if (!made.outlook.ends_wait(made.start + step(length))) {
-    await_room(ring, made.start, length, record_bytes, who);
-    // Looking again keeps what the wait has polled out of the result: see `count_turns`.
-    made.outlook = Outlook::of(ring, for_packet);
-  }
-  if (!made.outlook.cancelled()) return made;
-  return abandon_claim(ring, length);
-}
-
-/// Reserves `length` places in the ring, no more than the capacity; if it is dropped, `lost`
-/// records are counted. If the result is `ok`, the caller may write there and must then commit.
-HOSTSTREAM_INLINE Claim claim(const Ring& ring, u32 length, u32 lost, u32 record_bytes,
-                              Claimant who = {}) {
-  return complete_claim(ring, begin_claim(ring, length, lost, who), length, record_bytes, who);
-}
-
-/// Publishes a claim whose records have been written.
-HOSTSTREAM_INLINE void commit(const Ring& ring, Cursor start, u32 count, u32 padding) {
-  const auto word = CommitWord::of(ring.lap(ticket(start)), position(start), count, padding);
-  // Acquired by the host's `committed`; protects the records and all that was written before them.
-  store<Scope::system, Order::release>(ring.commit_word(ticket(start)), word.bits);
-}
-
-/// Does what a producer owes the others once it has published a claim: now and then it asks the
-/// host for requests, moves the gate on, or lets a sleeping lane run. It never waits.
-HOSTSTREAM_INLINE void serve_others(const Ring& ring, const Claim& made, u32 length,
-                                    bool must_move_gate = false) {
-  const bool sleepers = (made.outlook.signals & sleepers_bit) != 0;
-  refresh_requests(ring, made.outlook.signals, push_ask_nanoseconds);
-  if (must_move_gate || moves_gate_early(ring, made.outlook.gate, made.start, length)) {
-    visit(*ring.anchor, [&] { try_move_gate(ring); });  // The claim protects nothing any more.
-  }
-  if (sleepers) yield_to_sleepers(load<Scope::device>(ring.anchor->sleepers));
-}
-
-/// Ends a claim whose records have been written.
-HOSTSTREAM_INLINE void conclude(const Ring& ring, const Claim& made, u32 count, u32 padding) {
-  commit(ring, made.start, count, padding);
-  serve_others(ring, made, count + padding);
+HOSTSTREAM_INLINE void conclude(Claim& made, const Demand& demand) {
+  made.commit(demand.length, 0);
+  made.serve_others(demand);
 }
 
 }  // namespace hoststream::detail

@@ -20,15 +20,16 @@ struct StageState {
   Shared<u32> filled;   ///< Places done in that round; above bit 16, those that a flush left empty.
   Shared<u32> members;  ///< Threads that have not left.
   Shared<u32> cancelled;
-  Shared<u32> excused_at;  ///< A copy of DeviceControl::excused_at, while a round waits for room.
+  /// It rises by 2 while a round waits for room. It is odd once a wait has held its warp in vain.
+  Shared<u32> pulse;
 };
 
 /// `Publish` is `void(u32 count)`, and is called by all of `lanes`.
 template <u32 Capacity, class Publish>
 class Rounds {
  public:
-  HOSTSTREAM_INLINE Rounds(StageState& state, Anchor& anchor, const Lanes& lanes, Publish publish)
-      : state_(state), anchor_(anchor), lanes_(lanes), publish_(publish) {}
+  HOSTSTREAM_INLINE Rounds(StageState& state, const Lanes& lanes, Publish publish)
+      : state_(state), lanes_(lanes), publish_(publish) {}
 
   /// Gives each lane a place, and calls `write(index)` on it once that place is free.
   template <class Write>
@@ -38,16 +39,14 @@ class Rounds {
     if (lanes_.leads()) first = fetch_add<Scope::block>(state_.head, lanes_.size());
     first = lanes_.from_leader(first);
     // The places may lie in several rounds.
-    constexpr u32 most_rounds = (warp_lanes + 2 * Capacity - 2) / Capacity;
     u32 done = 0;
-    count_turns(most_rounds, [&] {
-      if (done == lanes_.size()) return;
+    repeat_until([&] {
       const u32 index = (first + done) % Capacity;
       const u32 count = smaller(lanes_.size() - done, Capacity - index);
       enter(first + done - index);
       if (lanes_.rank() - done < count) write(index + lanes_.rank() - done);
       fill(first + done - index, count);
-      done += count;
+      return (done += count) == lanes_.size();
     });
   }
 
@@ -58,7 +57,8 @@ class Rounds {
     if (lanes_.leads()) {
       repeat_until([&] {  // It fails only if another thread succeeds, so it needs no pause.
         head = load<Scope::block>(state_.head);
-        return replace<Scope::block>(state_.head, head, head + (0 - head) % Capacity);
+        return compare_exchange<Scope::block>(state_.head, head, head + (0 - head) % Capacity) ==
+               head;
       });
     }
     head = lanes_.from_leader(head);
@@ -84,16 +84,26 @@ class Rounds {
   }
 
  private:
+  /// The turns of a wait that take about a millisecond.
+  static constexpr u32 longest_hold = 4096;
+
   HOSTSTREAM_INLINE void await(u32 round) {
     // Acquires the release in `fill`: the last round was read before this one is written.
     const auto opened = [&] {
       return not_after(round, load<Scope::block, Order::acquire>(state_.open));
     };
-    if (lanes_.leads() && !opened()) {
-      Patience patience(anchor_, lanes_.size() < warp_lanes ? Manner::holding : Manner::as_a_warp);
+    // The last test keeps ptxas from merging the polled one with that of `repeat_until`.
+    if (lanes_.leads() && !opened() && untraced(1) != 0) {
+      u32 last_pulse = 0;
+      u32 quiet_turns = 0;
       repeat_until([&] {
         if (opened()) return true;
-        patience.pause(128, load<Scope::block>(state_.excused_at));
+        // A round that does not wait for room may be waiting for a lane that this one holds up.
+        const u32 pulse = on_gpu ? load<Scope::block>(state_.pulse) : 1;
+        quiet_turns = pulse == last_pulse ? quiet_turns + 1 : 0;
+        last_pulse = pulse;
+        if (on_gpu && quiet_turns == longest_hold) fetch_or<Scope::block>(state_.pulse, 1U);
+        pass_time(128, lanes_.size() < warp_lanes && pulse % 2 == 0);
         return false;
       });
     }
@@ -126,7 +136,6 @@ class Rounds {
   }
 
   StageState& state_;
-  Anchor& anchor_;
   Lanes lanes_;
   Publish publish_;
 };

@@ -1,39 +1,74 @@
-// How device code keeps a channel's control memory from being reused while it is using it.
+// How device code keeps from harming a later channel or feed that has taken over its anchor.
 //
-// A claim does that by itself, since the host counts claims. Code that touches the control memory
-// without one makes a *visit*: it counts itself in at the anchor, and then looks whether the
-// channel is retired. The host does the same in the other order, so one of them sees the other.
+// On a GPU, a retired anchor rests for a second before it is reused. So a GPU thread that has just
+// found its generation alive may go on to write there, as long as it does not wait in between. A
+// host thread can be held up for any time, so it also counts itself in first. The host retires the
+// anchor before it reads that count, so one of them sees the other.
 #pragma once
 
-#include <hoststream/detail/device/atomics.hpp>
-#include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/device/platform.hpp>
 
 namespace hoststream::detail {
 
-/// Returns false if the control memory may belong to a later channel. `end_visit` follows anyway.
-HOSTSTREAM_INLINE bool begin_visit(Anchor& anchor) {
-  fetch_add<Scope::device>(anchor.unsettled, u64{1});
-  // The acquire also drops what the L1 cache may have of an earlier channel in that memory.
-  return (load<Scope::device, Order::acquire>(anchor.signals) & retired_bit) == 0;
+/// While one with `Counted` lives, no memory of an anchor that it has found alive is reused.
+template <bool Counted = !on_gpu>
+class Visitor {
+ public:
+  HOSTSTREAM_INLINE explicit Visitor(u64 handle) : anchor_(anchor_of(handle)) {
+    if constexpr (Counted) fetch_add<Scope::device, Order::acquire>(anchor_.visitors, u64{1});
+  }
+  Visitor(const Visitor&) = delete;
+  Visitor& operator=(const Visitor&) = delete;
+  /// The release is acquired by the host's audit, and protects what the visitor has written.
+  HOSTSTREAM_INLINE ~Visitor() {
+    if constexpr (Counted) fetch_add<Scope::device, Order::release>(anchor_.visitors, ~u64{0});
+  }
+
+ private:
+  Anchor& anchor_;
+};
+
+/// Gives the anchor's signals, or `if_gone` if it has passed to a later generation.
+template <Order O = Order::relaxed>
+HOSTSTREAM_INLINE u64 signals_of(u64 handle, u64 if_gone = request_bits | retired_bit) {
+  const u64 signals = load<Scope::device, O>(anchor_of(handle).signals);
+  return ((signals << signals_generation_shift ^ handle) & generation_bits) == 0 ? signals
+                                                                                 : if_gone;
 }
 
-/// The release is acquired by the host's audit, and protects what the visitor has written.
-template <Order O = Order::release>
-HOSTSTREAM_INLINE void end_visit(Anchor& anchor) {
-  fetch_add<Scope::device, O>(anchor.unsettled, ~u64{0});
+/// The acquire drops what the L1 cache may have of an earlier generation.
+HOSTSTREAM_INLINE bool is_retired(u64 handle) {
+  return (signals_of<Order::acquire>(handle) & retired_bit) != 0;
 }
 
-/// Calls `body` unless the channel is retired.
-template <class Body>
-HOSTSTREAM_INLINE void visit(Anchor& anchor, Body body) {
-  if (begin_visit(anchor)) body();
-  end_visit(anchor);
+/// Calls `body` unless the anchor is retired. With `Counted`, it may also write a feed's control
+/// memory, which does not rest.
+template <bool Counted = !on_gpu, class Body>
+HOSTSTREAM_INLINE void visit(u64 handle, Body body) {
+  const Visitor<Counted> visitor(handle);
+  if (!is_retired(handle)) body();
 }
 
 /// Tells the host of a mistake in the kernel, which fails the channel.
-template <class AnyRing>
-HOSTSTREAM_INLINE void report(const AnyRing& ring, Misuse misuse) {
-  visit(*ring.anchor, [&] { store<Scope::system>(ring.status->misuse, static_cast<u64>(misuse)); });
+HOSTSTREAM_INLINE void report(u64 handle, Misuse misuse) {
+  visit(handle,
+        [&] { store<Scope::system>(anchor_of(handle).status->misuse, static_cast<u64>(misuse)); });
+}
+
+/// True if `handle` may lead to a channel or feed of the kind wanted. If it leads to another kind,
+/// the host is told, and fails that.
+HOSTSTREAM_INLINE bool leads_to(u64 handle, Kind wanted) {
+  if (!usable_here(handle)) return false;
+  Anchor& anchor = anchor_of(handle);
+  if (load_cached(anchor.identity) == identity_of(wanted)) return true;
+  const u64 found = load<Scope::device>(anchor.identity);
+  if (found == identity_of(wanted)) return true;
+  const auto tell = [&] {
+    store<Scope::system>(*anchor.mismatch, Mismatch::of(wanted, found >> 32).bits);
+  };
+  // The rest of another version's anchor is unknown.
+  static_cast<u32>(found) != layout_version ? tell() : visit(handle, tell);
+  return false;
 }
 
 }  // namespace hoststream::detail

@@ -106,11 +106,6 @@ struct RecordFormat {
   bool messages;
 };
 
-struct RawWriter {
-  Ring ring;
-  u64 handle;
-};
-
 /// Refers to a channel without keeping it alive, wherever it is moved; by default, to none.
 class WeakChannel {
  public:
@@ -136,7 +131,7 @@ class RawChannel {
   RawChannel& operator=(RawChannel&& other) noexcept;
   ~RawChannel();
 
-  RawWriter writer(std::optional<int> partition);
+  u64 writer(std::optional<int> partition);
   void subscribe(RawCallback callback, SubscribeOptions options);
   std::shared_ptr<ListenerThread> listen(RawListen callback, const ListenOptions& options);
   RawLease receive(Seconds timeout, Receiving how = {});

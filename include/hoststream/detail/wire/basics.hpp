@@ -44,6 +44,15 @@ HOSTSTREAM_INLINE constexpr T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
+/// Gives the upper half of a product.
+HOSTSTREAM_INLINE u32 upper_product(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+  return __umulhi(a, b);
+#else
+  return static_cast<u32>(u64{a} * b >> 32);
+#endif
+}
+
 /// Unlike `&&`, this evaluates all conditions, and so needs no branch.
 template <class... Conditions>
 HOSTSTREAM_INLINE constexpr bool all_true(Conditions... conditions) {

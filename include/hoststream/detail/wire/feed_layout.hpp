@@ -5,12 +5,12 @@
 //   FeedDeviceControl  lock, and                           tail, taken, parked   readers
 //                      what it guards     data ring                              host
 //
-// Stop and cancel come through the anchor and the HostStatus of the feed's channel; a feed without
-// one has a HostStatus of its own. The anchor is never reused. All else is written only under the
-// lock.
+// Stop and cancel come through the anchor and the HostStatus of the feed's channel, or through its
+// own if it has none. The *control memory*, which is the two other structs, may go to a later feed
+// at once. It is written only under the lock, and never freed, so a late reader may still read it.
 #pragma once
 
-#include <hoststream/detail/wire/layout.hpp>
+#include <hoststream/detail/wire/anchor.hpp>
 
 namespace hoststream::detail {
 
@@ -47,7 +47,7 @@ struct FeedHostControl {
 };
 
 struct FeedDeviceControl {
-  alignas(line_bytes) Word lock;  ///< FeedRing::unlocked, or 1 more during a `read`.
+  alignas(line_bytes) Word lock;  ///< FeedRing::unlocked, or FeedRing::locked during a `read`.
   Word head;                      ///< The last that was fetched.
   Word tail;
   Word taken;
@@ -59,9 +59,8 @@ struct FeedDeviceControl {
 
 /// Where a reader's records come from: `partitions` consecutive rings of the same shape.
 struct FeedRing {
-  Anchor* anchor;      ///< The one that has the requests.
-  Anchor* own_anchor;  ///< The one that says whether this feed is retired.
-  HostStatus* status;
+  u64 owner;   ///< The handle that has the requests.
+  u64 handle;  ///< The feed's own, for all partitions.
   FeedDeviceControl* device;
   FeedHostControl* host;
   Byte* data;
@@ -69,12 +68,10 @@ struct FeedRing {
   u32 capacity;  ///< Records that may wait to be read.
   u32 slots;     ///< More than that, so that most reads need no system-scope fence.
   u32 partitions;
-  unsigned short fork_depth;
-  unsigned short poll_microseconds;  ///< As in the channel's Ring.
-  bool for_gpu;
 
   /// The value of a free lock. No other feed has it, so a late reader cannot take a later one's.
-  HOSTSTREAM_INLINE u64 unlocked() const { return reinterpret_cast<u64>(own_anchor); }
+  HOSTSTREAM_INLINE u64 unlocked() const { return handle; }
+  HOSTSTREAM_INLINE u64 locked() const { return ~handle; }
   HOSTSTREAM_INLINE u32 lag() const { return slots - capacity; }
   /// Brings an offset of less than two laps back into the ring.
   HOSTSTREAM_INLINE u32 wrapped(u32 offset) const {
@@ -90,6 +87,14 @@ struct FeedRing {
     return ring;
   }
 };
+
+/// A feed's handle has a number in its spare bits: 0 for all partitions, else the index + 1.
+HOSTSTREAM_INLINE constexpr u64 with_feed_partition(u64 handle, u32 index) {
+  return handle | u64{(index + 1) / 128} << 48 | (index + 1) % 128 << 1;
+}
+HOSTSTREAM_INLINE constexpr u32 chosen_feed_partition(u64 handle) {
+  return (handle >> 48) % 16 * 128 + (handle >> 1) % 128;
+}
 
 struct alignas(line_bytes) FeedAnchor : Anchor {
   FeedRing ring;

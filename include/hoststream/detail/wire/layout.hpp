@@ -1,29 +1,22 @@
 // The memory that producers and the host share. docs/protocol.md gives the ordering argument.
 //
 //   device memory (producers, the audit)    host memory                     written by
-//   ChannelAnchor  signals, cursors         HostStatus   requests           host
+//   ChannelAnchor  signals                  HostStatus   requests           host
 //                                                        mistakes, slices   producers
-//   DeviceControl  gate, known tail         HostControl  tail               host
-//                  credits, tallies                      horizon, ...       producers
+//   DeviceControl  permit, cursor, gate     HostControl  limit              host
+//                  credits, tallies                      wanted, lost       producers
 //                                           commit words, packets           producers
 //   data ring, in batch mode                data ring, in zero-copy mode    producers
 //
-// The anchor is never freed or reused, so a writer may touch it however late it comes. All else
-// goes to a later channel, and is written only under a claim or a visit (see visit.hpp). The three
-// other structs, the *control memory*, are never freed, so a late writer may still read them.
+// The four structs stay with the anchor, and rest with it before a later channel gets them. The
+// rest may go to a later channel at once, and is written only under a claim.
 #pragma once
 
-#include <hoststream/detail/wire/shared.hpp>
+#include <hoststream/detail/wire/anchor.hpp>
 
 namespace hoststream::detail {
 
-/// Raised whenever device code built from older headers could misread these structs.
-inline constexpr u32 layout_version = 5;
-inline constexpr u32 line_bytes = 128;
-inline constexpr u32 max_record_bytes = 4096;
 inline constexpr u32 max_partitions = 64;
-/// The cursors that fit in an anchor.
-inline constexpr u32 anchor_cursors = 8;
 /// Records in one claim, and commit words in one partition. Together they keep a lap of commit
 /// words under 2^32 records, so that a lap has one carry at most: see Cursor.
 inline constexpr u32 max_claim = 1U << 13;
@@ -31,10 +24,10 @@ inline constexpr u32 max_slots = 1U << 18;
 inline constexpr u32 min_slots = 8;
 /// Commit words and packets say in which lap they were written, modulo this.
 inline constexpr u32 lap_modulus = 256;
-/// The gate opens at least this many tickets past the tail, if there are that many slots.
-inline constexpr u32 min_window = 2048;
-
-using Word = Shared<u64>;
+/// A *milestone* is a claim that takes the ticket past a multiple of this. Each one that is
+/// committed lets that many more tickets through, beyond the first `window`.
+inline constexpr u32 milestone_tickets = 1024;
+inline constexpr u32 window = 4 * milestone_tickets;
 
 /// A cursor packs two wrapping counters, so that one atomic add advances both: claims (the ticket,
 /// above) and records (the position, below). When the position wraps, its carry skips a ticket;
@@ -48,20 +41,20 @@ HOSTSTREAM_INLINE constexpr Cursor make_cursor(u32 ticket, u32 position) {
 }
 /// What a claim of `length` records adds to a cursor.
 HOSTSTREAM_INLINE constexpr Cursor step(u32 length) { return make_cursor(1, length); }
-HOSTSTREAM_INLINE constexpr bool within(Cursor cursor, Cursor limit) {
-  return not_after(position(cursor), position(limit)) && not_after(ticket(cursor), ticket(limit));
-}
 
-/// The gate's top bit is a lock, which is held while the gate is moved. So one release does both
-/// the move and the unlock, which matters because a release takes long while the link is busy.
-inline constexpr u64 gate_lock = u64{1} << 63;
+/// The host's limit, and the gate that copies it, are cursors with these flags for top bits.
+inline constexpr u64 gate_cancelled = u64{1} << 63;
+inline constexpr u64 gate_sleep = u64{1} << 62;   ///< Lanes that wait do not hold their warps.
+inline constexpr u64 gate_yield = u64{1} << 61;   ///< Each push lets the sleeping lanes run.
+inline constexpr u64 gate_frozen = u64{1} << 60;  ///< In the gate alone: it must not be moved.
+inline constexpr u64 gate_flags = u64{15} << 60;
 
-/// How many tickets the gate leaves after `cursor`. Without its top bit, it still tells them apart.
-HOSTSTREAM_INLINE constexpr int tickets_left(Cursor cursor, Cursor gate) {
-  return static_cast<int>((ticket(gate) - ticket(cursor)) << 1) >> 1;
-}
-HOSTSTREAM_INLINE constexpr bool within_gate(Cursor cursor, Cursor gate) {
-  return not_after(position(cursor), position(gate)) && tickets_left(cursor, gate) >= 0;
+/// `left` is a gate less a cursor. This has its top bit set if the cursor lies beyond the gate, by
+/// its position or by its ticket. The flags are shifted out. While only the gate's position has
+/// wrapped, the borrow holds one ticket back.
+HOSTSTREAM_INLINE constexpr u32 sign_of(Cursor left) { return position(left) | ticket(left) * 16; }
+HOSTSTREAM_INLINE constexpr bool within(Cursor cursor, Cursor gate) {
+  return sign_of(gate - cursor) >> 31 == 0;
 }
 
 /// Says that `count` records from position `start` are complete, and that `padding` unused ones
@@ -79,178 +72,86 @@ struct CommitWord {
   HOSTSTREAM_INLINE constexpr u32 length() const { return count() + padding(); }
 };
 
-/// Bits of HostStatus::requests and Anchor::signals. They are never cleared.
-inline constexpr u64 stop_bit = 1;
-inline constexpr u64 cancel_bit = 2;
-inline constexpr u64 request_bits = stop_bit | cancel_bit;
-/// In Anchor::signals alone: the control memory is about to go to a later channel or feed.
-inline constexpr u64 retired_bit = 4;
-/// In Anchor::signals alone: a lane has slept with a claim, so Anchor::sleepers is worth reading.
-inline constexpr u64 sleepers_bit = 8;
-/// In HostStatus::requests alone: a Resident launches the kernel in slices, and this is the last.
-inline constexpr u64 sliced_bit = 16;
-inline constexpr u64 last_slice_bit = 32;
-/// In Anchor::signals alone: a push was the last to ask the host, and a push does not time a slice.
-/// So the next read or `stop_requested` asks again, however recent that was, and clears this.
-inline constexpr u64 asked_by_push_bit = 64;
+/// Why records were lost: they were dropped, or were staged when a cancel came.
+enum Loss : u32 { dropped_records, unpublished_records, kinds_of_loss };
 
-/// Bits of Anchor::signals that are cleared before each slice. The first says that the slice's time
-/// is up. The second comes with it if another slice will follow.
-inline constexpr u64 time_up_bit = u64{1} << 56;
-inline constexpr u64 pause_bit = u64{1} << 57;
-inline constexpr u64 slice_bits = time_up_bit | pause_bit;
-inline constexpr u64 signal_bits =
-    request_bits | retired_bit | sleepers_bit | asked_by_push_bit | slice_bits;
-
-/// Mistakes in a kernel that would lose records or corrupt them, and therefore fail the channel.
-enum class Misuse : Byte { none, incomplete_group, stage_not_shared, triton_cluster, not_a_log };
-
-struct HostStatus {
-  alignas(64) Word requests;
-  Word slice_length;          ///< In nanoseconds.
-  alignas(64) Word mismatch;  ///< A Mismatch.
-  Word too_long;              ///< The size of a message that was refused.
-  Word misuse;                ///< A Misuse.
-  /// When a slice first asked whether to leave, and when it was told to, by the device's clock. The
-  /// host sets both to 0 before each slice.
-  Word slice_began;
-  Word slice_ended;
-};
-
+// NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no std::array
 struct HostControl {
-  alignas(64) Word tail;     ///< The cursor up to which the ring may be overwritten.
-  alignas(64) Word horizon;  ///< The gate's ticket: no claim from here on has been committed.
-  Word blocked;              ///< 1 while a claim reaches beyond the room that the tail leaves.
-  Word dropped;
-  Word unpublished;  ///< Records that were staged when a cancel came.
+  alignas(64) Word limit;   ///< How far claims may reach: one ring beyond the tail.
+  alignas(64) Word wanted;  ///< The end of the claim whose producer last read the limit.
+  Word lost[kinds_of_loss];
 };
 
-/// A count kept by device atomics and mirrored to the host by plain stores.
+/// A count of lost records, and a queue of the threads that wait for the host to be told of it.
 struct Tally {
-  Word count;
-  Word reported;  ///< The count that the host has, above a lock bit: see `count_lost`.
+  Word lost;
+  Word queued;
+  Word served;
 };
 
-struct DeviceControl;
-struct ChannelAnchor;
-
-/// Where a writer's records go: `partitions` consecutive rings of the same shape.
+/// Where one partition's records go.
 struct Ring {
-  ChannelAnchor* anchor;
-  Word* cursor;  ///< The end of the last claim.
-  HostStatus* status;
-  DeviceControl* device;
-  HostControl* host;
-  /// A partition's commit words, and then its packets. A second pointer would cost registers.
-  Word* commits;
   Byte* data;
-  u32 data_stride;
-  u32 capacity;  ///< Records; a power of two.
-  u32 partitions;
-  unsigned short slot_bits;
-  unsigned short packet_words;       ///< In each packet; 0 if this ring has none.
-  unsigned short fork_depth;         ///< Of the process that made it.
-  unsigned short poll_microseconds;  ///< Added to the time between reads of the host's words.
-  bool drops;
-  bool for_gpu;
-  /// If so, the cursors lie in the control memory, and a claim is first counted at the anchor. That
-  /// is needed under `drop`, and where the anchor has no room for all cursors.
-  bool two_steps;
-  Byte cursor_stride;  ///< In words.
+  Word* packets;  ///< They follow the commit words.
+  u32 capacity;   ///< Records; a power of two.
+  Byte slot_bits;
+  Byte packet_bits;   ///< See `no_packets`.
+  Byte packet_words;  ///< In each packet; 0 if this ring has none.
+  HostControl* host;
+  u32 poll_nanoseconds;  ///< The time between reads of the limit.
 
   HOSTSTREAM_INLINE u32 slots() const { return 1U << slot_bits; }
   HOSTSTREAM_INLINE u32 lap(u32 ticket) const { return (ticket >> slot_bits) % lap_modulus; }
-  HOSTSTREAM_INLINE Word& commit_word(u32 ticket) const { return commits[ticket & (slots() - 1)]; }
+  HOSTSTREAM_INLINE Word& commit_word(u32 ticket) const {
+    return packets[static_cast<int>(ticket | (0 - slots()))];
+  }
   /// There are half as many packets as commit words: see `may_send_packet`.
-  HOSTSTREAM_INLINE u32 packet_bits() const { return slot_bits - 1; }
-  HOSTSTREAM_INLINE u32 packet_slots() const { return 1U << packet_bits(); }
+  HOSTSTREAM_INLINE u32 packet_slots() const { return 1U << packet_bits; }
   HOSTSTREAM_INLINE u32 packet_lap(u32 ticket) const {
-    return (ticket >> packet_bits()) % lap_modulus;
+    return (ticket >> packet_bits) % lap_modulus;
   }
   /// `words` is `packet_words`, which most callers have as a constant.
   HOSTSTREAM_INLINE Word* packet(u32 ticket, u32 words) const {
-    return commits + (slots() + (ticket & (packet_slots() - 1)) * words);
+    return packets + (ticket & (packet_slots() - 1)) * words;
   }
   HOSTSTREAM_INLINE u32 offset(u32 position) const { return position & (capacity - 1); }
-
-  /// How far claims may reach once the host has released everything before `tail`.
-  HOSTSTREAM_INLINE Cursor room(Cursor tail) const {
-    return make_cursor(ticket(tail) + slots(), position(tail) + capacity);
-  }
-
-  HOSTSTREAM_INLINE Ring partition(u32 index) const;
-  /// The partition to which a block, or a host thread, with this index pushes.
-  HOSTSTREAM_INLINE Ring partition_of(u32 producer) const {
-    return partition(partitions == 1 ? 0 : producer % partitions);
-  }
 };
+
+/// The `packet_bits` of a ring without packets. No gate ever leaves that many tickets.
+inline constexpr Byte no_packets = 24;
 
 struct DeviceControl {
-  alignas(line_bytes) Word cursor;  ///< Used only where claims take two steps.
-  alignas(line_bytes) Word gate;    ///< Claims that end within it may write: see gate.hpp.
-  Word known_tail;                  ///< The host's tail, when the gate was last moved.
-  Word excused_at;                  ///< When waiting for room was last seen to be the host's doing.
-  /// This partition's ring, and in the first one, all of them. Handles lead here.
+  /// The upper half of the handle, above the tick in which a producer last found the channel alive.
+  /// Producers read this line from the L1 cache. All of `ring` that a producer must have right
+  /// shares the permit's 32 bytes, which that cache fetches as one, or is the same in every
+  /// generation.
+  alignas(line_bytes) Word permit;
   Ring ring;
-  alignas(line_bytes) Word credits;  ///< Under `drop`: the cursor, counting admitted pushes.
-  Word tail_reads;                   ///< Under `drop`: how often the host's tail has been read.
-  Word blocked;                      ///< What was last stored to HostControl::blocked.
-  Tally dropped;
-  Tally unpublished;
+
+  alignas(line_bytes) Word cursor;  ///< The end of the last claim.
+  Word credits;                     ///< Under `drop`: the cursor, counting admitted pushes.
+  Word refused;                     ///< The records of the pushes that met a cancel.
+  Word abandoned;                   ///< All other places in the claims that did.
+  alignas(32) Word gate;            ///< The host's limit, as a producer last read it.
+  Word reach;                       ///< The last ticket that the milestones let through.
+  alignas(32) Tally tallies[kinds_of_loss];
 };
+// NOLINTEND(modernize-avoid-c-arrays)
 
-HOSTSTREAM_INLINE Ring Ring::partition(u32 index) const {
-  Ring ring = *this;
-  ring.cursor += index * cursor_stride;
-  ring.device += index;
-  ring.host += index;
-  ring.commits += index * (2 + packet_words) << packet_bits();
-  ring.data += u64{index} * data_stride;
-  ring.partitions = 1;
-  return ring;
-}
-
-/// What a handle leads to: the record size, which is 0 for messages, and this bit for a feed.
-using Kind = u32;
-inline constexpr Kind feed_kind = 1U << 15;
-
-/// From device code that was given the wrong handle. It is the same in every layout version.
-struct Mismatch {
-  u64 bits;
-
-  HOSTSTREAM_INLINE static constexpr Mismatch of(Kind wanted, Kind found) {
-    return {u64{layout_version} << 32 | found << 16 | wanted};
-  }
-  HOSTSTREAM_INLINE constexpr u32 version() const { return static_cast<u32>(bits >> 32); }
-  HOSTSTREAM_INLINE constexpr Kind found() const { return (bits >> 16) & 0xffff; }
-  HOSTSTREAM_INLINE constexpr Kind wanted() const { return bits & 0xffff; }
-};
-
-/// What a handle points to. The first three fields keep their place in every layout version.
-struct Anchor {
-  u32 version;
-  Kind kind;
-  Word* mismatch;
-  /// The signal bits as the device knows them, around the time at which it last asked the host.
-  Word signals;
-  /// A bit for each cooperative grid that has agreed to stop. It follows the slice bits in memory,
-  /// so that one memset clears both.
-  Word grid_votes;
-  /// In the upper half, the records of claims that will never commit. In the lower, the visitors.
-  Word unsettled;
-  Word no_holding_until;  ///< A time: see Patience.
-  Word sleepers;          ///< See `sleepers_stamp`.
-};
-
+/// The DeviceControl of each partition follows it.
 struct alignas(line_bytes) ChannelAnchor : Anchor {
-  const DeviceControl* controls;
-  /// Those of the partitions. Where claims take two steps, the first counts the claims of all.
-  Word cursors[anchor_cursors];  // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array
+  Word spread;  ///< See `spread_over`. It is the same in every generation.
 };
 
-/// A handle is the address of an Anchor with these bits added.
-inline constexpr u64 handle_for_gpu = 1;
-inline constexpr u32 handle_partition_shift = 53;  ///< 0 for all partitions, else the index + 1.
-inline constexpr u64 handle_address = (u64{1} << handle_partition_shift) - line_bytes;
+/// Encodes a number of partitions so that a remainder takes two multiplications: 2^32 over that
+/// number, rounded down, above its negative.
+HOSTSTREAM_INLINE constexpr u64 spread_over(u32 partitions) {
+  return make_cursor(~0U / partitions, 0 - partitions);
+}
+/// Gives `producer % partitions`. The quotient may come out one too small.
+HOSTSTREAM_INLINE u32 partition_of(u32 producer, u64 spread) {
+  const u32 rest = producer + upper_product(producer, ticket(spread)) * position(spread);
+  return smaller(rest, rest + position(spread));
+}
 
 }  // namespace hoststream::detail

@@ -49,9 +49,14 @@ T fetch_or(Shared<T>& word, T value, rl::debug_info at = caller()) {
 }
 
 template <Scope S, Order O = Order::relaxed, class T>
-bool replace(Shared<T>& word, T expected, T value, rl::debug_info at = caller()) {
+T compare_exchange(Shared<T>& word, T expected, T value, rl::debug_info at = caller()) {
   sometimes_stall();
-  return word.compare_exchange_strong(expected, value, model_order<O>, at, rl::mo_relaxed, at);
+  word.compare_exchange_strong(expected, value, model_order<O>, at, rl::mo_relaxed, at);
+  return expected;
+}
+
+inline u64 load_cached(const Shared<u64>& word, rl::debug_info at = caller()) {
+  return load<Scope::device>(word, at);
 }
 
 /// The two words of a pair go separately, in either order.
