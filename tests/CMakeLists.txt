@@ -46,7 +46,7 @@ if(HOSTSTREAM_HAS_CUDA)
     gpu/feed_test.cu gpu/groups_test.cu gpu/hazards_test.cu gpu/streams_test.cu gpu/trap_test.cu)
   hoststream_bundle(sources kernels gpu/absent_threads_test.cu gpu/whole_warps_test.cu)
   hoststream_bundle(sources frames frames/copy_test.cu frames/queue_test.cu frames/sampling_test.cu)
-  list(APPEND sources gpu/cold_kernel.cu gpu/per_thread_stream.cu gpu/record_types_test.cu)
+  list(APPEND sources gpu/cold_kernel.cu gpu/libraries_test.cu gpu/per_thread_stream.cu gpu/record_types_test.cu)
   set_source_files_properties(gpu/record_types_test.cu PROPERTIES
     COMPILE_OPTIONS "--expt-relaxed-constexpr;--diag-suppress=20012")  # For Eigen.
   set_source_files_properties(gpu/per_thread_stream.cu PROPERTIES
@@ -69,8 +69,8 @@ set(shared_suites buffered crowd delivery drop ending feed-carried feed-ending f
   feed-reading geometry memory messages misuse options process properties pull relaxed resident reuse
   sizes stalls)
 set(cpu_suites ${shared_suites} advice cpu-only lifecycle npy outcome races threads)
-set(cuda_suites ${shared_suites} gpu-contexts gpu-feeds gpu-frames gpu-groups gpu-hazards gpu-records
-  gpu-resident gpu-streams gpu-traps gpu-whole-warps)
+set(cuda_suites ${shared_suites} gpu-contexts gpu-feeds gpu-frames gpu-groups gpu-hazards
+  gpu-libraries gpu-records gpu-resident gpu-streams gpu-traps gpu-whole-warps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)
     foreach(suite ${${backend}_suites})
