@@ -12,7 +12,9 @@ namespace {
 
 constexpr const char* usage = R"(Usage: stream_demo [options]
 
-Streams values from a running kernel to a host callback, which verifies each one.)";
+Streams values from a running kernel to a host callback, which verifies each one. Unless it is
+told how to run, it also shows how soon values arrive at an easy pace, and how many arrive through
+several partitions.)";
 
 constexpr const char* epilogue = R"(Examples:
   stream_demo --mode=zerocopy
@@ -63,7 +65,9 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("duration", "S", nullptr,
               "end after S seconds; without this or --count, sequence ends after 2")
       .option("partitions", "N", "1", "rings, each with its own consumer thread: 1 to 64")
-      .option("capacity", "SIZE", "4MiB", "the size of each ring, such as 4096, 64KiB or 4MiB")
+      .option(
+          "capacity", "SIZE", nullptr,
+          "the size of each ring, such as 4096 or 64KiB; by default 4MiB, or 8MiB in batch mode")
       .option("overflow", "POLICY", "block", "when a ring is full: block or drop")
       .option("wait", "POLICY", "adaptive", "when a ring is empty: adaptive or spin")
       .flag("print",
@@ -75,14 +79,16 @@ std::optional<Settings> read_settings(int argc, char** argv) {
   if (!line.parse(argc, argv)) return std::nullopt;
 
   Settings settings;
-  settings.channel.mode = line.choice<hoststream::Mode>("mode");
   settings.channel.overflow = line.choice<hoststream::Overflow>("overflow");
   settings.channel.wait = line.choice<hoststream::Wait>("wait");
   settings.channel.partitions = static_cast<int>(line.number("partitions", 1, 64));
-  settings.channel.capacity_bytes = line.bytes("capacity");
-  if (settings.channel.capacity_bytes < 16 || settings.channel.capacity_bytes > 1 << 30) {
-    line.refuse("capacity", "16 bytes to 1GiB");
+  if (line.given("capacity")) {
+    settings.capacity_bytes = line.bytes("capacity");
+    if (settings.capacity_bytes < 16 || settings.capacity_bytes > 1 << 30) {
+      line.refuse("capacity", "16 bytes to 1GiB");
+    }
   }
+  settings.set_mode(line.choice<hoststream::Mode>("mode"));
   if (line.given("count")) settings.count = line.number("count", 0, INT64_MAX);
   if (line.given("duration")) settings.duration = line.seconds("duration");
   if (line.given("rate")) settings.rate = line.rate("rate");
@@ -110,6 +116,8 @@ std::optional<Settings> read_settings(int argc, char** argv) {
     throw app::UsageError("--relaxed needs --workload=search");
   } else if (!settings.count && !line.given("duration")) {
     settings.duration = std::chrono::seconds(2);
+    settings.finds_limits =
+        !settings.rate && !line.given("partitions") && !settings.print && !settings.output.wanted();
   }
 
   if (settings.print || settings.output.wanted())

@@ -26,6 +26,13 @@ struct Settings {
   bool print = false;
   bool doctor = false;
   bool live_line = false;
+  bool finds_limits = false;  ///< Short runs at an easy pace, and with more partitions, follow.
+  std::optional<std::size_t> capacity_bytes{};  ///< Without it, the mode decides.
+
+  void set_mode(hoststream::Mode mode) {
+    channel.mode = mode;
+    channel.capacity_bytes = capacity_bytes.value_or(hoststream::default_capacity_bytes(mode));
+  }
 };
 
 /// Nothing if the command line asked for help or the version. Throws app::UsageError.

@@ -18,10 +18,6 @@ std::string device_name(const Settings& settings) {
   return hoststream::describe_device().name;
 }
 
-double rate(const Summary& summary) {
-  return static_cast<double>(summary.stats.delivered) / summary.seconds;
-}
-
 Json as_json(const Settings& settings, const Summary& summary) {
   return {
       {"mode", to_string(settings.channel.mode)},
@@ -35,8 +31,8 @@ Json as_json(const Settings& settings, const Summary& summary) {
       {"verified", summary.verified()},
       {"stopped", summary.stopped},
       {"seconds", summary.seconds},
-      {"records_per_second", rate(summary)},
-      {"bytes_per_second", rate(summary) * static_cast<double>(summary.record_bytes)},
+      {"records_per_second", summary.rate()},
+      {"bytes_per_second", summary.rate() * static_cast<double>(summary.record_bytes)},
       {"first_value_seconds", summary.first_value ? Json(*summary.first_value) : Json()},
       {"kernel_end_seconds", summary.kernel_end},
       {"output", summary.output ? Json(summary.output->where) : Json()},
@@ -44,6 +40,13 @@ Json as_json(const Settings& settings, const Summary& summary) {
       {"latency_p50_seconds", summary.latency ? Json(summary.latency->p50) : Json()},
       {"latency_p99_seconds", summary.latency ? Json(summary.latency->p99) : Json()},
       {"rate", settings.rate ? Json(*settings.rate) : Json()},
+      {"paced", !summary.paced ? Json()
+                               : Json{{"rate", summary.paced->rate},
+                                      {"latency_p50_seconds", summary.paced->latency.p50},
+                                      {"latency_p99_seconds", summary.paced->latency.p99}}},
+      {"spread", !summary.spread ? Json()
+                                 : Json{{"partitions", summary.spread->partitions},
+                                        {"records_per_second", summary.spread->rate}}},
   };
 }
 
@@ -73,8 +76,11 @@ Rows as_rows(const Settings& settings, const Summary& summary) {
   output ? row("stored", output->records, " in ", output->where) : row("stored");
   settings.rate ? row("asked for", app::with_prefix(*settings.rate), "records/s")
                 : row("asked for");
-  row("rate", app::with_prefix(rate(summary)), "records/s, ",
-      app::with_prefix(rate(summary) * static_cast<double>(summary.record_bytes)), "B/s");
+  const auto speed = [&](double rate) {
+    return app::with_prefix(rate) + "records/s, " +
+           app::with_prefix(rate * static_cast<double>(summary.record_bytes)) + "B/s";
+  };
+  row("rate", speed(summary.rate()));
   // A producer that is ahead of the consumer, or behind its schedule, only measures a queue.
   const bool queued = !settings.rate || (latency && latency->p50 > summary.seconds / 50);
   latency ? row("latency p50", latency->p50 * 1e6, queued ? " us, with queueing" : " us")
@@ -85,6 +91,16 @@ Rows as_rows(const Settings& settings, const Summary& summary) {
   row("kernel ended", "after ", summary.kernel_end * 1e3, " ms",
       summary.stopped ? ", on request" : "");
   row("verified", summary.verified() ? "yes" : "no");
+  if (!settings.finds_limits) return rows;
+
+  const std::optional<Paced>& paced = summary.paced;
+  const std::optional<Spread>& spread = summary.spread;
+  paced ? row("how soon", paced->latency.p50 * 1e6, " us, p99 ", paced->latency.p99 * 1e6, " us")
+        : row("how soon");
+  paced ? row("  when", "paced at ", app::with_prefix(paced->rate), "records/s") : row("  when");
+  row("how many", speed(spread ? spread->rate : summary.rate()));
+  spread ? row("  when", spread->partitions, " threads check a flood")
+         : row("  when", "1 thread checks a flood");
   return rows;
 }
 

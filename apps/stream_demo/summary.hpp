@@ -22,6 +22,18 @@ struct Latency {
   double p99;
 };
 
+/// The latency of a short run at `rate` values a second.
+struct Paced {
+  double rate;
+  Latency latency;
+};
+
+/// The values a second of a short flood through several partitions.
+struct Spread {
+  int partitions;
+  double rate;
+};
+
 /// What a run came to. Times are in seconds from just before the first launch.
 struct Summary {
   hoststream::Stats stats;
@@ -30,11 +42,14 @@ struct Summary {
   std::optional<double> first_value;
   double kernel_end = 0;
   std::optional<Latency> latency;
+  std::optional<Paced> paced;
+  std::optional<Spread> spread;
   std::optional<Stored> output;
   bool stopped = false;        ///< Asked to stop, so it may have produced less than all.
   std::string problem;         ///< What the verification found; empty if all was right.
   std::exception_ptr failure;  ///< What ended the run, if it did not end by itself.
 
+  [[nodiscard]] double rate() const { return static_cast<double>(stats.delivered) / seconds; }
   [[nodiscard]] bool verified() const { return problem.empty() && !failure; }
 };
 

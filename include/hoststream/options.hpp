@@ -52,6 +52,12 @@ std::string_view to_string(Backend backend) noexcept;
 std::string_view to_string(Overflow overflow) noexcept;
 std::string_view to_string(Wait wait) noexcept;
 
+/// Returns the size of a ring for which none is given. Batch mode needs the larger one to keep the
+/// copy engine busy while the host reads the batches before.
+constexpr std::size_t default_capacity_bytes(Mode mode) noexcept {
+  return std::size_t{mode == Mode::batch ? 8U : 4U} << 20;
+}
+
 /// How a Channel is set up. Fields are only ever appended, so designated initializers stay valid.
 struct Options {
   /// Whether kernels store records into host memory themselves, or the copy engine fetches them.
@@ -61,8 +67,8 @@ struct Options {
   /// The CUDA device. By default, it is the calling thread's current one.
   std::optional<int> device{};
   /// The size of each partition's ring, from one record to 1 GiB. It is rounded down to a power of
-  /// two of records.
-  std::size_t capacity_bytes = std::size_t{4} << 20;
+  /// two of records. By default, it is 4 MiB, or 8 MiB if `mode` is initialized to Mode::batch.
+  std::size_t capacity_bytes = default_capacity_bytes(mode);
   /// The number of partitions, from 1 to 64. Each is an independent ring with its own poller
   /// thread, and records keep their order only within a partition.
   int partitions = 1;

@@ -52,7 +52,7 @@ class Channel(Receiving):
         mode: Literal["zerocopy", "batch"] = "zerocopy",
         backend: Literal["cuda", "cpu"] = "cuda",
         device: int | None = None,
-        capacity_bytes: int = 4 << 20,
+        capacity_bytes: int | None = None,
         partitions: int = 1,
         overflow: Literal["block", "drop"] = "block",
         wait: Literal["adaptive", "spin"] = "adaptive",
@@ -71,6 +71,8 @@ class Channel(Receiving):
         options.backend = choice("backend", backend)
         if device is not None:
             options.device = integer("device", device)
+        if capacity_bytes is None:
+            capacity_bytes = (8 if mode == "batch" else 4) << 20
         options.capacity_bytes = integer("capacity_bytes", capacity_bytes, bits=64)
         options.partitions = self._partitions = integer("partitions", partitions)
         options.overflow = choice("overflow", overflow)

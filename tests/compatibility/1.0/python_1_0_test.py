@@ -49,7 +49,7 @@ def test_defaults_stay():
     shared = {"device": None, "capacity_bytes": 4 << 20, "partitions": 1, "on_stall": None}
     check_defaults(Channel, mode="zerocopy", backend="cuda", overflow="block", wait="adaptive")
     check_defaults(Channel, batch_bytes=0, linger=100e-6, consumer_cpus=(), stall_timeout=2)
-    check_defaults(Channel, **shared)
+    check_defaults(Channel, **shared | {"capacity_bytes": None})
     check_defaults(Feed, channel=None, backend=None, stall_timeout=None, **shared)
     check_defaults(Channel.subscribe, copy=True, concurrent=False, on_end=None)
     for method in [Channel.writer, Channel.push, Feed.reader]:
