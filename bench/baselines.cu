@@ -89,7 +89,7 @@ __global__ void textbook(TextbookRing<R> ring, u32 count) {
 template <class R>
 Figures measure_textbook(const Setup& setup) {
   app::Launcher launcher(Backend::cuda);
-  const auto capacity = static_cast<u32>(setup.capacity / sizeof(R));
+  const auto capacity = static_cast<u32>(setup.ring_bytes() / sizeof(R));
   const auto count = static_cast<u32>(setup.bytes / sizeof(R));
   const auto tail = pinned<Line>(1);
   const auto device = launcher.allocate<Line>(3);
@@ -197,14 +197,14 @@ Figures one_core_rate(const Setup& setup) {
   app::Launcher launcher(Backend::cuda);
   const Buffers& buffers = Buffers::get();
   const auto* words = reinterpret_cast<const u64*>(buffers.host.get());
-  const std::size_t count = setup.capacity / sizeof(u64);
+  const std::size_t count = setup.ring_bytes() / sizeof(u64);
   double seconds = 0;
   std::size_t bytes = 0;
-  for (; bytes < setup.bytes; bytes += setup.capacity) {
-    const u64 value = bytes / setup.capacity % 256;
-    check(cudaMemsetAsync(buffers.device.get(), static_cast<int>(value), setup.capacity,
+  for (; bytes < setup.bytes; bytes += setup.ring_bytes()) {
+    const u64 value = bytes / setup.ring_bytes() % 256;
+    check(cudaMemsetAsync(buffers.device.get(), static_cast<int>(value), setup.ring_bytes(),
                           launcher.streams().front()));
-    launcher.copy(buffers.host.get(), buffers.device.get(), setup.capacity);
+    launcher.copy(buffers.host.get(), buffers.device.get(), setup.ring_bytes());
     const double start = now();
     const u64 sum = sum_of(words, count);
     seconds += now() - start;

@@ -28,20 +28,22 @@ struct Setup {
   unsigned lanes = 32;  ///< Of every 32 lanes, this many push, on average.
   int blocks_each = 8;  ///< Blocks of 256 threads on each multiprocessor; 0 is one lone thread.
   int partitions = 8;   ///< Also the consumer threads of a baseline.
-  std::size_t capacity = 4 * MiB;
+  std::size_t capacity = 0;  ///< 0 is the mode's default.
   std::size_t batch_bytes = 0;
   bool per_record = false;  ///< `subscribe` instead of `subscribe_batches`.
   std::size_t bytes = 0;    ///< How much a throughput run carries.
-  double offered = 0;       ///< Records a second, for a latency run.
-  unsigned hit_one_in = 0;  ///< One value in this many is a hit, for a run of an ordinary kernel.
+  double offered = 0;       ///< Records a second, for a latency run or an ordinary kernel.
   int listeners = 0;    ///< 1 for a lossless listener instead of a subscriber; 2 adds a slow one.
   bool sliced = false;  ///< The kernel runs under a Resident.
   int channels = 1;     ///< For a run in which they idle.
 
+  [[nodiscard]] std::size_t ring_bytes() const {
+    return capacity != 0 ? capacity : hoststream::default_capacity_bytes(mode);
+  }
   [[nodiscard]] hoststream::Options options() const {
     return {.mode = mode,
             .backend = backend,
-            .capacity_bytes = capacity,
+            .capacity_bytes = ring_bytes(),
             .partitions = partitions,
             .batch_bytes = batch_bytes};
   }

@@ -57,7 +57,7 @@ Figures measure(const Setup& setup, Total (*write)(hoststream::Feed<R>&, int, u6
   app::Launcher launcher(hoststream::Backend::cuda);
   const std::size_t threads = std::size_t{reader_threads} * setup.partitions;
   const auto totals = launcher.allocate<Total>(threads);
-  hoststream::Feed<R> feed({.capacity_bytes = setup.capacity, .partitions = setup.partitions});
+  hoststream::Feed<R> feed({.capacity_bytes = setup.ring_bytes(), .partitions = setup.partitions});
   const auto stream = launcher.streams().front();
 
   add_up<<<setup.partitions, reader_threads, 0, stream>>>(feed.reader(), totals.get());

@@ -43,8 +43,13 @@ void add_latencies(std::vector<Case>& cases) {
                        one_way_latency});
     }
   }
-  const Setup relaxed{.relaxed = true, .blocks_each = 0, .partitions = 1};
+  Setup relaxed{.relaxed = true, .blocks_each = 0, .partitions = 1};
   cases.push_back({"round trip", contender_name(relaxed), "alone", relaxed, channel_round_trip});
+  for (const unsigned bytes : {40, 96}) {
+    relaxed.record_bytes = bytes;
+    cases.push_back(
+        {"round trip", contender_name(relaxed), size_name(bytes), relaxed, channel_round_trip});
+  }
   cases.push_back({"round trip", "zerocopy receive", "alone", lone, pull_round_trip});
   cases.push_back({"one way", "host jitter alone", "no GPU work", lone, host_jitter});
   const Setup crowded{.partitions = 1};

@@ -1,6 +1,7 @@
 #include "headline.hpp"
 
 #include <cmath>
+#include <regex>
 
 #include "plan.hpp"
 #include "text.hpp"
@@ -26,15 +27,16 @@ class Medians {
     }
     return worst;
   }
-  /// The largest slow-down of these kernels in the sweep "hits".
-  [[nodiscard]] double dearest(const std::string& contender, unsigned one_in,
-                               std::initializer_list<const char*> kernels = {
-                                   "scan", "lookup", "search", "map"}) const {
-    double worst = 0;
-    for (const char* kernel : kernels) {
-      const double cost =
-          (*this)("hits/" + contender + "/" + kernel + ", " + hits_name(one_in), "slowdown");
-      if (std::isnan(cost) || cost > worst) worst = cost;
+  /// The largest slow-down in the sweep "hits" of the contenders that match, at up to `millions`
+  /// hits a second.
+  [[nodiscard]] double dearest(const char* contenders, double millions = INFINITY) const {
+    const std::regex wanted(contenders);
+    double worst = NAN;
+    for (const Case& one : cases_) {
+      if (one.sweep == "hits" && std::regex_match(one.contender, wanted) &&
+          one.setup.offered <= millions * 1e6) {
+        worst = std::fmax(worst, one.median("slowdown"));
+      }
     }
     return worst;
   }
@@ -77,8 +79,6 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
   const double relaunch = of("size/relaunch/16 B");
   const double round_trip = of("round trip/zerocopy push/alone", "p50_us");
   const double flag = of("round trip/bare flag/alone", "p50_us");
-  const double narrow = of.dearest("relaxed", 4096);
-  const double wide = of.dearest("relaxed, 16 B", 4096);
   const double array = of("frames/array/4096 x 4096, 8-bit", "overlap");
   const double pitched = of("frames/pitched/4096 x 4096, 8-bit", "overlap");
   const std::string lone = "/one thread, 8 B";
@@ -99,7 +99,7 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
        of("partitions/zerocopy push/1") / of("partitions/one core reading/1"), at_least, 0.9},
       {"push_vs_relaunch", of("size/zerocopy push/16 B") / relaunch, none, 0},
       {"buffered_vs_relaunch", of("size/zerocopy buffered/16 B") / relaunch, none, 0},
-      {"batch_default_vs_relaunch", default_batch / relaunch, at_least, 0.9},
+      {"batch_default_vs_relaunch", default_batch / relaunch, at_least, 0.95},
       {"batch_default_vs_memcpy", default_batch / link, none, 0},
       {"batch_vs_memcpy", best_batch / link, at_least, 0.9},
       {"round_trip_vs_flag", round_trip / flag, at_most, 1.35},
@@ -122,15 +122,17 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
       {"duplex_vs_flag", of("round trip/feed and push/alone", "p50_us") / flag, at_most, 2.2},
       {"frames_overlap", std::isnan(array + pitched) ? NAN : std::max(array, pitched), at_most,
        1.1},
-      {"push_cost", of.dearest("push", 65536), at_most, 1.1},
-      {"push_cost_busy", of.dearest("push", 16384), at_most, 1.3},
-      {"push_cost_after_stall", of.dearest("push after a stall", 65536), at_most, 1.25},
-      {"buffered_cost", of.dearest("buffered", 2048, {"scan", "lookup", "search"}), at_most, 1.4},
+      {"push_cost", of.dearest("push(, one pass)?", 20), at_most, 1.12},
+      {"push_cost_busy", of.dearest("push(, one pass)?", 60), at_most, 1.15},
+      {"push_cost_after_stall", of.dearest("push after a stall"), at_most, 1.25},
+      {"buffered_cost", of.dearest("buffered"), at_most, 1.4},
       {"relaxed_round_trip_vs_flag", of("round trip/zerocopy relaxed/alone", "p50_us") / flag,
        at_most, 1.15},
+      {"wide_round_trip_vs_flag", of("round trip/zerocopy relaxed/40 B", "p50_us") / flag, at_most,
+       1.2},
       {"relaxed_duplex_vs_flag", of("round trip/feed and relaxed/alone", "p50_us") / flag, at_most,
        1.25},
-      {"relaxed_cost", std::isnan(narrow + wide) ? NAN : std::max(narrow, wide), at_most, 1.08},
+      {"relaxed_cost", of.dearest("relaxed(, 16 B|, one pass)?"), at_most, 1.15},
       {"relaxed_vs_push", of.relaxed_over_push(), at_least, 0.95},
       {"listener_isolation",
        of("listeners/lossless/beside a slow one") / of("listeners/lossless/alone"), at_least, 0.95},
@@ -145,7 +147,7 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
       {"log_vs_printf",
        of("log/Log/to a file", "mrecords_per_s") / of("log/printf/to a file", "mrecords_per_s"),
        at_least, 5},
-      {"check_cost", of.dearest("check", 0), at_most, 1.1},
+      {"check_cost", of.dearest("check"), at_most, 1.12},
   };
 }
 

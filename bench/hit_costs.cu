@@ -1,7 +1,10 @@
 // What `if (hit) out.push(...)` costs a kernel, against appending the same hits in device memory.
+#include <cooperative_groups.h>
+
 #include <cstring>
 #include <hoststream/log.hpp>
 
+#include "gpu.cuh"
 #include "hit_kernels.cuh"
 #include "plan.hpp"
 
@@ -9,6 +12,10 @@ namespace bench {
 namespace {
 
 constexpr u32 block_threads = 256;
+/// How long a kernel runs, in seconds. In a sustained run, the hits are many times what a ring
+/// holds.
+constexpr double brief = 0.0015;
+constexpr double sustained = 0.012;
 
 /// The baseline. It is not live: the hits stay in device memory until the kernel has ended. It has
 /// several lists, so that its atomics do not queue up.
@@ -97,6 +104,23 @@ __global__ void fill_field(u32* values, u32 count) {
   for (u32 i = thread_number(); i < count; i += thread_count()) values[i] = scramble(i + 1);
 }
 
+/// Fills one level of the tree, from `first` to twice that. The leaves are points of a lattice.
+__global__ void fill_tree(Box* tree, u32 first) {
+  const u32 node = first + thread_number();
+  if (node >= 2 * first) return;
+  if (first == Field::leaves) {
+    const auto axis = [&](u32 shift) {
+      u32 place = 0;
+      for (u32 bit = 0; bit < 7; ++bit) place |= (node >> (3 * bit + shift) & 1) << bit;
+      return static_cast<float>(place);
+    };
+    const float4 point{axis(0), axis(1), axis(2), 0};
+    tree[node] = {point, point};
+  } else {
+    tree[node] = {tree[2 * node].low, tree[2 * node + 1].high};
+  }
+}
+
 /// The device memory of all these cases, which takes longer to allocate than they take to run.
 class Workspace {
  public:
@@ -105,20 +129,27 @@ class Workspace {
     return *workspace;
   }
 
-  [[nodiscard]] Field field(const Setup& setup, u32 passes) const {
-    return {input_.get(), output_.get(), table_.get(), passes,
-            setup.hit_one_in == 0 ? 0 : static_cast<u32>((u64{1} << 32) / setup.hit_one_in)};
+  /// Gives a field in which the baseline finds about `rate` hits a second, for about `seconds`.
+  template <class Kernel>
+  [[nodiscard]] Field field(double rate, double seconds) {
+    Field field{input_.get(), output_.get(), table_.get(), tree_.get(), 4, 1U << 19};
+    append<Kernel>(field);  // The first launch is slower.
+    const Baseline trial = append<Kernel>(field);
+    field.passes = static_cast<u32>(field.passes * seconds / trial.seconds) + 1;
+    field.limit =
+        static_cast<u32>(field.limit * rate * trial.seconds / static_cast<double>(trial.hits));
+    return field;
   }
 
   /// Returns the kernel's time by the GPU's own clock.
   template <class Kernel, class Out>
   double run(const Field& field, Out out) {
     const auto kernel = find_hits<Kernel, Out>;
-    const dim3 grid = Kernel::resident
+    const dim3 grid = Kernel::threads == fills_the_gpu
                           ? dim3(hoststream::resident_blocks(
                                 kernel, block_threads,
                                 {.free_multiprocessors = 0, .blocks_per_multiprocessor = 8}))
-                          : dim3(Field::quads / block_threads, field.passes);
+                          : dim3(Kernel::threads / block_threads, field.passes);
     check(cudaEventRecord(start_, stream()));
     kernel<<<grid, block_threads, 0, stream()>>>(field, out);
     check(cudaEventRecord(end_, stream()));
@@ -148,6 +179,9 @@ class Workspace {
   Workspace() {
     fill_field<<<4096, block_threads, 0, stream()>>>(&input_[0].x, Field::values);
     fill_field<<<64, block_threads, 0, stream()>>>(table_.get(), Field::table_words);
+    for (u32 first = Field::leaves; first != 0; first /= 2) {
+      fill_tree<<<first / block_threads + 1, block_threads, 0, stream()>>>(tree_.get(), first);
+    }
     check(cudaEventCreate(&start_));
     check(cudaEventCreate(&end_));
   }
@@ -156,6 +190,7 @@ class Workspace {
   std::shared_ptr<uint4[]> input_ = launcher_.allocate<uint4>(Field::quads);
   std::shared_ptr<uint4[]> output_ = launcher_.allocate<uint4>(Field::quads);
   std::shared_ptr<u32[]> table_ = launcher_.allocate<u32>(Field::table_words);
+  std::shared_ptr<Box[]> tree_ = launcher_.allocate<Box>(2 * Field::leaves);
   std::shared_ptr<Appending::Count[]> counts_ =
       launcher_.allocate<Appending::Count>(Appending::lists);
   std::shared_ptr<uint2[]> hits_ = launcher_.allocate<uint2>(Appending::lists * Appending::room);
@@ -183,11 +218,12 @@ struct HitCounter {
 };
 
 template <class Kernel, class Out>
-Figures steady_cost(const Setup& setup, hoststream::Overflow overflow, u32 passes = 4) {
+Figures steady_cost(const Setup& setup, hoststream::Overflow overflow, double seconds = brief) {
   Workspace& space = Workspace::get();
-  const Field field = space.field(setup, passes);
+  const Field field = space.field<Kernel>(setup.offered, seconds);
   HitCounter counter{field.limit};
-  hoststream::Channel<typename Out::Record> channel({.mode = setup.mode, .overflow = overflow});
+  hoststream::Channel<typename Out::Record> channel(
+      {.mode = setup.mode, .partitions = setup.partitions, .overflow = overflow});
   channel.subscribe(std::ref(counter));
   Out out{};
   out.out = channel.writer();
@@ -210,9 +246,9 @@ Figures steady_cost(const Setup& setup, hoststream::Overflow overflow, u32 passe
 }
 
 template <class Kernel>
-Figures check_cost(const Setup& setup) {
+Figures check_cost(const Setup& /*setup*/) {
   Workspace& space = Workspace::get();
-  const Field field = space.field(setup, 4);
+  const Field field = space.field<Kernel>(0, brief);
   hoststream::Log log;
   std::vector<double> alone;
   std::vector<double> checking;
@@ -233,7 +269,7 @@ template <class Kernel>
 Figures cost_after_stall(const Setup& setup) {
   constexpr double publications_in_ring = 262'144;
   Workspace& space = Workspace::get();
-  const Field field = space.field(setup, 256);
+  const Field field = space.field<Kernel>(setup.offered, 0.09);
   const Workspace::Baseline baseline = space.append<Kernel>(field);
 
   HitCounter counter{field.limit};
@@ -259,42 +295,56 @@ Figures cost_after_stall(const Setup& setup) {
 
 template <class Kernel>
 void add_cases(std::vector<Case>& cases, const std::string& kernel) {
-  const auto add = [&](const char* contender, unsigned one_in, Figures (*run)(const Setup&),
+  const auto add = [&](const char* contender, std::initializer_list<int> millions,
+                       Figures (*run)(const Setup&),
                        hoststream::Mode mode = hoststream::Mode::zerocopy) {
-    cases.push_back(
-        {"hits",
-         contender,
-         kernel + ", " + hits_name(one_in),
-         {.mode = mode, .record_bytes = sizeof(Hit), .partitions = 1, .hit_one_in = one_in},
-         run});
+    for (const int rate : millions) {
+      cases.push_back(
+          {"hits",
+           contender,
+           kernel + ", " + std::to_string(rate) + " M/s",
+           {.mode = mode, .record_bytes = sizeof(Hit), .partitions = 1, .offered = rate * 1e6},
+           run});
+    }
   };
   constexpr auto block = hoststream::Overflow::block;
   const auto push = [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, block); };
-  const auto stage = [](const Setup& s) { return steady_cost<Kernel, Staging>(s, block); };
-  for (const unsigned one_in : {1U << 20, 65536U, 16384U, 4096U}) add("push", one_in, push);
-  const auto relaxed = [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block); };
-  for (const unsigned one_in : {65536U, 4096U}) add("relaxed", one_in, relaxed);
-  add("relaxed, 16 B", 4096,
+  add("push", {0, 2, 20, 60, 190}, push);
+  add("relaxed", {0, 20, 60, 190},
+      [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block); });
+  add("relaxed, 16 B", {0, 20, 190},
       [](const Setup& s) { return steady_cost<Kernel, PushingWideRelaxed>(s, block); });
-  // The others' hits fit in the ring. Here the consumer has to keep up.
-  add("relaxed, sustained", 4096,
-      [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block, 32); });
-  add("relaxed, 16 B, sustained", 4096,
-      [](const Setup& s) { return steady_cost<Kernel, PushingWideRelaxed>(s, block, 32); });
-  add("batch push", 65536, push, hoststream::Mode::batch);
-  add("push after a stall", 65536, cost_after_stall<Kernel>);
-  add("push under drop", 65536,
-      [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, hoststream::Overflow::drop); });
-  add("push, not inlined", 65536,
-      [](const Setup& s) { return steady_cost<Kernel, PushingInHelper>(s, block); });
-  add("message", 65536,
-      [](const Setup& s) { return steady_cost<Kernel, SendingMessages>(s, block); });
-  if constexpr (Kernel::resident) {
-    add("push until stopped", 65536,
-        [](const Setup& s) { return steady_cost<Kernel, PushingUntilStopped>(s, block); });
+  if constexpr (std::is_same_v<Kernel, Walk>) {
+    // In a single pass of 0.15 ms, the kernel's end waits for the pushes of its last threads.
+    add("push, one pass", {0, 10, 20, 60},
+        [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, block, 0); });
+    add("relaxed, one pass", {10, 60, 190},
+        [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block, 0); });
   }
-  for (const unsigned one_in : {65536U, 2048U}) add("buffered", one_in, stage);
-  add("check", 0, check_cost<Kernel>);
+  add("relaxed, sustained", {190},
+      [](const Setup& s) { return steady_cost<Kernel, PushingRelaxed>(s, block, sustained); });
+  add("relaxed, 16 B, sustained", {190},
+      [](const Setup& s) { return steady_cost<Kernel, PushingWideRelaxed>(s, block, sustained); });
+  add("batch push", {12}, push, hoststream::Mode::batch);
+  add("push under drop", {12},
+      [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, hoststream::Overflow::drop); });
+  add("push, 4 partitions", {12},
+      [](const Setup& s) { return steady_cost<Kernel, Pushing>(s, block); });
+  cases.back().setup.partitions = 4;
+  add("push, not inlined", {12},
+      [](const Setup& s) { return steady_cost<Kernel, PushingInHelper>(s, block); });
+  add("message", {12},
+      [](const Setup& s) { return steady_cost<Kernel, SendingMessages>(s, block); });
+  add("check", {0}, check_cost<Kernel>);
+  if constexpr (Kernel::threads == fills_the_gpu || std::is_same_v<Kernel, Map>) {
+    add("push after a stall", {12}, cost_after_stall<Kernel>);
+  }
+  if constexpr (Kernel::threads == fills_the_gpu) {
+    add("push until stopped", {12},
+        [](const Setup& s) { return steady_cost<Kernel, PushingUntilStopped>(s, block); });
+    add("buffered", {12, 380},
+        [](const Setup& s) { return steady_cost<Kernel, Staging>(s, block); });
+  }
 }
 
 }  // namespace
@@ -305,6 +355,10 @@ std::vector<Case> plan_hit_costs() {
   add_cases<Lookup>(cases, "lookup");
   add_cases<Search>(cases, "search");
   add_cases<Map>(cases, "map");
+  add_cases<Cached>(cases, "cached");
+  add_cases<Walk>(cases, "walk");
+  add_cases<Probe>(cases, "probe");
+  add_cases<March>(cases, "march");
   return cases;
 }
 

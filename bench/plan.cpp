@@ -12,10 +12,6 @@ std::string size_name(std::size_t bytes) {
   return bytes >= KiB ? std::to_string(bytes / KiB) + " KiB" : std::to_string(bytes) + " B";
 }
 
-std::string hits_name(unsigned one_in) {
-  return one_in == 0 ? "no hits" : "1 in " + std::to_string(one_in);
-}
-
 std::vector<Setup> contenders(Setup base) {
   std::vector<Setup> setups;
   for (const auto mode : {hoststream::Mode::zerocopy, hoststream::Mode::batch}) {

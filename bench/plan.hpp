@@ -12,8 +12,6 @@ namespace bench {
 std::string contender_name(const Setup& setup);
 /// Such as "256 KiB".
 std::string size_name(std::size_t bytes);
-/// Says how often a value is a hit. With 0, none is.
-std::string hits_name(unsigned one_in);
 /// `base` in both modes, each with `push` and with BufferedWriter.
 std::vector<Setup> contenders(Setup base);
 
@@ -22,7 +20,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base);
 /// Baselines, ceilings, latencies and costs.
 std::vector<Case> plan_gpu_cases(const Setup& base);
 
-/// The cost of a push to four ordinary kernels. It needs a GPU.
+/// The cost of a push to eight ordinary kernels. It needs a GPU.
 std::vector<Case> plan_hit_costs();
 
 }  // namespace bench

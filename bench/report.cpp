@@ -85,11 +85,10 @@ Json case_as_json(const Case& one) {
             {"lanes", setup.lanes},
             {"blocks_each", setup.blocks_each},
             {"partitions", setup.partitions},
-            {"capacity", setup.capacity},
+            {"capacity", setup.ring_bytes()},
             {"batch_bytes", setup.batch_bytes},
             {"bytes", setup.bytes},
-            {"offered", setup.offered},
-            {"hit_one_in", setup.hit_one_in}}},
+            {"offered", setup.offered}}},
           {"figures", figures}};
 }
 

@@ -26,9 +26,12 @@ __global__ void __launch_bounds__(256, 8)
   }
 }
 
-__global__ void answer_relaxed(Line* question, hoststream::Writer<Answer> out, u32 count) {
-  for (u32 trip = 1; trip <= count && await_word(*question, trip); ++trip) {
-    out.push_relaxed({{trip, ~u64{trip}}});
+template <u32 Bytes>
+__global__ void answer_relaxed(Line* question, hoststream::Writer<Record<Bytes>> out) {
+  for (u32 trip = 1; trip <= trips && await_word(*question, trip); ++trip) {
+    Record<Bytes> answer{{trip}};
+    answer.words[Bytes / 8 - 1] = ~u64{trip};
+    out.push_relaxed(answer);
   }
 }
 
@@ -60,8 +63,9 @@ class Questioner {
     if (answer != asked_) throw std::runtime_error("a round trip brought a wrong answer");
     if (!done()) ask();
   }
-  void hear(const Answer& answer) {
-    hear(answer.words[1] == ~answer.words[0] ? answer.words[0] : 0);
+  template <u32 Bytes>
+  void hear(const Record<Bytes>& answer) {
+    hear(answer.words[Bytes / 8 - 1] == ~answer.words[0] ? answer.words[0] : 0);
   }
   [[nodiscard]] bool done() const { return seconds_.size() == trips; }
   [[nodiscard]] u64 asked() const { return asked_; }
@@ -92,7 +96,7 @@ hoststream::Options for_latency(const Setup& setup) {
 
 void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question,
                      hoststream::Writer<Answer> out, u32 count) {
-  const auto kernel = setup.relaxed ? answer_relaxed : answer_by_push;
+  const auto kernel = answer_by_push;
   const int blocks = hoststream::resident_blocks(
       kernel, 256,
       {.free_multiprocessors = 0, .blocks_per_multiprocessor = std::max(1, setup.blocks_each)});
@@ -100,6 +104,19 @@ void launch_answerer(const Setup& setup, app::Launcher& launcher, Line* question
   kernel<<<lone ? 1 : blocks, lone ? 1 : 256, 0, launcher.streams().front()>>>(question, out,
                                                                                count);
   check(cudaGetLastError());
+}
+
+template <u32 Bytes>
+Figures relaxed_round_trip(const Setup& setup) {
+  app::Launcher launcher(hoststream::Backend::cuda);
+  Questioner questioner;
+  hoststream::Channel<Record<Bytes>> channel(for_latency(setup));
+  channel.subscribe([&](const Record<Bytes>& answer) { questioner.hear(answer); });
+  questioner.ask();
+  answer_relaxed<Bytes>
+      <<<1, 1, 0, launcher.streams().front()>>>(questioner.line(), channel.writer());
+  channel.finish(launcher.streams());
+  return questioner.figures();
 }
 
 template <class R, class Question>
@@ -138,6 +155,11 @@ Figures flag_round_trip(const Setup& /*setup*/) {
 }
 
 Figures channel_round_trip(const Setup& setup) {
+  if (setup.relaxed) {
+    return setup.record_bytes == 96   ? relaxed_round_trip<96>(setup)
+           : setup.record_bytes == 40 ? relaxed_round_trip<40>(setup)
+                                      : relaxed_round_trip<16>(setup);
+  }
   app::Launcher launcher(hoststream::Backend::cuda);
   Questioner questioner;
   hoststream::Channel<Answer> channel(for_latency(setup));

@@ -17,6 +17,7 @@ INCLUDE = HERE.parents[1] / "include"
 PACKAGED = sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/nvdisasm"))
 NVDISASM = shutil.which("nvdisasm") or next(iter(PACKAGED), None)
 REGISTERS_OF_THE_WIDEST_BLOCK = 65536 // 1024
+REGISTERS_AT_FULL_OCCUPANCY = 65536 // 2048
 
 
 class MachineCode(unittest.TestCase):
@@ -37,14 +38,42 @@ class MachineCode(unittest.TestCase):
         source.write_text("#include <hoststream/writer.cuh>\n" + code)
         return self.nvcc(source, status=1)
 
+    def instructions(self):
+        """Those of each kernel that was last compiled, without the padding."""
+        code = subprocess.check_output([NVDISASM, "-c", self.cubin], text=True)
+        parts = re.split(r"^\.text\.(\w+):$", code, flags=re.M)[1:]
+        return {
+            name: re.findall(r"/\*[0-9a-f]{4}\*/ +((?!NOP)\S.*?) *;", text)
+            for name, text in zip(parts[::2], parts[1::2], strict=True)
+        }
+
+    @unittest.skipUnless(NVDISASM, "needs nvdisasm")
+    def test_a_push_is_small_and_costs_no_occupancy(self):
+        report = self.nvcc(HERE / "footprint.cu")
+        found = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", report, flags=re.S)
+        self.assertEqual(len(found), 32)
+        code = self.instructions()
+        for name, registers in found:
+            kernel, call = name.split("_")
+            with self.subTest(name):
+                self.assertLessEqual(int(registers), REGISTERS_AT_FULL_OCCUPANCY)
+                added = len(code[name]) - len(code[kernel + "_Append"])
+                most = {"Append": 0, "Push": 300, "Relaxed": 320, "Wide": 340}[call]
+                # The walk has two calls, and ptxas checks its warp before each vote and shuffle.
+                self.assertLessEqual(added, 2 * (most + 40) if kernel == "Walk" else most)
+
+    @unittest.skipUnless(NVDISASM, "needs nvdisasm")
+    def test_a_push_reads_the_gate_after_its_add_and_without_waiting_for_it(self):
+        self.nvcc(HERE / "rare_calls.cu")
+        code = "\n".join(self.instructions()["push"])
+        add = re.search(r"ATOMG.E.ADD.64\S* PT, R(\d+),.*?\n(.*?)LDG.E.64.STRONG.GPU", code, re.S)
+        self.assertLess(add[2].count("\n"), 10)
+        self.assertNotRegex(add[2], rf"\bR({add[1]}|{int(add[1]) + 1})\b")
+
     @unittest.skipUnless(NVDISASM, "needs nvdisasm")
     def test_a_rare_call_has_no_yield_on_its_way(self):
         self.nvcc(HERE / "rare_calls.cu")
-        code = subprocess.check_output([NVDISASM, "-c", self.cubin], text=True)
-        parts = re.split(r"^\.text\.(\w+):$", code, flags=re.M)[1:]
-        yields = {
-            name: text.count("YIELD") for name, text in zip(parts[::2], parts[1::2], strict=True)
-        }
+        yields = {name: code.count("YIELD") for name, code in self.instructions().items()}
         calls = "push", "push_relaxed", "stage", "send", "log_lines", "try_read"
         self.assertEqual(yields, dict.fromkeys(calls, 0))
 
