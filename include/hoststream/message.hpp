@@ -54,7 +54,8 @@ struct alignas(16) MessageUnit {
 };
 
 HOSTSTREAM_HOST_DEVICE constexpr unsigned units_of_message(Message::Size size) {
-  return 1 + (size + sizeof(MessageUnit) - 1) / sizeof(MessageUnit);
+  constexpr unsigned unit = sizeof(MessageUnit);
+  return 1 + (static_cast<unsigned>(size) + unit - 1) / unit;
 }
 
 /// Returns the size of the longest message that a ring of `capacity` units takes.

@@ -56,7 +56,8 @@ class Reader {
     using namespace detail;
     if (!leads_to(handle, feed_kind | sizeof(T))) return;
     const Visitor<> visitor(handle);
-    const u64 signals = signals_of<Order::acquire>(handle);
+    const u64 signals = signals_of<Order::acquire>(
+        handle, retired_bit | ((handle & handle_has_channel) != 0 ? 0 : request_bits));
     if ((signals & retired_bit) == 0) {
       all_ = static_cast<FeedAnchor&>(anchor_of(handle)).ring;
       handle_ = handle;
@@ -204,12 +205,13 @@ class Reader {
   HOSTSTREAM_INLINE ReadResult read_many(const Members& members, T* into, unsigned most,
                                          Wait wait) const {
     using namespace detail;
-    if (!usable()) return answer(if_unusable_, 0);
+    // Members may disagree on this, if they rebuilt their readers while the feed was going.
+    const bool alive = usable();
     // Without this barrier, a member in a read of its own would wait for our lock for ever.
-    if (!members.gather(all_.owner)) return answer(Found::stop, 0);
-    const FeedRing from = ring();
-    Taking taking{};
-    if (members.leads()) taking = take(from, most, wait);
+    if (!members.gather(alive ? all_.owner : 0)) return answer(Found::stop, 0);
+    const FeedRing from = alive ? ring() : all_;
+    Taking taking{if_unusable_};
+    if (alive && members.leads()) taking = take(from, most, wait);
     const u32 to_copy = take_carried(taking, *into) ? 0 : taking.count;
     // Its barrier puts the leader's acquire before the copy. The lowest bit says whether the rest
     // of the word tells of records, or why there are none.

@@ -115,7 +115,7 @@ class Writer {
   template <detail::Order O>
   HOSTSTREAM_INLINE PushResult publish(const T& record) const {
     using namespace detail;
-    if (!usable_here(made_here(handle_))) return PushResult::cancelled;
+    if (!usable()) return PushResult::cancelled;
     const Visitor<> visitor(handle_);
     if constexpr (is_message<T>) {
       return publish_message(handle_, producer_index(), OneLane{}, record);

@@ -66,10 +66,8 @@ void Holding::let_sleep_after(Seconds held) {
 
 void Holding::tell_kernels() {
   const bool any_hole = std::ranges::any_of(watches_, &Watch::at_hole);
-  const u64 flags = !some_have_slept_         ? 0
-                    : any_hole                ? gate_sleep | gate_yield
-                    : sleep_for_ > Seconds(0) ? gate_sleep
-                                              : 0;
+  const bool may_sleep = sleep_for_ > Seconds(0) || (any_hole && some_have_slept_);
+  const u64 flags = (any_hole ? gate_yield : 0) | (may_sleep ? gate_sleep : 0);
   const u64 changed = std::exchange(flags_, flags) ^ flags;
   if (changed == 0) return;
   for (const Partition& partition : partitions_)

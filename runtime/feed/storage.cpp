@@ -37,7 +37,7 @@ void FeedStorage::initialize(const Signals& owner, Seconds stall_timeout) {
   owners_status_ = owner.status;
   for (FeedRing* ring : {&host_ring_, &reader_ring_}) {
     ring->owner = owner.handle;
-    ring->handle = signals().handle;
+    ring->handle = signals().handle | (owner.handle != signals().handle ? handle_has_channel : 0);
   }
   *scratch_ = {};
   scratch_->ring = reader_ring_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <hoststream/channel.hpp>
+#include <hoststream/detail/device/atomics.hpp>
 #include <list>
 
 #include "system/process.hpp"
@@ -99,9 +100,12 @@ std::unique_ptr<RingMemory> Pool::reclaim(Range pinned, Range on_device, SetAsid
     const auto tried = in_use.storage.insert(cache_.extract(found));
     lock.unlock();
     if (!tried->second->retire(audit_patience)) continue;
+    const bool may_be_cleared =
+        tried->second->memory_.anchor.host != nullptr &&
+        load<Scope::system>(tried->second->signals().status->slice_abandoned) != 0;
     Allocation memory = std::move(tried->second->memory_);
     in_use.storage.erase(tried);
-    controls_.put_to_rest(memory.anchor);
+    if (!may_be_cleared) controls_.put_to_rest(memory.anchor);
     controls_.give_back(memory.control);
     return std::move(memory.rings);
   }

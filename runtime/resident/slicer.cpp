@@ -83,7 +83,12 @@ void Slicer::await_slice(bool last) {
   const Stopwatch running;
   Doorbell& bell = lifecycle_.changes();
   for (std::uint32_t seen = bell.rings(); !replay_->done(); seen = bell.rings()) {
-    if (lifecycle_.requested(Request::abandon)) return;
+    if (lifecycle_.requested(Request::abandon)) {
+      HostStatus& status = *lifecycle_.owner().signals().status;
+      if (load<Scope::system>(status.slice_began) == 0)
+        store<Scope::system>(status.slice_abandoned, u64{1});
+      return;
+    }
     const Seconds until_end = slice_ - running.elapsed();
     if (last || lifecycle_.requested(Request::stop) || until_end < -awake_after_end) {
       bell.sleep(seen, short_nap);

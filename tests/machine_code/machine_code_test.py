@@ -18,6 +18,14 @@ PACKAGED = sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/nvdisas
 NVDISASM = shutil.which("nvdisasm") or next(iter(PACKAGED), None)
 REGISTERS_OF_THE_WIDEST_BLOCK = 65536 // 1024
 REGISTERS_AT_FULL_OCCUPANCY = 65536 // 2048
+MOST_INSTRUCTIONS = {
+    "Append": 0,
+    "Push": 305,
+    "Relaxed": 330,
+    "Wide": 345,
+    "Message": 305,
+    "Check": 340,
+}
 
 
 class MachineCode(unittest.TestCase):
@@ -51,14 +59,14 @@ class MachineCode(unittest.TestCase):
     def test_a_push_is_small_and_costs_no_occupancy(self):
         report = self.nvcc(HERE / "footprint.cu")
         found = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", report, flags=re.S)
-        self.assertEqual(len(found), 32)
+        self.assertEqual(len(found), 48)
         code = self.instructions()
         for name, registers in found:
             kernel, call = name.split("_")
             with self.subTest(name):
                 self.assertLessEqual(int(registers), REGISTERS_AT_FULL_OCCUPANCY)
                 added = len(code[name]) - len(code[kernel + "_Append"])
-                most = {"Append": 0, "Push": 300, "Relaxed": 320, "Wide": 340}[call]
+                most = MOST_INSTRUCTIONS[call]
                 # The walk has two calls, and ptxas checks its warp before each vote and shuffle.
                 self.assertLessEqual(added, 2 * (most + 40) if kernel == "Walk" else most)
 

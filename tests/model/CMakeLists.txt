@@ -97,6 +97,7 @@ hoststream_model_mutant(any_generation late_producer ${failed} ${protocol}
   "ticket(found) == high_" "true")
 hoststream_model_mutant(kept_credits drop ${failed} ${protocol}
   "make_cursor(~1U, 0 - demand.length)" "u64{0}")
+hoststream_model_mutant(two_servers drop ${failed} ${protocol} "u64{1}) % 2 == 0" "u64{1}) % 1 == 0")
 hoststream_model_mutant(relaxed_queue drop ${failed} ${protocol}
   "Order::release>(tally.queued" "Order::relaxed>(tally.queued")
 set(commits runtime/channel/commits.hpp)

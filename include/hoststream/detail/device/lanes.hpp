@@ -119,6 +119,7 @@ class Pushers {
   __device__ __forceinline__ Pushers(u64 target, bool may_join)
       : here_(active_lanes()),
         group_((__match_any_sync(here_, target) & (may_join ? ~0U : 0)) | own_lane_bit()) {
+    here_ |= own_lane_bit();  // See `Lanes::sharing`. Two pushes can meet in the loop of one call.
     place_ = (group_.rank() * 256 + group_.size()) * 256 + __ffs(group_.mask_) - 1;
     asm volatile("" : "+r"(place_));  // Otherwise nvcc would keep the parts in a register each.
   }

@@ -18,7 +18,6 @@ struct EntryFrame {
 template <u32 Bytes>
 HOSTSTREAM_INLINE void push_entry(u64 handle, const Lanes& lanes, const EntryFrame<Bytes>& frame,
                                   u32 size) {
-  handle = made_here(handle);
   if (!leads_to(handle, 0)) return;
   if ((handle & (handle_drops | handle_spreads)) != 0 || largest_claim(handle) < max_claim) {
     return report(handle, Misuse::not_a_log);
@@ -40,8 +39,9 @@ HOSTSTREAM_INLINE void push_entry(u64 handle, const Lanes& lanes, const EntryFra
       store_message(made.ring(), start, OneLane{}, Message(frame.message, size));
     }
   };
-  publish(Target(handle), OneLane{}, {units, 1, sizeof(MessageUnit), lanes.size() < warp_lanes},
-          units, write);
+  Demand demand{units, 1, sizeof(MessageUnit), lanes.size() < warp_lanes};
+  demand.may_drop = false;
+  publish(Target(handle), OneLane{}, demand, units, write);
 #ifdef __CUDA_ARCH__
   __threadfence_system();  // The entry has crossed the link before the next statement can fault.
 #endif

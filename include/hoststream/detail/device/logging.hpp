@@ -50,12 +50,11 @@ HOSTSTREAM_INLINE char* append_strings(char* to, const char* format, u32 size,
 HOSTSTREAM_INLINE void note_sender(LogHeader& header) {
   header.time = steady_clock();
 #ifdef __CUDA_ARCH__
-  header.block[0] = blockIdx.x;
-  header.block[1] = blockIdx.y;
-  header.block[2] = blockIdx.z;
-  header.thread[0] = threadIdx.x;
-  header.thread[1] = threadIdx.y;
-  header.thread[2] = threadIdx.z;
+  // Volatile reads take no registers in the loop around the call.
+  asm volatile("mov.u32 %0, %%ctaid.x; mov.u32 %1, %%ctaid.y; mov.u32 %2, %%ctaid.z;"
+               : "=r"(header.block[0]), "=r"(header.block[1]), "=r"(header.block[2]));
+  asm volatile("mov.u32 %0, %%tid.x; mov.u32 %1, %%tid.y; mov.u32 %2, %%tid.z;"
+               : "=r"(header.thread[0]), "=r"(header.thread[1]), "=r"(header.thread[2]));
 #else
   header.thread[0] = host_thread_index();
 #endif
@@ -63,21 +62,23 @@ HOSTSTREAM_INLINE void note_sender(LogHeader& header) {
 
 /// Completes a message that has its header and arguments, and returns its size. `place` is the file
 /// and the condition, each with a 0 at its end.
-template <bool HasStrings>
+template <bool HasStrings, u32 Count, u32 PlaceBytes>
 HOSTSTREAM_INLINE u32 complete_entry(Byte* message, const char* place, const char* format,
                                      u32 longest_format) {
   auto& header = *reinterpret_cast<LogHeader*>(message);
-  auto* const arguments = reinterpret_cast<LogArgument*>(message + sizeof header);
   note_sender(header);
-  char* end = reinterpret_cast<char*>(arguments + header.arguments);
-  const u32 file_bytes = copy_text(end, place, ~0U) + 1;
-  end += file_bytes;
-  end += copy_text(end, place + file_bytes, ~0U) + 1;
-  const u32 size = copy_text(end, format, format != nullptr ? longest_format : 0);
+  char* const text = reinterpret_cast<char*>(message);
+  constexpr u32 place_at = sizeof header + Count * sizeof(LogArgument);
+  constexpr u32 format_at = place_at + PlaceBytes;
+  HOSTSTREAM_NO_UNROLL
+  for (u32 i = 0; i < PlaceBytes; ++i) text[place_at + i] = place[i];
+  const u32 size = copy_text(text + format_at, format, format != nullptr ? longest_format : 0);
   header.format_is_cut = format != nullptr && format[size] != 0 ? 1 : 0;
-  char* const strings = end + size + 1;
-  end = HasStrings ? append_strings(strings, end, size, arguments, header.arguments) : strings;
-  return static_cast<u32>(end - reinterpret_cast<char*>(message));
+  const u32 end = format_at + size + 1;
+  if constexpr (!HasStrings) return end;
+  auto* const arguments = reinterpret_cast<LogArgument*>(message + sizeof header);
+  return static_cast<u32>(append_strings(text + end, text + format_at, size, arguments, Count) -
+                          text);
 }
 
 template <class Format>
@@ -133,7 +134,8 @@ struct LogCall {
       *reinterpret_cast<LogHeader*>(message) = {0, line, failures, {}, {}, count, 0};
       [[maybe_unused]] auto* next = reinterpret_cast<LogArgument*>(message + sizeof(LogHeader));
       ((*next++ = log_argument(arguments)), ...);
-      const u32 size = complete_entry<strings != 0>(message, place, format, longest_format<Format>);
+      const u32 size = complete_entry<strings != 0, count, PlaceBytes>(message, place, format,
+                                                                       longest_format<Format>);
       push_entry(handle, lanes, frame, size);
     }
     lanes.sync();  // No lane goes on to a fault before the others' entries have left.

@@ -116,7 +116,11 @@ class Members {
       // A retired anchor still takes votes, since the threads may see that happen at different
       // times.
       const auto reused = [&] { return signals_of(handle, ~u64{0}) == ~u64{0}; };
-      if (vote && Lanes::sharing(handle).leads() && !reused()) fetch_or<Scope::device>(votes, bit);
+      if (vote && Lanes::sharing(handle).leads() && !reused()) {
+        fetch_or<Scope::device, Order::acquire>(votes, bit);
+        if (reused())
+          compare_exchange<Scope::device>(votes, bit, u64{0});  // It came just too late.
+      }
       sync();
       const bool agreed = (load<Scope::device>(votes) & bit) != 0 || reused();
       sync();  // Keeps the next vote from overtaking a slow reader of this one.

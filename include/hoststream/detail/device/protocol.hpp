@@ -25,6 +25,8 @@ struct Demand {
   bool staged = false;          ///< If so, the caller counts what a cancel loses.
   /// For a group's stage: a word that the claim changes for as long as it holds its warp.
   Shared<u32>* pulse = nullptr;
+  bool may_drop =
+      true;  ///< False if the ring is known to block, which leaves a quarter of the code out.
 };
 
 /// How a claim stands, in one word that a leader can pass to its lanes.
@@ -51,9 +53,9 @@ class Claim {
   HOSTSTREAM_INLINE Claim(Target target, const Demand& demand, bool leads = true)
       : control_(target.control), high_(target.high) {
     if (leads)
-      state_ = !demand.fits                          ? peeking | retried
-               : (target.handle & handle_drops) != 0 ? peeking
-                                                     : admitted;
+      state_ = !demand.fits                                             ? peeking | retried
+               : demand.may_drop && (target.handle & handle_drops) != 0 ? peeking
+                                                                        : admitted;
   }
 
   /// A granted claim as one word, from which `resume` makes it again.
@@ -82,8 +84,10 @@ class Claim {
     if (!check_permit()) return;
     const Cursor stride = step(demand.length);
     const bool adds = is(peeking | crediting | admitted);
-    Word& counter = (&control_->cursor)[is(admitted) ? 0 : 1];  // Or the credits.
-    const Cursor before = adds ? fetch_add<Scope::device>(counter, is(peeking) ? 0 : stride) : 0;
+    Word& counter =
+        (&control_->cursor)[!demand.may_drop || is(admitted) ? 0 : 1];  // Or the credits.
+    const Cursor before =
+        adds ? fetch_add<Scope::device>(counter, demand.may_drop && is(peeking) ? 0 : stride) : 0;
     // These loads travel together with the add, as long as nothing before them uses its result.
     const Cursor gate = load_gate(*control_);
     const auto reach = static_cast<u32>(load<Scope::device, gate_acquire>(control_->reach));
@@ -91,8 +95,9 @@ class Claim {
     state_ = (state_ & ~from_gate) | (ticket(gate) & from_gate);
     const Cursor left = gate - stride - start_;
     u32 duration = 1000;
-    if (is(admitted | waiting) ? look_for_room(demand, left, reach - ticket(start_), duration)
-                               : seek_admission(demand, left))
+    if (!demand.may_drop || is(admitted | waiting)
+            ? look_for_room(demand, left, reach - ticket(start_), duration)
+            : seek_admission(demand, left))
       return;
     const bool holds = demand.holds && !is(ticket(gate_sleep) | held_in_vain);
     if (on_gpu && holds && demand.pulse != nullptr) fetch_add<Scope::block>(*demand.pulse, 2U);
@@ -137,25 +142,29 @@ class Claim {
     const Cursor end = start_ + step(demand.length);
     const Cursor changed = granted() ? start_ ^ end : 0;
     const u32 milestone = ticket(changed) & milestone_tickets;
-    if ((milestone | (position(changed) & (0 - ring().capacity) / 4) | (state_ & asks)) != 0) {
+    Tally& tally = control_->tallies[demand.loss];
+    const bool queued = demand.may_drop && is(tallying);
+    if ((milestone | (position(changed) & (0 - ring().capacity) / 4) | (state_ & asks)) != 0 &&
+        (!queued || fetch_or<Scope::device, gate_acquire>(tally.served, u64{1}) % 2 == 0)) {
       // Whoever sees a commit that this lets through, sees this claim's too.
       fetch_add<Scope::device, gate_release>(control_->reach, u64{milestone});
       HostControl& host = *ring().host;
-      Tally& tally = control_->tallies[demand.loss];
-      if (!is(tallying)) store<Scope::system>(host.wanted, end);
-      if (is(tallying)) {
+      if (!queued) store<Scope::system>(host.wanted, end);
+      if (queued) {
         start_ = load<Scope::device, Order::acquire>(tally.queued);
         store<Scope::system>(host.lost[demand.loss], load<Scope::device>(tally.lost));
       }
       move_gate(*control_, host);
-      // Orders this count before the next, and the move before the looks of those who wait for it.
-      if (is(tallying)) {
+      if (queued) {
+        // Orders this count before the next, and the move before the looks of those who wait for
+        // it.
         store<Scope::device, Order::release>(tally.served, start_);
-        start_ = 0;  // A place that has been served.
+        start_ = 1;  // A place that has been served.
       }
     }
     // A sleeping lane wakes only when the rest of its warp yields.
-    if (on_gpu && is(ticket(gate_yield))) pause(0);
+    constexpr u32 sleepers = ticket(gate_yield | (every_loop_yields ? 0 : gate_sleep));
+    if (on_gpu && (state_ & sleepers) == sleepers) pause(0);
     state_ &= ~(asks | has_room | packet_is_free);
   }
 
@@ -210,7 +219,7 @@ class Claim {
       state_ = static_cast<u32>(PushResult::cancelled);
       return true;
     }
-    const u32 poll = is(waiting) ? ring().poll_nanoseconds : 0;
+    const bool has_waited = is(waiting);
     state_ &= ~(admitted | waiting);
     if (static_cast<int>(sign_of(left) | in_reach) >= 0) {
       state_ |= has_room;
@@ -227,7 +236,7 @@ class Claim {
                demand.unit_bytes / 64;
     if (static_cast<int>(sign_of(left + step(demand.length)) | in_reach) >= 0) {
       state_ |= asks;
-      duration = poll;
+      duration = has_waited ? ring().poll_nanoseconds : 0;
     }
     return false;
   }
@@ -237,7 +246,7 @@ class Claim {
   /// the credits for ever. After a cancel it is admitted, so that its claim meets that.
   ///
   /// If there are none, it queues for a fresh read of the limit, and tries once more. If it is then
-  /// dropped, it queues until the host has been told. The first in the queue serves all behind it.
+  /// dropped, it queues until the host has been told. Any one of those who wait serves them all.
   /// Returns false if it has to pause.
   HOSTSTREAM_INLINE bool seek_admission(const Demand& demand, Cursor left) {
     Tally& tally = control_->tallies[demand.loss];
@@ -249,15 +258,17 @@ class Claim {
       fetch_add<Scope::device>(control_->credits,
                                is(crediting) ? make_cursor(~1U, 0 - demand.length) : 0);
       fetch_add<Scope::device>(tally.lost, u64{is(retried) ? demand.records : 0});
-      start_ = fetch_add<Scope::device, Order::release>(tally.queued, u64{1});
+      start_ = fetch_add<Scope::device, Order::release>(tally.queued, u64{2}) | 1;
       state_ = (state_ & retried) | tallying;
     }
     const u64 served = load<Scope::device, gate_acquire>(tally.served);
     state_ = (state_ + one_turn) & ~asks;
-    if (served < start_) return false;
-    state_ = served == start_ ? state_ | asks
-             : is(retried)    ? static_cast<u32>(PushResult::dropped)
-                              : peeking | retried;
+    if (served > start_) {
+      state_ = is(retried) ? static_cast<u32>(PushResult::dropped) : peeking | retried;
+      return true;
+    }
+    if (served % 2 != 0) return false;
+    state_ |= asks;
     return true;
   }
 

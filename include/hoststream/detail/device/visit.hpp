@@ -51,23 +51,24 @@ HOSTSTREAM_INLINE void visit(u64 handle, Body body) {
 
 /// Tells the host of a mistake in the kernel, which fails the channel.
 HOSTSTREAM_INLINE void report(u64 handle, Misuse misuse) {
+  if (handle == 0) return;
   visit(handle,
         [&] { store<Scope::system>(anchor_of(handle).status->misuse, static_cast<u64>(misuse)); });
 }
 
-/// True if `handle` may lead to a channel or feed of the kind wanted. If it leads to another kind,
-/// the host is told, and fails that.
+/// True if `handle` leads to a channel or feed of the kind wanted, or to one that is gone, so that
+/// a group's threads agree whenever each asks. If it leads to another kind, the host is told, and
+/// fails that.
 HOSTSTREAM_INLINE bool leads_to(u64 handle, Kind wanted) {
   if (!usable_here(handle)) return false;
   Anchor& anchor = anchor_of(handle);
   if (load_cached(anchor.identity) == identity_of(wanted)) return true;
   const u64 found = load<Scope::device>(anchor.identity);
   if (found == identity_of(wanted)) return true;
-  const auto tell = [&] {
-    store<Scope::system>(*anchor.mismatch, Mismatch::of(wanted, found >> 32).bits);
-  };
+  const Visitor<> visitor(handle);
   // The rest of another version's anchor is unknown.
-  static_cast<u32>(found) != layout_version ? tell() : visit(handle, tell);
+  if (static_cast<u32>(found) == layout_version && is_retired(handle)) return true;
+  store<Scope::system>(*anchor.mismatch, Mismatch::of(wanted, found >> 32).bits);
   return false;
 }
 

@@ -50,6 +50,8 @@ struct HostStatus {
   /// host sets both to 0 before each slice.
   Word slice_began;
   Word slice_ended;
+  Word
+      slice_abandoned;  ///< From the host: a slice may yet start, so the anchor must not be reused.
 };
 
 /// What a handle leads to: the record size, which is 0 for messages, and this bit for a feed.
@@ -92,7 +94,7 @@ struct Anchor {
 // A handle has these fields, from the top:
 //
 //   63 to 53   the generation
-//   52         for a channel: 1 under Overflow::drop
+//   52         for a channel: 1 under Overflow::drop; for a feed: 1 if it was made from a channel
 //   51 to 48   for a channel: the logarithm of the most records in one claim
 //   47 to 8    the anchor's address
 //    7         for a channel: 1 if each producer's index chooses its partition
@@ -106,6 +108,7 @@ inline constexpr u32 anchor_alignment = 256;
 inline constexpr u64 handle_address = (u64{1} << 48) - anchor_alignment;
 inline constexpr u32 handle_claim_shift = 48;
 inline constexpr u64 handle_drops = u64{1} << 52;
+inline constexpr u64 handle_has_channel = handle_drops;
 inline constexpr u64 one_generation = u64{1} << 53;
 inline constexpr u64 generation_bits = 0 - one_generation;
 

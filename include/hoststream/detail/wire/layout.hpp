@@ -44,8 +44,9 @@ HOSTSTREAM_INLINE constexpr Cursor step(u32 length) { return make_cursor(1, leng
 
 /// The host's limit, and the gate that copies it, are cursors with these flags for top bits.
 inline constexpr u64 gate_cancelled = u64{1} << 63;
-inline constexpr u64 gate_sleep = u64{1} << 62;   ///< Lanes that wait do not hold their warps.
-inline constexpr u64 gate_yield = u64{1} << 61;   ///< Each push lets the sleeping lanes run.
+inline constexpr u64 gate_sleep = u64{1} << 62;  ///< Lanes that wait do not hold their warps.
+inline constexpr u64 gate_yield = u64{1}
+                                  << 61;  ///< A hole lasts, so pushes let any sleeping lanes run.
 inline constexpr u64 gate_frozen = u64{1} << 60;  ///< In the gate alone: it must not be moved.
 inline constexpr u64 gate_flags = u64{15} << 60;
 
@@ -85,8 +86,8 @@ struct HostControl {
 /// A count of lost records, and a queue of the threads that wait for the host to be told of it.
 struct Tally {
   Word lost;
-  Word queued;
-  Word served;
+  Word queued;  ///< It rises by 2 for each thread.
+  Word served;  ///< It is odd while a thread serves the queue.
 };
 
 /// Where one partition's records go.
