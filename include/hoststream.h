@@ -85,7 +85,8 @@ enum {
   HOSTSTREAM_STALL_READER = 5,
   HOSTSTREAM_STALL_RESERVATION = 6,
   HOSTSTREAM_STALL_OPEN_FEED = 7,
-  HOSTSTREAM_STALL_LISTENER = 8
+  HOSTSTREAM_STALL_LISTENER = 8,
+  HOSTSTREAM_STALL_OTHER_WORK = 9
 };
 /** Flags of hoststream_channel_receive. */
 enum {
@@ -214,7 +215,8 @@ typedef int32_t (*hoststream_on_entry)(void* context, const hoststream_log_entry
 typedef int32_t (*hoststream_launch)(void* context, hoststream_stream stream);
 
 /* Options. Fill each struct with the defaults by calling its `_init` function with its sizeof, and
- * then change what you like. Later releases only append fields. */
+ * then change what you like. A program must be compiled with the header of the library that it
+ * runs with: any other size is an error. */
 
 /** How a channel is set up. The fields are those of hoststream::Options. */
 typedef struct hoststream_options {
@@ -324,14 +326,14 @@ hoststream_status hoststream_tap_options_init(hoststream_tap_options* options, s
 hoststream_status hoststream_log_options_init(hoststream_log_options* options, size_t struct_size);
 
 /* Channels. Each function works as the member of hoststream::Channel with that name does. `streams`
- * may be null if `stream_count` is 0, which says that the producers have already ended. */
+ * may be null if `stream_count` is 0, which means what naming no stream does there. */
 
 /** Creates a channel. `record_bytes` is 1 to 4096, or HOSTSTREAM_MESSAGES. */
 hoststream_status hoststream_channel_create(size_t record_bytes, const hoststream_options* options,
                                             hoststream_channel** channel);
-/** Cancels the channel, waits for running callbacks and ends its threads, but never waits for the
- * GPU. The handle stays valid, so other threads may still be using it. Only the first call does
- * this; a later one returns at once. */
+/** Does what the destructor of a hoststream::Channel does: it delivers what is published, waits for
+ * the GPU for a limited time, and ends the channel's threads. The handle stays valid, so other
+ * threads may still be using it. Only the first call does this; a later one returns at once. */
 hoststream_status hoststream_channel_shut_down(hoststream_channel* channel);
 /** Shuts the channel down and frees it. Like free, it ignores null. */
 void hoststream_channel_destroy(hoststream_channel* channel);
@@ -456,8 +458,7 @@ hoststream_status hoststream_records_buffers(const hoststream_records* records,
 
 /* Logs, which are in the library hoststream::log. A log is a channel that already has its
  * subscriber. So hoststream_channel_writer gives the integer from which a kernel makes its
- * hoststream::Logger, and the other functions of a channel end the log. Finish a log before you
- * destroy it, or its last entries are lost. */
+ * hoststream::Logger, and the other functions of a channel end the log. */
 
 hoststream_status hoststream_log_create(const hoststream_log_options* options,
                                         hoststream_channel** log);

@@ -13,6 +13,7 @@ add_library(hoststream
   c_api/resident.cpp
   c_api/sink.cpp
   channel/batch_source.cpp
+  channel/conclusion.cpp
   channel/config.cpp
   channel/diagnosis.cpp
   channel/drain.cpp
@@ -31,6 +32,8 @@ add_library(hoststream
   feed/writing.cpp
   lifecycle/canary.cpp
   lifecycle/core.cpp
+  lifecycle/crew.cpp
+  lifecycle/ending.cpp
   lifecycle/lifecycle.cpp
   lifecycle/supervisor.cpp
   lifecycle/waits.cpp
@@ -46,6 +49,7 @@ add_library(hoststream
   resident/raw_resident.cpp
   resident/slicer.cpp
   system/arguments.cpp
+  system/exit.cpp
   system/memory_limit.cpp
   system/process.cpp
   system/readiness.cpp

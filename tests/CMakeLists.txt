@@ -31,6 +31,11 @@ if(HOSTSTREAM_HAS_CUDA)
   list(APPEND resident gpu/contexts_test.cu gpu/resident_test.cu)
 endif()
 hoststream_bundle(sources resident ${resident})
+set(endings endings/rule_test.cu)
+if(HOSTSTREAM_HAS_CUDA)
+  list(APPEND endings endings/gpu_test.cu)
+endif()
+hoststream_bundle(sources endings ${endings})
 set(tap tap/sending_test.cu tap/blocks_test.cu)
 if(HOSTSTREAM_HAS_CUDA)
   list(APPEND tap gpu/tap_test.cu)
@@ -65,11 +70,11 @@ endif()
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
 
-set(shared_suites buffered crowd delivery drop ending feed-carried feed-ending feed-misuse
+set(shared_suites buffered crowd delivery drop ending endings feed-carried feed-ending feed-misuse
   feed-reading geometry memory messages misuse options process properties pull relaxed resident reuse
   sizes stalls)
 set(cpu_suites ${shared_suites} advice cpu-only lifecycle npy outcome races threads)
-set(cuda_suites ${shared_suites} gpu-contexts gpu-feeds gpu-frames gpu-groups gpu-hazards
+set(cuda_suites ${shared_suites} gpu-contexts gpu-endings gpu-feeds gpu-frames gpu-groups gpu-hazards
   gpu-libraries gpu-records gpu-resident gpu-streams gpu-traps gpu-whole-warps)
 foreach(backend cpu cuda)
   foreach(mode zerocopy batch)
@@ -109,7 +114,7 @@ if(HOSTSTREAM_HAS_CUDA AND TARGET CUDA::nvrtc)
 endif()
 
 add_subdirectory(c_api)
-add_subdirectory(compatibility)
+add_subdirectory(api)
 include(${PROJECT_SOURCE_DIR}/cmake/Mutants.cmake)
 if(NOT HOSTSTREAM_SANITIZE)
   add_subdirectory(model)

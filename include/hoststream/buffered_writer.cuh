@@ -85,6 +85,7 @@ class BufferedWriter {
   HOSTSTREAM_INLINE PushResult push(const T& record) {
     if (!in_group_) return push_alone(record);
     if (detail::load<detail::Scope::block>(stage_.state_.cancelled) != 0) {
+      detail::count_unstaged(handle_, 1);
       return PushResult::cancelled;
     }
     rounds().add(
@@ -99,6 +100,7 @@ class BufferedWriter {
       rounds().flush();
     } else if (staged_ != 0) {
       next_ -= staged_ * sizeof(T);
+      if (!open_) detail::count_unstaged(handle_, staged_);
       open_ =
           open_ && detail::publish_staged<T>(handle_, detail::OneLane{}, stage_.records_, staged_);
       staged_ = 0;

@@ -30,8 +30,10 @@ namespace hoststream {
 /// of streams; the CPU backend takes none. On a moved-from channel, and in the child of a `fork`,
 /// the noexcept members do nothing and the others throw std::logic_error.
 ///
-/// The destructor cancels the channel, waits for running callbacks and starts no more. It never
-/// waits for the GPU, and a kernel may safely go on using its writer.
+/// The destructor closes the channel's feeds or, if there are none, requests a stop. It waits up to
+/// `stall_timeout` for the default stream, and delivers all that is published, so declare what a
+/// callback uses before the channel. `exit` and an uncaught exception do the same. Whatever is lost
+/// without a cancel is reported on stderr. A kernel may safely go on using its writer.
 template <class T>
 class Channel {
  public:
@@ -116,10 +118,10 @@ class Channel {
     return raw_.drain_for(timeout, detail::list_streams<PerThread>(streams...));
   }
 
-  /// Says that nothing will push after the work now queued on `streams`. Without a stream, it says
-  /// that all producers have already ended. The call does not block: the channel ends once that
-  /// work is done and the rings are empty. Only the first call counts. A later one may repeat its
-  /// streams, but may not add any.
+  /// Says that nothing will push after the work now queued on `streams`, or without any, on the
+  /// whole device. The call does not block: the channel ends once that work is done and the rings
+  /// are empty. Only the first call counts. A later one may repeat its streams, but may not add
+  /// any.
   template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   void close(const Streams&... streams) {
     raw_.close(detail::list_streams<PerThread>(streams...));
@@ -127,8 +129,8 @@ class Channel {
 
   /// Closes the channel, waits for the work now queued on `streams`, and delivers the remaining
   /// records. Returns the final counts, or rethrows the channel's failure. Calling it again gives
-  /// the same outcome. Passing no stream says that all producers have already ended, so write
-  /// `finish(0)` after a launch on the default stream.
+  /// the same outcome. Without a stream it waits for the whole device, as cudaDeviceSynchronize
+  /// does, and must likewise not be called during a graph capture.
   template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   Stats finish(const Streams&... streams) {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a timeout leaves it empty
@@ -151,7 +153,8 @@ class Channel {
   /// callbacks and signal handlers.
   void cancel() noexcept { raw_.cancel(); }
 
-  /// Returns the counts so far. It may be called at any time, also after a failure.
+  /// Returns the counts so far. It may be called at any time, also after a failure. Pushes that
+  /// come after the end count as discarded.
   [[nodiscard]] Stats stats() const noexcept { return raw_.stats(); }
 
   /// Returns the counts of one partition. Its `exact`, `cancelled` and `failed` are those of the

@@ -24,8 +24,8 @@ namespace hoststream {
 /// Any thread may call any member; writers of one partition take turns. On a moved-from feed, and
 /// in the child of a `fork`, the noexcept members do nothing and the others throw std::logic_error.
 ///
-/// The destructor closes the feed, and never waits for the GPU. It also cancels the feed, unless
-/// the feed was made from a channel that is still there to do so later.
+/// The destructor closes the feed. One that stands alone then waits for its readers, as the
+/// destructor of a Channel does for its kernels.
 template <class T>
 class Feed {
  public:

@@ -50,9 +50,8 @@ struct ListenerStats {
 /// Channel::listen makes one. It may outlive its channel, and any thread may call its members.
 ///
 /// The destructor detaches the listener from its channel, and waits for a running callback. With
-/// Overflow::block, the callback first gets what is in the listener's queue. It does not get what
-/// is still in the channel's ring, so call the channel's `drain` or `finish` first. If the callback
-/// has thrown and nobody has called the listener's `finish`, the destructor says so on stderr.
+/// Overflow::block, the callback first gets all that has been published. If the callback has thrown
+/// and nobody has called the listener's `finish`, the destructor says so on stderr.
 class Listener {
  public:
   /// Makes an empty listener, like one that has been moved from. Assign it to another listener to

@@ -19,8 +19,8 @@ using LogCallback = std::function<void(const LogEntry&)>;
 /// Receives what kernels send with HOSTSTREAM_PRINTF and HOSTSTREAM_CHECK, while they run. Any
 /// thread may call any member. `streams...` are as for a Channel.
 ///
-/// If the log has not been finished, its destructor, or the process's `exit`, waits up to a second
-/// for the default stream and then delivers all that has been sent. Later entries go nowhere.
+/// A log ends as a Channel does. So its destructor, `exit` and an uncaught exception all deliver
+/// what has been sent.
 class Log {
  public:
   /// Makes a log that writes a line for each entry to `options.file`, which by default is stderr.
@@ -59,18 +59,32 @@ class Log {
     return drain_after(timeout, detail::list_streams<PerThread>(streams...));
   }
 
-  /// Waits for the work now queued on `streams`, delivers the rest, and ends the log. Rethrows the
-  /// log's failure, if it has one.
+  /// Waits for the work now queued on `streams`, or without any on the whole device. It then
+  /// delivers the rest, and ends the log. Returns the counts of entries, or rethrows the log's
+  /// failure.
   template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
-  void finish(const Streams&... streams) {
-    finish_after(detail::list_streams<PerThread>(streams...));
+  Stats finish(const Streams&... streams) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a timeout leaves it empty
+    return *finish_after(forever, detail::list_streams<PerThread>(streams...));
   }
+
+  /// Does what `finish` does, but returns std::nullopt if the end has not come within `timeout`.
+  template <class... Streams, bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  [[nodiscard]] std::optional<Stats> finish_for(Seconds timeout, const Streams&... streams) {
+    return finish_after(timeout, detail::list_streams<PerThread>(streams...));
+  }
+
+  /// Discards the entries that have not been delivered, and frees the threads that wait for room.
+  void cancel() noexcept;
+
+  /// Returns the counts of entries so far.
+  [[nodiscard]] Stats stats() const noexcept;
 
  private:
   Log(const LogOptions& options, const detail::LogCallback& callback);
   [[nodiscard]] detail::OpenLog& open() const;
   bool drain_after(Seconds timeout, const detail::Streams& streams);
-  void finish_after(const detail::Streams& streams);
+  std::optional<Stats> finish_after(Seconds timeout, const detail::Streams& streams);
 
   std::shared_ptr<detail::OpenLog> log_;
 };

@@ -37,8 +37,8 @@ struct SliceOptions {
 /// needs no stream.
 ///
 /// The destructor closes the channel's feeds, or requests a stop if there are none, and waits for
-/// the last launch. If no record is read or delivered for two seconds and two slices, the
-/// destructor fails the channel and waits no longer.
+/// the last launch. If no record is read or delivered for `stall_timeout`, but at least two
+/// seconds, and two slices, the destructor fails the channel and waits no longer.
 class Resident {
  public:
   /// Starts the kernel. With CUDA, this calls `launch(stream)` once, captures what that puts on the

@@ -17,7 +17,8 @@ enum class StallCause : std::uint8_t {
   reader,       ///< A feed's records wait, and no kernel reads them.
   reservation,  ///< A feed's writer waits behind a reservation that is not committed.
   open_feed,    ///< The kernel waits for a feed, whose only writer waits for the kernel.
-  listener      ///< The callback of a blocking listener has not returned.
+  listener,     ///< The callback of a blocking listener has not returned.
+  other_work    ///< `close` or `finish` named no stream, and some work on the device goes on.
 };
 
 /// Describes pending work that has made no progress for Options::stall_timeout.

@@ -15,8 +15,8 @@ namespace hoststream {
 /// Carries buffers of any size from CUDA streams and graphs to the host. Any thread may call any
 /// member.
 ///
-/// The destructor cancels the tap and waits for a running callback, but never for the GPU. A graph
-/// with a captured `send` may still be launched afterwards, and then sends nothing.
+/// A tap ends as a Channel does, and its destructor also waits for its own sends. A graph with a
+/// captured `send` may still be launched afterwards, and then sends nothing.
 class Tap : private Channel<Message> {
  public:
   /// Creates the tap and loads its kernels, which waits for any kernel that is running. Throws
@@ -43,8 +43,8 @@ class Tap : private Channel<Message> {
   }
 
   /// Calls `callback(const Buffer&)` for each buffer, on the tap's thread. Subscribe before the
-  /// first `send`. If the callback throws, the tap is cancelled, and `drain` and `finish` rethrow
-  /// the exception.
+  /// first `send`. If the callback throws, the tap is cancelled, and the next `send`, `drain` or
+  /// `finish` rethrows the exception.
   template <std::invocable<const Buffer&> F>
   void subscribe(F callback, SubscribeOptions options = {}) {
     Channel::subscribe(

@@ -81,10 +81,10 @@ class Handle:
     def _collect(self) -> None:
         # This thread may hold a lock that a running callback wants, or be that callback.
         self.abandoned = True  # Either a callback sees this, or we see it in `calling`.
+        self.cancel()
         if not self.calling or self.inherited:
             self.shut_down()
             return
-        self.cancel()
         # Unlike `threading`, it takes no lock. It fails while the interpreter exits.
         with contextlib.suppress(RuntimeError):
             _thread.start_new_thread(self.shut_down, ())

@@ -14,6 +14,7 @@ StallCause = Literal[
     "reservation",
     "open_feed",
     "listener",
+    "other_work",
 ]
 
 

@@ -71,6 +71,7 @@ class CpuDevice final : public Device {
         message("a channel on the CPU backend has no streams, and kernels cannot push to it. Join "
                 "the producer threads and pass no stream, or use Backend::cuda."));
   }
+  std::unique_ptr<Marker> mark_all() override { return mark(nullptr); }
   std::unique_ptr<Replay> record(Anchor& anchor, const Launch& launch) override {
     return std::make_unique<CpuReplay>(anchor, launch);
   }

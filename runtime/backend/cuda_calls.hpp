@@ -33,6 +33,10 @@ inline void check(cudaError_t status, const char* what) {
 /// The result of a stream or event query.
 inline bool finished(cudaError_t status) {
   if (status == cudaSuccess || status == cudaErrorNotReady) return status == cudaSuccess;
+  if (status == cudaErrorContextIsDestroyed || status == cudaErrorDeviceUninitialized) {
+    fail(status, "the device was reset, or its context destroyed",
+         "Finish every channel, feed, tap and log before cudaDeviceReset.");
+  }
   fail(status, "the GPU reported a fault",
        "A kernel in this process failed; compute-sanitizer can find where.");
 }

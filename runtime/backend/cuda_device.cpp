@@ -16,6 +16,10 @@
 namespace hoststream::detail {
 namespace {
 
+constexpr const char* during_capture =
+    "cannot wait for a stream during its graph capture. Capture only the launches; "
+    "call drain, close or finish after cudaGraphLaunch.";
+
 /// The stream writes each mark to a pinned word, so that waiting for a copy takes no CUDA call.
 /// Asking cudaEventQuery between runs would take a large share of a poller's time.
 class CudaQueue final : public CopyQueue {
@@ -95,6 +99,18 @@ class CudaMarker final : public Marker {
   ~CudaMarker() override { spare_.give(std::move(event_)); }
 
   cudaError_t record(Stream stream) { return cudaEventRecord(event_.get(), stream); }
+  /// Returns false if the driver cannot: only since CUDA 12.5 can an event stand for a whole
+  /// context.
+  bool record_all() {
+    using RecordAll = int (*)(void*, cudaEvent_t);
+    static const auto call = reinterpret_cast<RecordAll>(driver_symbol("cuCtxRecordEvent", 12050));
+    if (call == nullptr) return false;
+    const ContextScope scope(context_);
+    const auto status = static_cast<cudaError_t>(call(context_, event_.get()));
+    if (status == cudaErrorStreamCaptureUnsupported)
+      throw std::logic_error(message(during_capture));
+    return status != cudaErrorNotSupported && finished(status);
+  }
   bool reached() override {
     const ContextScope scope(context_);
     return finished(cudaEventQuery(event_.get()));
@@ -161,15 +177,14 @@ class CudaDevice final : public Device {
            type == CU_MEMORYTYPE_HOST;
   }
   bool is_idle() override {
-    // Since CUDA 12.5, an event can stand for all the work of a context.
-    using RecordAll = int (*)(void*, cudaEvent_t);
-    static const auto record_all =
-        reinterpret_cast<RecordAll>(driver_symbol("cuCtxRecordEvent", 12050));
-    const ContextScope scope(context_.handle);
-    const OwnedEvent all_work = make_event();
-    if (record_all == nullptr || record_all(context_.handle, all_work.get()) != 0) return false;
+    CudaMarker all_work(context_.handle, spare_events_);
+    try {
+      if (!all_work.record_all()) return false;
+    } catch (const std::exception&) {
+      return false;
+    }
     const Stopwatch waited;
-    for (Waiter waiter; !finished(cudaEventQuery(all_work.get())); waiter.pause()) {
+    for (Waiter waiter; !all_work.reached(); waiter.pause()) {
       if (waited.elapsed() > std::chrono::milliseconds(50)) return false;
     }
     return true;
@@ -185,9 +200,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Marker> mark(Stream stream) override {
     auto marker = std::make_unique<CudaMarker>(context_.handle, spare_events_);
     const ContextScope scope(context_for_launches(context_));
-    refuse_capture(stream,
-                   "cannot wait for a stream during its graph capture. Capture only the launches; "
-                   "call drain, close or finish after cudaGraphLaunch.");
+    refuse_capture(stream, during_capture);
     const cudaError_t status = marker->record(stream);
     if (status == cudaErrorInvalidResourceHandle || status == cudaErrorContextIsDestroyed) {
       cudaGetLastError();
@@ -197,6 +210,11 @@ class CudaDevice final : public Device {
     }
     finished(status);
     return marker;
+  }
+
+  std::unique_ptr<Marker> mark_all() override {
+    auto marker = std::make_unique<CudaMarker>(context_.handle, spare_events_);
+    return marker->record_all() ? std::move(marker) : mark(cudaStreamLegacy);
   }
 
   std::unique_ptr<Replay> record(Anchor& anchor, const Launch& launch) override {

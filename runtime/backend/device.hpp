@@ -69,6 +69,9 @@ class Device : public Interface {
   virtual std::unique_ptr<CopyQueue> make_queue(Traffic traffic, u64* word, void* mapped_word) = 0;
   /// Throws std::logic_error for a stream that cannot be waited for.
   virtual std::unique_ptr<Marker> mark(Stream stream) = 0;
+  /// Marks all the work that is queued, which ruins a graph capture. A driver older than CUDA 12.5
+  /// can mark only that of the streams which synchronize with the default stream.
+  virtual std::unique_ptr<Marker> mark_all() = 0;
 
   /// With CUDA, this calls `launch` now, and keeps what it puts on its stream. `launch` must
   /// outlive the result's last `start`.

@@ -17,7 +17,8 @@ static_assert(HOSTSTREAM_STALL_CALLBACK == static_cast<int>(StallCause::callback
               HOSTSTREAM_STALL_READER == static_cast<int>(StallCause::reader) &&
               HOSTSTREAM_STALL_RESERVATION == static_cast<int>(StallCause::reservation) &&
               HOSTSTREAM_STALL_OPEN_FEED == static_cast<int>(StallCause::open_feed) &&
-              HOSTSTREAM_STALL_LISTENER == static_cast<int>(StallCause::listener));
+              HOSTSTREAM_STALL_LISTENER == static_cast<int>(StallCause::listener) &&
+              HOSTSTREAM_STALL_OTHER_WORK == static_cast<int>(StallCause::other_work));
 static_assert(HOSTSTREAM_LOG_INFO == static_cast<int>(LogLevel::info) &&
               HOSTSTREAM_LOG_WARNING == static_cast<int>(LogLevel::warning) &&
               HOSTSTREAM_LOG_ERROR == static_cast<int>(LogLevel::error));

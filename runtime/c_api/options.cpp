@@ -1,7 +1,6 @@
 #include "c_api/options.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "c_api/boundary.hpp"
 #include "c_api/callbacks.hpp"
@@ -13,47 +12,35 @@ namespace {
 using detail::message;
 
 constexpr int unset = -1;
-/// Far more than any release will have, so a larger size is an uninitialized one.
-constexpr std::size_t max_struct_size = 4096;
 
-/// A struct's name, its size in the first release, and its defaults. The default of a field that is
-/// appended must be all zeros: that is what an older library's `_init` gives it.
+/// A struct's name, and its defaults.
 template <class Struct>
-struct Versioned {
+struct Described {
   const char* name;
-  std::size_t first_size;
   Struct defaults;
 
   void check(std::size_t size) const {
-    if (size >= first_size && size <= max_struct_size) return;
-    throw std::invalid_argument(message("the struct_size of a ", name, " is ", size, "; call ",
-                                        name, "_init with its sizeof"));
+    if (size == sizeof defaults) return;
+    throw std::invalid_argument(message(
+        "the struct_size of a ", name, " is ", size, ", and not ", sizeof defaults, ". Call ", name,
+        "_init with its sizeof, and compile again with the hoststream.h of version ",
+        hoststream_version(), "."));
   }
 
   void initialize(Struct* given, std::size_t size) const {
     required(given, name);
     check(size);
-    std::memset(given, 0, size);
-    std::memcpy(given, &defaults, std::min(size, sizeof defaults));
+    *given = defaults;
     given->struct_size = size;
   }
 
   Struct read(const Struct* given) const {
-    const std::size_t size = required(given, name).struct_size;
-    check(size);
-    const std::size_t known = std::min(size, sizeof defaults);
-    const auto* bytes = reinterpret_cast<const unsigned char*>(given);
-    if (std::any_of(bytes + known, bytes + size, [](unsigned char byte) { return byte != 0; })) {
-      throw std::invalid_argument(message("a ", name, " sets a field that version ",
-                                          hoststream_version(), " lacks; update the library"));
-    }
-    Struct result = defaults;
-    std::memcpy(&result, given, known);
-    return result;
+    check(required(given, name).struct_size);
+    return *given;
   }
 };
 
-Versioned<hoststream_options> channel_options() {
+Described<hoststream_options> channel_options() {
   const Options from;
   hoststream_options defaults{};
   defaults.mode = static_cast<int>(from.mode);
@@ -66,51 +53,50 @@ Versioned<hoststream_options> channel_options() {
   defaults.batch_bytes = from.batch_bytes;
   defaults.linger = from.linger.count();
   defaults.stall_timeout = from.stall_timeout.count();
-  return {"hoststream_options", 96, defaults};
+  return {"hoststream_options", defaults};
 }
 
-Versioned<hoststream_feed_options> feed_options() {
+Described<hoststream_feed_options> feed_options() {
   const FeedOptions from;
   hoststream_feed_options defaults{};
   defaults.capacity_bytes = from.capacity_bytes;
   defaults.partitions = from.partitions;
   defaults.backend = defaults.device = unset;
   defaults.stall_timeout = unset;
-  return {"hoststream_feed_options", 56, defaults};
+  return {"hoststream_feed_options", defaults};
 }
 
-constexpr Versioned<hoststream_listen_options> listen_options{
+constexpr Described<hoststream_listen_options> listen_options{
     "hoststream_listen_options",
-    40,
     {0, ListenOptions{}.capacity_bytes, ListenOptions{}.min_records, HOSTSTREAM_FOREVER,
      HOSTSTREAM_OVERFLOW_BLOCK}};
 
-Versioned<hoststream_nats_options> nats_options() {
+Described<hoststream_nats_options> nats_options() {
   const NatsOptions from;
-  return {"hoststream_nats_options", 32, {0, nullptr, from.window_bytes, from.timeout.count()}};
+  return {"hoststream_nats_options", {0, nullptr, from.window_bytes, from.timeout.count()}};
 }
 
-Versioned<hoststream_tap_options> tap_options() {
+Described<hoststream_tap_options> tap_options() {
   const TapOptions from;
   hoststream_tap_options defaults{};
   defaults.capacity_bytes = from.capacity_bytes;
   defaults.device = HOSTSTREAM_CURRENT_DEVICE;
   defaults.stall_timeout = from.stall_timeout.count();
-  return {"hoststream_tap_options", 56, defaults};
+  return {"hoststream_tap_options", defaults};
 }
 
-Versioned<hoststream_log_options> log_options() {
+Described<hoststream_log_options> log_options() {
   const LogOptions from;
   hoststream_log_options defaults{};
   defaults.capacity_bytes = from.capacity_bytes;
   defaults.device = HOSTSTREAM_CURRENT_DEVICE;
   defaults.stall_timeout = from.stall_timeout.count();
-  return {"hoststream_log_options", 72, defaults};
+  return {"hoststream_log_options", defaults};
 }
 
-constexpr Versioned<hoststream_slice_options> slice_options{
-    "hoststream_slice_options", 16, {0, SliceOptions{}.slice.count()}};
-constexpr Versioned<hoststream_subscriber> subscribers{"hoststream_subscriber", 40, {}};
+constexpr Described<hoststream_slice_options> slice_options{"hoststream_slice_options",
+                                                            {0, SliceOptions{}.slice.count()}};
+constexpr Described<hoststream_subscriber> subscribers{"hoststream_subscriber", {}};
 
 template <class Enum>
 Enum to_enum(const char* option, std::int64_t value) {

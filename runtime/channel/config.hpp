@@ -39,7 +39,7 @@ struct ChannelShape {
   bool drops;
   bool ring_on_device = false;   ///< Producers write their records to the device block.
   std::size_t device_bytes = 0;  ///< The size of that block. With one, each partition has a queue.
-  /// Zeroed lines that follow the HostControl and the DeviceControl, for a custom mode's words.
+  /// Zeroed lines that follow the HostControl and the DeviceControl, for a tap's words.
   u32 extra_control_bytes = 0;
   u32 poll_nanoseconds = 0;  ///< See Ring.
 };
@@ -49,7 +49,6 @@ struct ChannelConfig : ChannelShape {
   ChannelConfig(RecordFormat format, const Options& options, const Device& device);
 
   Mode mode;
-  std::shared_ptr<CustomMode> custom;  ///< If there is one, it takes the place of `mode`.
   u32 batch_records;
   Seconds linger;
 

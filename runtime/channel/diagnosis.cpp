@@ -33,7 +33,7 @@ Stats ChannelPort::counts_of(const Partition& partition) const noexcept {
   if (stopped) {
     // The tail stands still from now on, so the commit words keep the count for us.
     const Unread unread = count_unread(partition.ring, partition.read);
-    stats.discarded += partition.taken - stats.delivered;
+    stats.discarded += partition.taken - stats.delivered + partition.late;
     stats.discarded += config_.messages ? unread.claims : unread.records;
   } else {
     stats.fill = partition.measure_fill();
@@ -57,10 +57,27 @@ Stats ChannelPort::counts() const noexcept {
   return all;
 }
 
+Delivery ChannelPort::delivery() {
+  Delivery now{.over = pollers_stopped()};
+  now.pulled =
+      is_pulled() && (leases_->has_fd() || leases_->receivers() != Leases::Receivers::nobody);
+  const std::optional<u64> promised = first_source_->promised();
+  for (const Partition& partition : partitions_) {
+    const u64 handled =
+        partition.delivered + load<Scope::system>(partition.ring.host->lost[dropped_records]);
+    now.activity +=
+        handled + partition.taken + partition.beats + listeners_.oldest_call(partition.index);
+    if (promised) now.arrivals = handled;
+  }
+  now.awaited = now.arrivals < promised.value_or(0);
+  return now;
+}
+
 int ChannelPort::running_callbacks() const {
-  return static_cast<int>(std::ranges::count_if(partitions_, [](const Partition& partition) {
+  return static_cast<int>(std::ranges::count_if(partitions_, [&](const Partition& partition) {
     const Activity activity = partition.activity;
-    return activity == Activity::in_callback || activity == Activity::awaiting_turn;
+    const bool listening = !lifecycle_.cancelled() && listeners_.oldest_call(partition.index) != 0;
+    return listening || activity == Activity::in_callback || activity == Activity::awaiting_turn;
   }));
 }
 

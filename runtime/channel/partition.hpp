@@ -21,6 +21,7 @@ struct alignas(line_bytes) Partition {
   std::atomic<u64> taken{0};        ///< Records in those runs. Stored before `read`.
   std::atomic<u64> delivered{0};    ///< Those of them that are handled; receivers add to it.
   std::atomic<u64> beats{0};        ///< Rises whenever a callback returns or a copy completes.
+  std::atomic<u64> late{0};  ///< Records that were refused after the end. An audit stores it.
   std::atomic<Activity> activity{Activity::polling};
   std::atomic<bool> copying{false};
   std::atomic<bool> held_up{false};  ///< A run waits, and the consumer is not ready for it.

@@ -1,10 +1,11 @@
-// A channel from its start to its end: its threads, the choice of its consumer, and `receive`.
+// A channel at work: its threads, the choice of its consumer, and `receive`.
 #include "channel/port.hpp"
 
 #include <algorithm>
 #include <hoststream/detail/device/gate.hpp>
 #include <stdexcept>
 
+#include "channel/drain.hpp"
 #include "system/arguments.hpp"
 
 namespace hoststream::detail {
@@ -12,7 +13,6 @@ namespace {
 
 std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
                                     const ChannelStorage& storage, Partition& partition) {
-  if (config.custom) return config.custom->make_source(core, config, storage, partition);
   switch (config.mode) {
     case Mode::batch:
       return make_batch_source(core.lifecycle(), config, storage, partition);
@@ -22,44 +22,40 @@ std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
   return make_zero_copy_source(config, partition.ring);
 }
 
-template <class Condition>
-void sleep_until(Doorbell& bell, Condition condition) {
-  for (std::uint32_t seen = bell.rings(); !condition(); seen = bell.rings())
-    bell.sleep(seen, forever);
-}
-
 }  // namespace
 
-std::shared_ptr<ChannelPort> ChannelPort::start(RecordFormat format, const Options& options,
-                                                Origin origin, std::shared_ptr<CustomMode> custom) {
-  validate(format, options);
-  const auto core = std::make_shared<Core>(
-      Settings(options.backend, options.device, options.stall_timeout, options.on_stall));
-  ChannelConfig config(format, options, core->device());
-  config.custom = std::move(custom);
-  if (config.custom) config.custom->shape(config);
-  const auto port = std::make_shared<ChannelPort>(*core, std::move(config), origin);
+std::shared_ptr<ChannelPort> ChannelPort::start(const Blueprint& blueprint,
+                                                const Options& options) {
+  validate(blueprint.format, options);
+  const auto core = std::make_shared<Core>(Settings(blueprint.name, options.backend, options.device,
+                                                    options.stall_timeout, options.on_stall));
+  ChannelConfig config(blueprint.format, options, core->device());
+  if (blueprint.layout) blueprint.layout(config);
+  const auto port = std::make_shared<ChannelPort>(*core, std::move(config), blueprint);
   core->start(port, [&] { port->start_threads(); });
   return {core, port.get()};
 }
 
-ChannelPort::ChannelPort(Core& core, ChannelConfig config, Origin origin)
+ChannelPort::ChannelPort(Core& core, ChannelConfig config, const Blueprint& blueprint)
     : core_(core),
       lifecycle_(core.lifecycle()),
       config_(std::move(config)),
       storage_(core.settings().pool->lend<ChannelStorage>(config_)),
       partitions_(config_.partitions),
       dropped_before_(config_.partitions) {
+  const Origin origin = blueprint.origin;
   storage_->initialize(origin.cursor, core.settings().stall_timeout);
   for (u32 p = 0; p < config_.partitions; ++p) {
     Partition& partition = partitions_[p];
     partition.index = p;
     partition.ring = storage_->host_ring(p);
     partition.read = partition.released = origin.cursor;
-    pollers_.emplace_back(
-        lifecycle_, partition, per_process<Scanner>(config_.placements[p]),
-        Poller(lifecycle_, config_, partition, listeners_, holding_,
-               make_source(core_, config_, *storage_, partition), origin.sequence));
+    auto source = blueprint.source ? blueprint.source(core_, *storage_, partition)
+                                   : make_source(core_, config_, *storage_, partition);
+    if (p == 0) first_source_ = source.get();
+    pollers_.emplace_back(lifecycle_, partition, per_process<Scanner>(config_.placements[p]),
+                          Poller(lifecycle_, config_, partition, listeners_, holding_,
+                                 std::move(source), origin.sequence));
   }
 }
 
@@ -70,7 +66,7 @@ void ChannelPort::start_threads() {
       if (p == 0) conclude();
     };
     const std::vector<int>& cpus = config_.placements[p].cpus;
-    const bool placed = core_.start_thread("hoststream-" + std::to_string(p), body, cpus);
+    const bool placed = core_.crew().start("hoststream-" + std::to_string(p), body, cpus);
     if (placed || !config_.cpus_chosen) continue;
     require(false, "an entry of consumer_cpus", cpus.front(),
             "the CPUs that this process may run on");
@@ -90,54 +86,6 @@ void ChannelPort::deliver(u32 index) {
   if (++pollers_stopped_ != config_.partitions) return;
   listeners_.end();
   lifecycle_.announce();
-}
-
-/// Runs `on_end`, waits for the blocking listeners, and then audits the rings. That makes later
-/// pushes fail at once, and catches a producer that `close` was not told about.
-void ChannelPort::conclude() {
-  const auto abandoned = [&] { return lifecycle_.requested(Request::abandon); };
-  sleep_until(lifecycle_.changes(), [&] {
-    return abandoned() || (lifecycle_.reached(Phase::producers_done) && pollers_stopped());
-  });
-  subscribers_.call_on_end();
-  sleep_until(lifecycle_.changes(), [&] { return abandoned() || !listeners_.has_blocking(); });
-  if (abandoned()) return;
-  lifecycle_.end();
-
-  Audit found = Audit::unknown;
-  settle_storage();
-  // Now that the channel has ended, a fault is that of some later work, and changes nothing.
-  lifecycle_.guard([&] {
-    if (!lifecycle_.is_exact()) return;
-    core_.device().adopt_thread();
-    found = storage_->audit(Lifecycle::audit_patience);
-  });
-  const Stats ended = counts();
-  if (config_.custom && lifecycle_.is_exact() && !lifecycle_.cancelled() &&
-      ended.delivered + ended.dropped < config_.custom->promised()) {
-    found = Audit::busy;
-  }
-  if (found == Audit::busy || (found == Audit::quiet && !lifecycle_.cancelled())) {
-    const std::logic_error error(
-        message("a producer was still pushing when the channel ended. Pass every stream that runs "
-                "one to close or finish (0 is the default stream), or join CPU producers first."));
-    lifecycle_.fail(std::make_exception_ptr(error),
-                    found == Audit::busy ? Lifecycle::inexact : Lifecycle::exact);
-  }
-  lifecycle_.freeze();
-}
-
-void ChannelPort::settle_storage() {
-  for (const Partition& one : partitions_)
-    storage_->set_read(one.index, one.first_hole.value_or(one.read));
-}
-
-void ChannelPort::shut_down() noexcept {
-  if (!core_.shut_down()) return;
-  // What the callbacks have captured dies now, and not with the last lease.
-  std::unique_lock lock(setup_mutex_);
-  const auto removed = subscribers_.remove_all();
-  lock.unlock();
 }
 
 void ChannelPort::wake() noexcept {
@@ -160,16 +108,18 @@ void ChannelPort::open() {
   if (subscribers_.empty() && !listeners_.any())
     leases_ = std::make_unique<Leases>(lifecycle_, config_, partitions_);
   consumer_ = leases_ ? static_cast<Consumer*>(leases_.get()) : &subscribers_;
+  core_.ending().foresee_exit();  // A static channel is complete by now.
   lifecycle_.open();
   if (lifecycle_.cancelled()) wake();  // After a shut-down, the phase does not change again.
 }
 
-void ChannelPort::refuse_if_custom(const char* call) const {
-  if (config_.custom) throw std::logic_error(message(config_.custom->name(), " has no ", call));
+void ChannelPort::refuse_if_tap(const char* call) const {
+  if (first_source_->promised())
+    throw std::logic_error(message(core_.settings().name, " has no ", call));
 }
 
 u64 ChannelPort::writer(std::optional<int> partition) {
-  refuse_if_custom("writers");
+  refuse_if_tap("writers");
   if (partition) validated_partition(*partition, config_.partitions);
   open();
   return partition ? with_partition(handle(), *partition) : handle();
@@ -187,11 +137,15 @@ void ChannelPort::subscribe(RawCallback callback, SubscribeOptions options) {
 
 std::shared_ptr<ListenerThread> ChannelPort::listen(RawListen callback,
                                                     const ListenOptions& options) {
-  refuse_if_custom("listeners");
-  return std::make_shared<ListenerThread>(
-      core_.shared_from_this(), listeners_,
-      std::make_shared<Listening>(lifecycle_, config_.format(), config_.partitions,
-                                  std::move(callback), options));
+  refuse_if_tap("listeners");
+  const auto listening = std::make_shared<Listening>(
+      lifecycle_, config_.format(), config_.partitions, std::move(callback), options);
+  const auto thread = std::make_shared<ListenerThread>(
+      core_.shared_from_this(), listeners_, listening, [this] { await_published(*this); });
+  const std::scoped_lock lock(setup_mutex_);
+  std::erase_if(blocking_listeners_, [](const auto& one) { return one.expired(); });
+  if (listening->blocks()) blocking_listeners_.push_back(thread);
+  return thread;
 }
 
 Leases& ChannelPort::leases_for(const char* call) {

@@ -45,9 +45,8 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(outcome_, other.outcome_);
 }
 
-RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin,
-                       std::shared_ptr<CustomMode> custom)
-    : port_(ChannelPort::start(format, options, origin, std::move(custom))) {}
+RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin, const char* name)
+    : port_(ChannelPort::start({name, format, origin}, options)) {}
 
 RawChannel::RawChannel(RawChannel&& other) noexcept = default;
 
@@ -62,6 +61,16 @@ RawChannel& RawChannel::operator=(RawChannel&& other) noexcept {
 RawChannel::~RawChannel() { shut_down(); }
 
 void RawChannel::shut_down() noexcept { usable() ? port_->shut_down() : forget(port_); }
+
+void RawChannel::destroy_later(RawChannel channel) noexcept {
+  try {
+    if (!channel.usable()) return;
+    start_thread("hoststream-end", [port = channel.port_] { port->shut_down(); }).detach();
+    channel.port_.reset();
+  } catch (const std::exception&) {
+    channel.shut_down();  // There is no thread to spare.
+  }
+}
 
 bool RawChannel::usable() const noexcept { return port_ && !port_->core().in_forked_child(); }
 
@@ -112,6 +121,18 @@ RawWait RawChannel::begin_finish(const Streams& streams) {
   return sliced(std::make_shared<Finish>(core(), forever, streams));
 }
 
+RawWait RawChannel::begin_wind_down() {
+  ChannelPort& channel = port();
+  if (channel.delivery().pulled) cancel();
+  channel.core().ending().ask_to_leave();
+  return [port = port_, finished = begin_finish({})](Seconds timeout) {
+    if (!finished(timeout)) return false;
+    port->core().ending().tell_of_stop();
+    port->rethrow_from_listeners();
+    return true;
+  };
+}
+
 void RawChannel::request_stop() noexcept {
   if (usable()) port_->core().lifecycle().request(Request::stop);
 }
@@ -123,6 +144,8 @@ void RawChannel::cancel() noexcept {
 bool RawChannel::stop_requested() const {
   const Lifecycle& lifecycle = port().core().lifecycle();
   if (port().has_slices_on_host()) return look_for_stop(port().handle());
+  if (lifecycle.requested(Request::stop))
+    store<Scope::system>(lifecycle.signals().status->stop_seen, u64{1});
   return lifecycle.requested(Request::stop) || lifecycle.kernels_gone();
 }
 
@@ -131,12 +154,15 @@ bool RawChannel::paused() const {
 }
 
 Stats RawChannel::stats() const noexcept {
-  return usable() ? port_->core().lifecycle().stats() : Stats{};
+  if (!usable()) return {};
+  port_->core().ending().count_late_pushes();
+  return port_->core().lifecycle().stats();
 }
 
 Stats RawChannel::partition_stats(int partition) const {
   ChannelPort& channel = port();
   const u32 index = validated_partition(partition, channel.partitions());
+  channel.core().ending().count_late_pushes();
   return channel.core().lifecycle().stats_with(channel.counts_of(channel.partition(index)));
 }
 

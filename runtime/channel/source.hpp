@@ -23,24 +23,13 @@ class Source : public Interface {
   [[nodiscard]] virtual bool idle() const { return true; }
   /// True if it makes CUDA calls, so that only the poller's own thread may use it.
   [[nodiscard]] virtual bool may_block() const { return false; }
+  /// If its own kernels fill the ring, how many records they are sure to send. Any thread may ask.
+  [[nodiscard]] virtual std::optional<u64> promised() const { return std::nullopt; }
   /// Delivery is over. Once this returns, the source no longer uses its copy queue.
   virtual void stop() noexcept {}
 };
 
-/// A mode that another library adds. Its channel carries messages in one partition, and has neither
-/// writers nor listeners: the mode's own kernels fill the ring, and its own source empties it.
-class CustomMode : public Interface {
- public:
-  /// What such a channel is called in messages, with its article.
-  [[nodiscard]] virtual const char* name() const = 0;
-  /// Changes the sizes of a zero-copy channel's memory to what this mode needs.
-  virtual void shape(ChannelConfig& config) const = 0;
-  virtual std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
-                                              const ChannelStorage& storage,
-                                              Partition& partition) = 0;
-  /// How many records are sure to come. To end with fewer is an error, as no kernel can report it.
-  [[nodiscard]] virtual u64 promised() const = 0;
-};
+using MakeSource = std::function<std::unique_ptr<Source>(Core&, const ChannelStorage&, Partition&)>;
 
 std::unique_ptr<Source> make_zero_copy_source(const ChannelConfig& config, const Ring& ring);
 std::unique_ptr<Source> make_batch_source(Lifecycle& lifecycle, const ChannelConfig& config,

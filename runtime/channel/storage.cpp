@@ -93,6 +93,11 @@ Audit ChannelStorage::audit(Seconds patience) {
   return count_claims(patience);
 }
 
+u64 ChannelStorage::refused(u32 partition) const {
+  const DeviceControl& control = controls_after(snapshot(1), shape_.partitions)[partition];
+  return control.refused + control.unstaged;
+}
+
 /// Whoever learns of the cancel from a permit or from the signals finds it in the gates too.
 void ChannelStorage::shut_out(bool for_good) {
   const auto controls = controls_after(channel_anchor(handle_), shape_.partitions);
@@ -118,11 +123,9 @@ Audit ChannelStorage::count_claims(Seconds patience) {
   if (!await_copies(patience)) return Audit::unknown;
 
   Audit found = Audit::clean;
-  refused_ = 0;
   for (u32 p = 0; p < shape_.partitions; ++p) {
     const DeviceControl& before = controls_after(snapshot(0), shape_.partitions)[p];
     const DeviceControl& after = controls_after(snapshot(1), shape_.partitions)[p];
-    refused_ += after.refused;
     // These count places, and wrap.
     const u32 unread =
         position(count_unread(host_ring(p), read_[p]).steps + before.refused + before.abandoned);

@@ -38,7 +38,7 @@ class ChannelStorage final : public Storage {
   /// Makes every later push fail, and finds out whether earlier ones are still in flight.
   Audit audit(Seconds patience);
   /// The records of the pushes that had been answered `cancelled` by the time of the last audit.
-  [[nodiscard]] u64 refused() const { return refused_; }
+  [[nodiscard]] u64 refused(u32 partition) const;
   bool retire(Seconds patience) override;
 
  private:
@@ -52,7 +52,6 @@ class ChannelStorage final : public Storage {
   u64 handle_;
   Word* scratch_;  // A line, which the snapshots follow.
   std::vector<Cursor> read_;
-  u64 refused_ = 0;
 };
 
 }  // namespace hoststream::detail

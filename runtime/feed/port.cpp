@@ -45,17 +45,12 @@ void FeedPort::show_end(bool shown) noexcept {
   end_shown_ = shown;
 }
 
-std::optional<u64> FeedPort::close_input() {
-  close();
-  return unread();
-}
-
-Input FeedPort::prepare_slice() {
+bool FeedPort::prepare_slice() {
   const std::scoped_lock lock(closing_mutex_);
   // A write that began before the close is either counted by the second look, or refused.
   if (closed_ && !end_shown_ && unread() == 0) show_end(true);
   if (end_shown_ && unread() != 0) show_end(false);
-  return end_shown_ ? Input::exhausted : Input::pending;
+  return end_shown_;
 }
 
 void FeedPort::note_writer(u64 thread) {

@@ -11,7 +11,7 @@ namespace hoststream::detail {
 
 /// What a lifecycle knows of a feed: its memory, and enough of its writers to explain a stall. It
 /// outlives the feed for as long as readers may come for the rest of the records.
-class FeedPort final : public Port {
+class FeedPort final : public Input, public Owner {
  public:
   /// It takes its stop and cancel from `channel`; if there is none, it has its own.
   FeedPort(Core& core, const FeedConfig& config, std::optional<Signals> channel);
@@ -19,7 +19,7 @@ class FeedPort final : public Port {
   [[nodiscard]] const FeedStorage& storage() const { return *storage_; }
   [[nodiscard]] FeedStats stats() const noexcept;
   /// Refuses further writes. Under a Resident, readers learn of it only in a later slice.
-  void close() noexcept;
+  void close() noexcept override;
   [[nodiscard]] bool closed() const noexcept { return closed_; }
 
   /// Counts the writers that wait for their turn at a partition.
@@ -37,8 +37,8 @@ class FeedPort final : public Port {
   [[nodiscard]] const char* partition_name() const override { return "feed partition"; }
   [[nodiscard]] const char* explain(StallCause cause) const override;
   void on_producers_done() override;
-  std::optional<u64> close_input() override;
-  Input prepare_slice() override;
+  [[nodiscard]] u64 awaited() const noexcept override { return reading_due_ ? unread() : 0; }
+  bool prepare_slice() override;
   [[nodiscard]] bool spent() const override;
   [[nodiscard]] Signals signals() const override { return storage_->signals(); }
   void open() override { lifecycle_.open(); }

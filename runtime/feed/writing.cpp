@@ -102,12 +102,12 @@ FeedWriting::FeedWriting(std::size_t record_bytes, const FeedOptions& options,
   if (core_) {
     require_unset(options, core_->settings());
     core_->lifecycle().drop_spent_ports();  // This feed may then get the memory of one of them.
-    port_ = std::make_shared<FeedPort>(*core_, config, core_->lifecycle().owner().signals());
+    port_ = std::make_shared<FeedPort>(*core_, config, core_->lifecycle().signals());
     core_->lifecycle().add(port_);
   } else {
     const Options defaults;
     core_ = std::make_shared<Core>(
-        Settings(options.backend.value_or(defaults.backend), options.device,
+        Settings("a feed", options.backend.value_or(defaults.backend), options.device,
                  options.stall_timeout.value_or(defaults.stall_timeout), options.on_stall));
     port_ = std::make_shared<FeedPort>(*core_, config, std::nullopt);
     core_->start(port_, [&] { port_->open(); });
@@ -115,7 +115,6 @@ FeedWriting::FeedWriting(std::size_t record_bytes, const FeedOptions& options,
 }
 
 void FeedWriting::shut_down() noexcept {
-  // This comes first, so that readers do not take a cancel for the end.
   if (&core_->lifecycle().owner() == port_.get()) core_->shut_down();
   close();
   port_->orphan();
@@ -153,7 +152,10 @@ WriteResult FeedWriting::write(const void* records, std::size_t count, u32 parti
     }
     std::memcpy(next_slot(partition), static_cast<const Byte*>(records) + done * size,
                 room.count * size);
-    publish(partition, room.count);
+    if (!try_publish(partition, room.count)) {
+      if (!core_->ending().has_begun()) refuse();
+      return {.count = done, .stopped = true};
+    }
     done += room.count;
   }
   return {.count = count};
@@ -176,14 +178,19 @@ Byte* FeedWriting::next_slot(u32 partition) const {
 }
 
 void FeedWriting::publish(u32 partition, std::size_t count) {
+  if (!try_publish(partition, count)) refuse();
+}
+
+bool FeedWriting::try_publish(u32 partition, std::size_t count) {
   WriteState& state = states_[partition];
   const std::size_t size = port_->storage().record_bytes();
   u64 newest = 0;
   if (size <= max_carried_bytes)
     std::memcpy(&newest, next_slot(partition) + (count - 1) * size, size);
-  if (!publish_until(ring().host[partition], state.written + count, newest)) refuse();
+  if (!publish_until(ring().host[partition], state.written + count, newest)) return false;
   state.written += count;
   state.offset = state.offset + count == ring().slots ? 0 : state.offset + count;
+  return true;
 }
 
 void FeedWriting::pass_turn(u32 partition) noexcept {
@@ -198,14 +205,15 @@ void FeedWriting::refuse() const {
                       "or its channel was closed without the kernel's stream."));
 }
 
-/// True after a stop or a cancel. Every other reason not to write throws.
+/// True after a stop or a cancel, or once the channel winds down. Every other reason not to write
+/// throws.
 bool FeedWriting::stopped() const {
   const Lifecycle& lifecycle = core_->lifecycle();
   const u64 told =
       load<Scope::system, Order::acquire>(port_->storage().owners_status().requests) & request_bits;
   if (told == 0 && !port_->closed() && !lifecycle.requested(Request::stop)) return false;
   lifecycle.rethrow();
-  if (!lifecycle.requested(Request::stop)) refuse();
+  if (!lifecycle.requested(Request::stop) && !core_->ending().has_begun()) refuse();
   return true;
 }
 

@@ -49,6 +49,7 @@ class FeedWriting {
   };
 
   [[nodiscard]] bool stopped() const;
+  bool try_publish(u32 partition, std::size_t count);
   [[noreturn]] void refuse() const;
   WriteResult take_turn(u32 partition, Patience& patience);
   WriteResult await_room(u32 partition, std::size_t most, Patience& patience);

@@ -1,9 +1,7 @@
 #include "lifecycle/core.hpp"
 
 #include <algorithm>
-#include <cstdio>
 #include <hoststream/error.hpp>
-#include <stdexcept>
 #include <tuple>
 #include <utility>
 
@@ -12,13 +10,6 @@
 namespace hoststream::detail {
 namespace {
 
-/// A thread that takes longer than this to leave, outside user code, is stuck in a CUDA call.
-constexpr Seconds exit_patience = std::chrono::milliseconds(200);
-
-thread_local const Core* own_core = nullptr;
-/// The core that waits for the user code which this thread runs, though it is not its thread.
-thread_local const Core* calling_core = nullptr;
-
 enum class Duty : std::uint8_t { supervising, watching, probing };
 
 /// Each device has monitors of its own for the duties that make CUDA calls.
@@ -26,13 +17,12 @@ Monitor& monitor_for(Duty duty, const Device* device = nullptr) {
   return per_process<Monitor>(std::tuple(duty, device, Placement::of_this_thread()));
 }
 
-void print(const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); }
-
 }  // namespace
 
-Settings::Settings(Backend given_backend, std::optional<int> given_device, Seconds timeout,
-                   std::function<void(const Stall&)> callback)
-    : backend(checked_enum<Backend>("backend", static_cast<int>(given_backend))),
+Settings::Settings(const char* given_name, Backend given_backend, std::optional<int> given_device,
+                   Seconds timeout, std::function<void(const Stall&)> callback)
+    : name(given_name),
+      backend(checked_enum<Backend>("backend", static_cast<int>(given_backend))),
       device(given_device),
       stall_timeout(timeout),
       on_stall(std::move(callback)) {
@@ -63,34 +53,9 @@ void Core::start(std::shared_ptr<Port> owner, const std::function<void()>& start
     if (canary_ != nullptr) probing_.add("hoststream-call", this, probe, forever);
     watching_.add("hoststream-dog", this, std::bind_front(&Core::watch, self),
                   watchdog_.interval());
+    ending_.await_exit();
   } catch (...) {
-    shut_down();
-    throw;
-  }
-}
-
-bool Core::start_thread(const std::string& name, std::function<void()> body,
-                        const std::vector<int>& cpus) {
-  const std::scoped_lock lock(threads_mutex_);
-  if (lifecycle_.requested(Request::abandon)) {
-    throw std::logic_error(message("the channel has been shut down"));
-  }
-  threads_.reserve(threads_.size() + 1);
-  threads_.push_back(make_thread(name, std::move(body)));
-  return cpus.empty() || restrict_to_cpus(threads_.back(), cpus);
-}
-
-std::thread Core::make_thread(const std::string& name, std::function<void()> body) {
-  ++threads_running_;
-  try {
-    return detail::start_thread(name, [self = shared_from_this(), run = std::move(body)] {
-      own_core = self.get();
-      run();
-      --self->threads_running_;
-      self->lifecycle_.changes().ring();
-    });
-  } catch (...) {
-    --threads_running_;
+    stop_work();
     throw;
   }
 }
@@ -109,85 +74,51 @@ Seconds Core::watch(Seconds fair_delay) {
   lifecycle_.drop_spent_ports();
   if (lifecycle_.reached(Phase::ended)) return forever;
   if (reporting_) return interval;
-  if (auto stall = watchdog_.step(passed)) {
+  if (auto stall = watchdog_.step(passed, supervisor_.awaits_all_work())) {
     stall->cancel = [channel = WeakChannel(weak_from_this())] { channel.cancel(); };
     const auto tell_user = [this, found = *stall] { settings_.on_stall(found); };
     report(stall->message, settings_.on_stall ? std::function(tell_user) : nullptr);
   } else if (canary_ != nullptr && lifecycle_.reached(Phase::open) && !lifecycle_.kernels_gone()) {
-    look_for_blocked_calls();
+    if (canary_->probe_is_due()) probing_.hurry(this);
+    // This never goes to `on_stall`, which might cancel a run that is healthy.
+    if (const auto text = canary_->find_blocked_call(settings_.stall_timeout)) report(*text);
   }
   return interval;
-}
-
-/// The report never goes to `on_stall`, which might cancel a run that is healthy.
-void Core::look_for_blocked_calls() {
-  if (canary_->probe_is_due()) probing_.hurry(this);
-  if (const auto text = canary_->find_blocked_call(settings_.stall_timeout)) report(*text);
 }
 
 /// Calls the user's callback, or without one prints the text. Either may block, so each report gets
 /// a thread.
 void Core::report(const std::string& text, std::function<void()> callback) {
-  if (reporter_.joinable()) reporter_.detach();
   reporting_ = true;
-  try {
-    reporter_ = make_thread("hoststream-tell", [this, text, callback = std::move(callback)] {
-      callback ? lifecycle_.call_user(callback) : print(text);
-      reporting_ = false;
-    });
-  } catch (const Error&) {
-    print(text);  // The process has no thread to spare.
-    reporting_ = false;
-  }
+  crew_.send("hoststream-tell",
+             [this, text, callback = std::move(callback), dog = this_thread_number()] {
+               callback&& dog != this_thread_number() ? lifecycle_.call_user(callback) : say(text);
+               reporting_ = false;
+             });
 }
 
 void Core::close(const Streams& streams) {
+  // A callback that waited for the whole device could be waiting for itself.
+  const bool may_cover_all = lifecycle_.may_be_in_use() && !on_library_thread();
   lifecycle_.owner().open();
-  supervisor_.close(streams);
-  supervising_.hurry(this);
-}
-
-void Core::dismiss_resident() {
-  supervisor_.dismiss_resident();
-  supervising_.hurry(this);
-}
-
-void Core::call_as_own_thread(const std::function<void()>& code) const {
-  const auto restore = [before = calling_core](const Core* /*self*/) { calling_core = before; };
-  const std::unique_ptr<const Core, decltype(restore)> scope(calling_core = this, restore);
-  code();
-}
-
-void Core::refuse_own_thread(const char* call) const {
-  if (own_core != this && calling_core != this) return;
-  throw std::logic_error(
-      message(call, " was called from one of the channel's own callbacks, and ",
-              "would wait for itself. Use request_stop, cancel or close there."));
+  supervisor_.close(streams, may_cover_all);
+  hurry();
 }
 
 bool Core::shut_down() noexcept {
+  ending_.wind_down();
+  return stop_work();
+}
+
+bool Core::stop_work() noexcept {
   lifecycle_.request(Request::abandon);
   watching_.remove(this, forever);
-  supervising_.remove(this, exit_patience);
-  probing_.remove(this, exit_patience);
-  std::unique_lock lock(threads_mutex_);
-  std::vector<std::thread> threads = std::exchange(threads_, {});
-  lock.unlock();
-
-  const int own = own_core == this ? 1 : 0;  // A callback may destroy its own channel.
-  const Stopwatch waited;
-  Waiter waiter(lifecycle_.changes());
-  while (threads_running_ > own &&
-         (waited.elapsed() < exit_patience || lifecycle_.running_user_code() > own)) {
-    waiter.pause();
-  }
-  const bool all_left = threads_running_ == 0;
-  const auto let_go = [&](std::thread& thread) { all_left ? thread.join() : thread.detach(); };
-  std::ranges::for_each(threads, let_go);
-  if (reporter_.joinable()) let_go(reporter_);
+  supervising_.remove(this, leaving_patience);
+  probing_.remove(this, leaving_patience);
+  const bool all_left = crew_.dismiss();
   lifecycle_.end();
   lifecycle_.freeze();
-  return own == 0;
+  return all_left;
 }
 
 bool WeakChannel::cancelled() const noexcept {
@@ -198,6 +129,10 @@ bool WeakChannel::cancelled() const noexcept {
 void WeakChannel::cancel() const noexcept {
   const auto core = core_.lock();
   if (core && !core->in_forked_child()) core->lifecycle().request(Request::cancel);
+}
+
+void WeakChannel::precede_statics() const noexcept {
+  if (const auto core = core_.lock()) core->ending().precede_statics();
 }
 
 void WeakChannel::fail(std::exception_ptr failure) const noexcept {

@@ -1,23 +1,34 @@
 #include "lifecycle/lifecycle.hpp"
 
-#include <cstdio>
+#include <algorithm>
 #include <hoststream/detail/device/atomics.hpp>
 
+#include "system/exit.hpp"
 #include "system/process.hpp"
+#include "system/text.hpp"
 
 namespace hoststream::detail {
 
 void Lifecycle::add(std::shared_ptr<Port> port) {
   const std::scoped_lock lock(ports_mutex_);
+  if (dynamic_cast<Input*>(port.get()) != nullptr) has_had_input_ = true;
   ports_.push_back(std::move(port));
   if (ports_.size() > 1) return;
-  owner_ = ports_.front().get();
-  status_ = owner_->signals().status;
+  owner_ = &dynamic_cast<Owner&>(*ports_.front());
+  signals_ = ports_.front()->signals();
 }
 
 void Lifecycle::drop_spent_ports() noexcept {
   const std::scoped_lock lock(ports_mutex_);
-  std::erase_if(ports_, [&](const auto& port) { return port.get() != owner_ && port->spent(); });
+  const auto spent = [](const auto& port) { return static_cast<Input&>(*port).spent(); };
+  if (!ports_.empty())
+    ports_.erase(std::remove_if(ports_.begin() + 1, ports_.end(), spent), ports_.end());
+}
+
+void Lifecycle::for_each_input(const std::function<void(Input&)>& visit) const {
+  for_each_port([&](const auto& port) {
+    if (auto* const input = dynamic_cast<Input*>(port.get())) visit(*input);
+  });
 }
 
 void Lifecycle::for_each_port(
@@ -42,7 +53,9 @@ void Lifecycle::enter(Phase phase) noexcept {
 
 void Lifecycle::end_production() {
   const std::scoped_lock lock(ports_mutex_);  // A port that is added later finds the requests.
-  for (const auto& port : ports_) port->on_producers_done();
+  for (const auto& port : ports_) {
+    if (auto* const input = dynamic_cast<Input*>(port.get())) input->on_producers_done();
+  }
   tell_kernels(request_bits);  // Frees a kernel that came too late.
   enter(Phase::producers_done);
 }
@@ -55,7 +68,7 @@ void Lifecycle::request(Request request) noexcept {
     announce();
   } else if (slicing_ == Slicing::running) {
     // This ends the slice at once. Whoever moves the slicing on then finds the request.
-    store<Scope::system>(status_->slice_length, u64{0});
+    store<Scope::system>(signals_.status->slice_length, u64{0});
     changes_.ring();
   } else {
     tell_kernels(stop_bit);
@@ -63,7 +76,7 @@ void Lifecycle::request(Request request) noexcept {
 }
 
 void Lifecycle::begin_slices(Seconds length) noexcept {
-  store<Scope::system>(status_->slice_length, static_cast<u64>(length.count() * 1e9));
+  store<Scope::system>(signals_.status->slice_length, static_cast<u64>(length.count() * 1e9));
   tell_kernels(sliced_bit);
   slicing_ = Slicing::running;
 }
@@ -79,7 +92,7 @@ void Lifecycle::end_slices() noexcept {
 }
 
 void Lifecycle::tell_kernels(u64 requests) const noexcept {
-  fetch_or<Scope::system, Order::release>(status_->requests, requests);
+  fetch_or<Scope::system, Order::release>(signals_.status->requests, requests);
 }
 
 void Lifecycle::announce() noexcept {
@@ -115,7 +128,13 @@ void Lifecycle::fault(std::exception_ptr failure) noexcept {
 
 void Lifecycle::rethrow() const {
   const std::scoped_lock lock(mutex_);
+  failure_heard_ = failure_ != nullptr;
   if (failure_) std::rethrow_exception(failure_);
+}
+
+std::exception_ptr Lifecycle::take_unheard_failure() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(failure_heard_, failure_ != nullptr) ? nullptr : failure_;
 }
 
 void Lifecycle::freeze() noexcept {
@@ -145,13 +164,12 @@ Stats Lifecycle::with_flags(Stats counts) const noexcept {
 
 void Lifecycle::call_user(const std::function<void()>& code) noexcept {
   const Counted running(user_calls_);  // Either the destructor sees this, or we see its request.
-  const char* late = "hoststream: on_stall threw after the outcome was final, and is ignored";
   try {
     if (!requested(Request::abandon)) code();
-  } catch (const std::exception& error) {
-    if (!abort(std::current_exception())) std::fprintf(stderr, "%s: %s\n", late, error.what());
   } catch (...) {
-    if (!abort(std::current_exception())) std::fprintf(stderr, "%s\n", late);
+    if (abort(std::current_exception())) return;
+    say(message("on_stall threw after the outcome was final, and is ignored: ",
+                text_of(std::current_exception())));
   }
 }
 

@@ -29,12 +29,17 @@ enum class Slicing : std::uint8_t { none, running, last_slice, over };
 /// no thread and makes no CUDA call. Any thread may call any member, once the owner is added.
 class Lifecycle : Immovable {
  public:
-  /// The first port is the owner.
+  /// The first port must also be an Owner.
   void add(std::shared_ptr<Port> port);
   void drop_spent_ports() noexcept;
   /// Calls `visit` with each port, the owner first. It must not add or drop any.
   void for_each_port(const std::function<void(const std::shared_ptr<Port>&)>& visit) const;
-  [[nodiscard]] Port& owner() const { return *owner_; }
+  void for_each_input(const std::function<void(Input&)>& visit) const;
+  [[nodiscard]] Owner& owner() const { return *owner_; }
+  [[nodiscard]] const Signals& signals() const { return signals_; }
+  [[nodiscard]] bool has_had_input() const { return has_had_input_; }
+  /// False as long as no kernel can have a writer or a reader.
+  [[nodiscard]] bool may_be_in_use() const { return reached(Phase::open) || has_had_input_; }
 
   /// Each of these four enters the phase that it names, unless that is past.
   void open() noexcept { enter(Phase::open); }
@@ -79,6 +84,8 @@ class Lifecycle : Immovable {
   /// True once no kernel is expected to run. After a fault, that may be so during the set-up.
   [[nodiscard]] bool kernels_gone() const { return faulted_ || reached(Phase::producers_done); }
   void rethrow() const;
+  /// The failure, unless `rethrow` has thrown it or this has given it before.
+  std::exception_ptr take_unheard_failure();
   [[nodiscard]] bool is_exact() const noexcept { return counts_ == exact; }
 
   /// How long the end may wait for a last check of the counts, which CUDA can hold up for ever.
@@ -114,8 +121,9 @@ class Lifecycle : Immovable {
   std::atomic<Request> request_{Request::none};
   std::atomic<Slicing> slicing_{Slicing::none};
   std::atomic<bool> faulted_{false};
-  Port* owner_ = nullptr;
-  HostStatus* status_ = nullptr;
+  std::atomic<bool> has_had_input_{false};
+  Owner* owner_ = nullptr;
+  Signals signals_{};
   Doorbell changes_;
 
   // Pollers read the members above all the time, so those that change often are a line away.
@@ -126,6 +134,7 @@ class Lifecycle : Immovable {
 
   mutable std::mutex mutex_;  // Guards changes of phase, and what follows.
   std::exception_ptr failure_;
+  mutable bool failure_heard_ = false;
   std::atomic<Counts> counts_{exact};
   bool cancelled_at_end_ = false;
   Stopwatch since_end_;

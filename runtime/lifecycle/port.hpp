@@ -29,15 +29,8 @@ struct Backlog {
   const char* advice;
 };
 
-/// How the input that a port gives to kernels stands. Of several ports, the greatest value counts.
-enum class Input : std::uint8_t {
-  none,       ///< The port gives them none.
-  exhausted,  ///< It is closed, and all has been read.
-  pending     ///< Records wait to be read, or more may be written.
-};
-
-/// A way by which records pass between kernels and the host: a channel or a feed. None of these
-/// functions waits.
+/// A way by which records pass between kernels and the host, as the watchdog sees it. No function
+/// of the three interfaces in this file waits.
 class Port : public Interface {
  public:
   [[nodiscard]] virtual u32 partitions() const = 0;
@@ -47,20 +40,37 @@ class Port : public Interface {
   [[nodiscard]] virtual const char* partition_name() const = 0;
   /// What is wrong in a stall, and what to do about it.
   [[nodiscard]] virtual const char* explain(StallCause cause) const = 0;
-  /// The kernels have ended without a fault.
-  virtual void on_producers_done() {}
-  /// If the port gives kernels input, this closes it, and returns how many records are unread.
-  virtual std::optional<u64> close_input() { return std::nullopt; }
-  /// Called before each slice of a Resident, while no kernel reads. From now on, kernels see the
-  /// end of this port's input only if they have read all of it. Returns how the input stands.
-  virtual Input prepare_slice() { return Input::none; }
   /// Only the owner's carry requests.
   [[nodiscard]] virtual Signals signals() const = 0;
+};
+
+/// A port that gives kernels input: a feed.
+class Input : public Port {
+ public:
+  virtual void close() noexcept = 0;
+  /// The records for which a reader is expected.
+  [[nodiscard]] virtual u64 awaited() const noexcept = 0;
+  /// Called before each slice of a Resident, while no kernel reads. From now on, kernels see the
+  /// end of this input only if they have read all of it. Returns true if they have.
+  virtual bool prepare_slice() = 0;
+  /// The kernels have ended without a fault.
+  virtual void on_producers_done() = 0;
   /// True once the lifecycle has no more reason to know of it.
-  [[nodiscard]] virtual bool spent() const { return false; }
+  [[nodiscard]] virtual bool spent() const = 0;
+};
 
-  // The rest is asked only of a lifecycle's first port, its owner.
+/// How an owner's delivery stands, for its ending.
+struct Delivery {
+  bool over = true;
+  bool pulled = false;   ///< Somebody has asked for its records with `receive`.
+  bool awaited = false;  ///< Records are sure to come.
+  u64 arrivals = 0;      ///< Rises while records come that are worth any wait.
+  u64 activity = 0;      ///< Changes whenever a callback or a copy starts or ends.
+};
 
+/// What a lifecycle asks of its first port: a channel, or a feed that stands alone.
+class Owner : public Interface {
+ public:
   /// Ends the set-up, unless that is over.
   virtual void open() = 0;
   /// True if it has records to hand to the user after the kernels' end. It then calls `end` and
@@ -71,9 +81,13 @@ class Port : public Interface {
   /// Fails the lifecycle if a kernel has reported a mistake that only this port can explain.
   virtual void check_reports() {}
   [[nodiscard]] virtual std::optional<Backlog> backlog() { return std::nullopt; }
+  [[nodiscard]] virtual Delivery delivery() { return {}; }
   [[nodiscard]] virtual int running_callbacks() const { return 0; }
   /// The counts of records. The lifecycle adds the flags.
   [[nodiscard]] virtual Stats counts() const noexcept { return {}; }
+  /// May start to count the pushes that have come since the end. Returns true if no count is under
+  /// way.
+  virtual bool count_late_pushes(bool /*may_start*/) { return true; }
 };
 
 }  // namespace hoststream::detail

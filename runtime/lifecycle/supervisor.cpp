@@ -40,23 +40,29 @@ const char* explanation(Misuse misuse) {
 Supervisor::Markers Supervisor::mark(const Streams& streams) {
   Markers markers;
   lifecycle_.guard([&] {
-    for (const Stream stream : streams) markers.push_back(device_.mark(stream));
+    for (const Stream stream : streams) markers[name_of(stream)] = device_.mark(stream);
   });
   return markers;
 }
 
 bool Supervisor::reached(Markers& markers) {
-  const bool healthy = lifecycle_.guard([&] {
-    while (!markers.empty() && markers.back()->reached()) markers.pop_back();
-  });
+  const bool healthy = lifecycle_.guard(
+      [&] { std::erase_if(markers, [](const auto& entry) { return entry.second->reached(); }); });
   if (healthy && !markers.empty()) return false;
   check_reports();
   return true;
 }
 
-void Supervisor::close(const Streams& streams) {
+void Supervisor::remember(Markers markers) noexcept {
+  if (markers.empty()) return;
+  const std::scoped_lock lock(step_mutex_);
+  markers.merge(remembered_);
+  reached(remembered_ = std::move(markers));
+}
+
+void Supervisor::close(const Streams& streams, bool may_cover_all) {
   const std::scoped_lock lock(close_mutex_);
-  if (closed_by_resident_) return;
+  if (closed_unasked_ || covers_all_ || cut_off_) return;
   std::set<StreamName> names;
   for (const Stream stream : streams) names.insert(name_of(stream));
   if (closed_streams_) {
@@ -72,9 +78,42 @@ void Supervisor::close(const Streams& streams) {
     lifecycle_.fail(std::current_exception());  // What other launches push is still delivered.
   }
   last_work_ = mark(streams);
+  if (streams.empty() && may_cover_all && device_.is_gpu() &&
+      lifecycle_.slicing() == Slicing::none) {
+    lifecycle_.guard([&] { last_work_.emplace(StreamName{}, device_.mark_all()); });
+    covers_all_ = true;
+  }
   closed_streams_ = std::move(names);
   since_close_.restart();
   lifecycle_.close();
+}
+
+bool Supervisor::close_unasked() {
+  const std::scoped_lock lock(close_mutex_);
+  if (lifecycle_.reached(Phase::closed)) return true;
+  bool covered = true;
+  try {
+    if (device_.is_gpu()) remember(mark({resolved<false>(nullptr)}));
+  } catch (const std::logic_error&) {
+    covered = false;
+  }
+  const std::scoped_lock stepping(step_mutex_);
+  last_work_ = std::move(remembered_);
+  closed_unasked_ = true;
+  since_close_.restart();
+  lifecycle_.close();
+  return covered;
+}
+
+Supervisor::Markers Supervisor::awaited() {
+  const std::scoped_lock lock(step_mutex_);
+  return lifecycle_.reached(Phase::closed) && !lifecycle_.kernels_gone() ? last_work_ : Markers{};
+}
+
+void Supervisor::cut_off() {
+  if (lifecycle_.kernels_gone()) return;
+  cut_off_ = true;
+  lifecycle_.end_production();
 }
 
 Supervisor::StreamName Supervisor::name_of(Stream stream) {
@@ -88,7 +127,7 @@ void Supervisor::admit_resident(Seconds slice) {
     throw std::logic_error(message("a channel can have only one Resident. Its launch function ",
                                    "may launch several kernels."));
   }
-  if (closed_streams_) {
+  if (lifecycle_.reached(Phase::closed) && lifecycle_.is_exact()) {
     throw std::logic_error(message("a Resident must be made before its channel is closed"));
   }
   lifecycle_.begin_slices(slice);
@@ -96,8 +135,8 @@ void Supervisor::admit_resident(Seconds slice) {
 
 void Supervisor::dismiss_resident() {
   const std::scoped_lock lock(close_mutex_);
-  if (!closed_streams_) {
-    closed_by_resident_ = true;
+  if (!closed_streams_ && !closed_unasked_) {
+    closed_unasked_ = true;
     since_close_.restart();
     lifecycle_.close();
   }
@@ -132,7 +171,7 @@ Seconds Supervisor::step(Seconds fair_delay) {
 }
 
 void Supervisor::check_reports() {
-  const HostStatus& status = *lifecycle_.owner().signals().status;
+  const HostStatus& status = *lifecycle_.signals().status;
   const auto abort = [&](const auto&... text) {
     lifecycle_.abort(std::make_exception_ptr(std::logic_error(message(text...))));
   };

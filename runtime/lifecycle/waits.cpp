@@ -12,14 +12,14 @@ Await::Await(std::shared_ptr<Core> core, const char* call, Seconds timeout)
       lifecycle_(core_->lifecycle()),
       call_(call),
       waiting_(lifecycle_, timeout) {
-  core_->refuse_own_thread(call);
+  core_->crew().refuse_own_thread(call);
 }
 
 bool Await::resume(Seconds timeout) {
   if (core_->in_forked_child()) {
     throw std::logic_error(message(call_, " cannot go on in the child of a fork"));
   }
-  core_->refuse_own_thread(call_);
+  core_->crew().refuse_own_thread(call_);
   const Stopwatch waited;
   Waiter waiter(lifecycle_.changes());
   for (Step made = step(); made != Step::done; made = step()) {

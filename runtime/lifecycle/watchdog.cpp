@@ -6,7 +6,7 @@
 
 namespace hoststream::detail {
 
-std::optional<Stall> Watchdog::step(Seconds passed) {
+std::optional<Stall> Watchdog::step(Seconds passed, bool awaits_all_work) {
   std::erase_if(watches_, [](const auto& entry) { return entry.first.expired(); });
   std::optional<Stall> stall;
   Overview overview;
@@ -14,14 +14,21 @@ std::optional<Stall> Watchdog::step(Seconds passed) {
     std::vector<Watch>& watches = watches_[port];
     watches.resize(port->partitions());
     for (u32 p = 0; p < watches.size(); ++p) {
-      Watch& watch = watches[p];
-      const Sample now = port->sample(p, watch.last, overview);
-      const bool stuck = now.cause && now == watch.last;
-      watch = stuck ? Watch{now, watch.stuck_for + passed, watch.reported} : Watch{now};
+      watches[p].note(port->sample(p, watches[p].last, overview), passed);
+      if (watches[p].last.cause) awaits_all_work = false;
     }
     if (!stall) stall = find_stall(*port, watches);
   });
-  return stall;
+  device_.note(awaits_all_work ? Sample{StallCause::other_work, {overview.results}} : Sample{},
+               passed);
+  if (device_.stuck_for < timeout_ || std::exchange(device_.reported, true)) return stall;
+  return Stall{StallCause::other_work, 0, device_.stuck_for,
+               message("close or finish named no stream, so it waits for all the work on the "
+                       "device, and no record has come for ",
+                       time_text(device_.stuck_for),
+                       ". If some other kernel never ends, name the stream of those that push, as "
+                       "in finish(stream)."),
+               nullptr};
 }
 
 std::optional<Stall> Watchdog::find_stall(const Port& port, std::vector<Watch>& watches) const {

@@ -16,8 +16,9 @@ class Watchdog {
   Watchdog(Lifecycle& lifecycle, Seconds timeout) : lifecycle_(lifecycle), timeout_(timeout) {}
 
   /// Samples every partition, `passed` after the last step. It returns each stall once, and only
-  /// one of those that a port has from the same cause. Their `cancel` is not set.
-  std::optional<Stall> step(Seconds passed);
+  /// one of those that a port has from the same cause. Their `cancel` is not set. If the lifecycle
+  /// `awaits_all_work` on the device, a lack of any progress is a stall too.
+  std::optional<Stall> step(Seconds passed, bool awaits_all_work = false);
   /// The time between steps: see Monitor::Job.
   [[nodiscard]] Seconds interval(Seconds fair_delay = {}) const;
 
@@ -26,6 +27,10 @@ class Watchdog {
     Sample last;
     Seconds stuck_for{0};
     bool reported = false;
+
+    void note(const Sample& now, Seconds passed) {
+      *this = now.cause && now == last ? Watch{now, stuck_for + passed, reported} : Watch{now};
+    }
   };
   using Watches = std::map<std::weak_ptr<Port>, std::vector<Watch>, std::owner_less<>>;
 
@@ -34,6 +39,7 @@ class Watchdog {
   Lifecycle& lifecycle_;
   Seconds timeout_;
   Watches watches_;
+  Watch device_;
 };
 
 }  // namespace hoststream::detail

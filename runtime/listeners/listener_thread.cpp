@@ -1,6 +1,5 @@
 #include "listeners/listener_thread.hpp"
 
-#include <cstdio>
 #include <stdexcept>
 #include <utility>
 
@@ -15,13 +14,16 @@ thread_local const Listening* own_listening = nullptr;
 }  // namespace
 
 ListenerThread::ListenerThread(std::shared_ptr<Core> core, Fanout& fanout,
-                               std::shared_ptr<Listening> listening)
-    : core_(std::move(core)), listening_(std::move(listening)) {
+                               std::shared_ptr<Listening> listening,
+                               std::function<void()> await_published)
+    : core_(std::move(core)),
+      listening_(std::move(listening)),
+      await_published_(std::move(await_published)) {
   // The callback may destroy its own Listener, so the thread uses nothing of this object.
   const auto body = [&fanout, channel = core_, listener = listening_] {
     own_listening = listener.get();
     const auto run = [&] { listener->run(); };
-    listener->blocks() ? channel->call_as_own_thread(run) : run();
+    listener->blocks() ? channel->crew().call_as_member(run) : run();
     fanout.remove(*listener);
     channel->lifecycle().changes().ring();
   };
@@ -55,7 +57,7 @@ std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
   if (on_own_thread()) {
     throw std::logic_error(message("a listener's finish was called from its own callback"));
   }
-  core_->refuse_own_thread("a listener's finish");
+  core_->crew().refuse_own_thread("a listener's finish");
   Lifecycle& lifecycle = core_->lifecycle();
   const WaitingForKernel waiting(lifecycle, timeout);
   const auto over = [&] {
@@ -80,15 +82,25 @@ bool ListenerThread::detach(Seconds timeout) noexcept {
   return true;
 }
 
-void ListenerThread::report_unheard() const noexcept {
-  if (!listening_->ended() || !listening_->failure() || failure_heard_) return;
-  const char* text = "hoststream: a listener's callback threw, and nobody called its finish";
-  try {
+void ListenerThread::rethrow_unheard() {
+  if (listening_->ended() && listening_->failure() && !failure_heard_.exchange(true)) {
     std::rethrow_exception(listening_->failure());
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s: %s\n", text, error.what());
+  }
+}
+
+void ListenerThread::wind_down() noexcept {
+  if (listening_->blocks() && listening_->accepts()) await_published_();
+  // Only the end of the process gives up on a callback.
+  const auto delivered = [&] { return listening_->stats().delivered; };
+  TimeLimit limit(std::chrono::seconds(5));
+  while (!detach(std::chrono::milliseconds(10)) &&
+         (limit.lasts(delivered()) || !process_is_ending())) {
+  }
+  try {
+    rethrow_unheard();
   } catch (...) {
-    std::fprintf(stderr, "%s\n", text);
+    say(message("a listener's callback threw, and nobody called its finish: ",
+                text_of(std::current_exception())));
   }
 }
 
@@ -109,8 +121,7 @@ Listener::~Listener() { release(); }
 
 void Listener::release() noexcept {
   if (!thread_ || thread_->in_forked_child()) return detail::forget(thread_);
-  thread_->detach();
-  thread_->report_unheard();
+  thread_->wind_down();
 }
 
 ListenerStats Listener::stats() const noexcept {

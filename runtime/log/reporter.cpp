@@ -2,7 +2,6 @@
 
 #include "log/text.hpp"
 #include "system/arguments.hpp"
-#include "system/waiting.hpp"
 
 namespace hoststream::detail::log {
 namespace {
@@ -60,13 +59,11 @@ void Reporter::take(const Messages& messages) {
   try {
     for (const Message message : messages) take_one(Received(message));
   } catch (...) {
-    calls_ended_ = true;
-    caller_ = std::thread::id();
+    has_thrown_ = true;
     write_lines();
     throw;
   }
   write_lines();
-  ++taken_;
 }
 
 void Reporter::take_aside(Records<Message> messages) {
@@ -98,7 +95,6 @@ void Reporter::take_aside(Records<Message> messages) {
     }
     return lines;
   });
-  ++taken_;
 }
 
 void Reporter::write_lines() {
@@ -111,12 +107,6 @@ void Reporter::end() {
     if (check.told != check.failures) tell_count(place, check);
   }
   write_lines();
-}
-
-void Reporter::end_calls(Seconds timeout) {
-  calls_ended_ = true;
-  const Stopwatch waited;
-  for (Waiter waiter; caller_ != std::thread::id() && waited.elapsed() < timeout;) waiter.pause();
 }
 
 void Reporter::take_one(const Received& received) {
@@ -167,20 +157,26 @@ void Reporter::tell_count(const Place& place, Check& check) {
 void Reporter::pass_on(LogEntry& entry) {
   entry.text = text_;
   if (!callback_) return lines_.add(entry);
-  caller_ = std::this_thread::get_id();
-  // Either this sees the flag, or `end_calls` sees the caller.
-  if (!calls_ended_) callback_(entry);
-  caller_ = std::thread::id();
+  if (!has_thrown_) callback_(entry);
 }
 
 LogChannel::LogChannel(const LogOptions& options, const LogCallback& callback, bool writes_aside)
-    : channel(channel_options(options, callback != nullptr)),
+    : channel(Access::around<Channel<Message>>({{sizeof(MessageUnit), true},
+                                                channel_options(options, callback != nullptr),
+                                                {},
+                                                "a log"})),
       reporter(std::make_shared<Reporter>(options, callback)) {
   const SubscribeOptions ending{.on_end = [kept = reporter](const Stats&) { kept->end(); }};
   // A file takes many lines in one write. A callback may be slow, so the channel must see each
   // call.
   if (callback) {
-    channel.subscribe([kept = reporter](Message one) { kept->take(std::array{one}); }, ending);
+    const auto take = [kept = reporter, weak = Access::raw(channel).weak(),
+                       first = true](Message one) mutable {
+      kept->take(std::array{one});
+      // A callback's static variables are made in its first call, and must outlive its last.
+      if (std::exchange(first, false)) weak.precede_statics();
+    };
+    channel.subscribe(take, ending);
   } else if (writes_aside) {
     channel.subscribe_batches([kept = reporter](Records<Message> many) { kept->take_aside(many); },
                               ending);

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <hoststream/log.hpp>
 #include <map>
-#include <thread>
 #include <tuple>
 
 #include "log/clock.hpp"
@@ -28,12 +27,7 @@ class Reporter {
   [[nodiscard]] const Writes& writes() const { return writes_; }
   /// Gives the final count of each check whose failures have not all been shown.
   void end();
-  /// Lets no further callback start, and waits up to `timeout` for one that is under way.
-  void end_calls(Seconds timeout);
   [[nodiscard]] u64 failed_checks() const { return failed_checks_; }
-  /// It rises for as long as delivery makes progress.
-  [[nodiscard]] u64 taken() const { return taken_ + writes_.done(); }
-  [[nodiscard]] bool calls_on_this_thread() const { return caller_ == std::this_thread::get_id(); }
 
  private:
   /// One HOSTSTREAM_CHECK that has failed.
@@ -61,9 +55,7 @@ class Reporter {
   std::string text_;
   std::map<Place, Check, std::less<>> checks_;
   std::atomic<u64> failed_checks_{0};
-  std::atomic<u64> taken_{0};
-  std::atomic<bool> calls_ended_{false};
-  std::atomic<std::thread::id> caller_;  // The thread that is in the callback, if any.
+  bool has_thrown_ = false;
 };
 
 /// A channel of messages, with the reporter that is subscribed to it.

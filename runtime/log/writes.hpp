@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <deque>
 #include <future>
 #include <hoststream/seconds.hpp>
@@ -27,7 +25,6 @@ class Writes {
       Lines lines = make();
       if (earlier.valid()) earlier.get();
       lines.write_to(file_);
-      ++done_;
     };
     started_.push_back(std::async(std::launch::async, std::move(write)));
     const std::scoped_lock lock(mutex_);
@@ -44,9 +41,6 @@ class Writes {
     return in_time;
   }
 
-  /// Gives the number of writes that have ended.
-  [[nodiscard]] std::uint64_t done() const { return done_; }
-
  private:
   static constexpr std::size_t most_at_once = 6;
 
@@ -56,7 +50,6 @@ class Writes {
   }
 
   std::FILE* file_;
-  std::atomic<std::uint64_t> done_{0};  // It outlives the futures, which wait for their threads.
   std::deque<std::shared_future<void>> started_;
   mutable std::mutex mutex_;
   std::shared_future<void> last_;

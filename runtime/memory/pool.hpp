@@ -43,6 +43,8 @@ class Pool {
   using Loan = std::unique_ptr<T, GiveBack>;
 
   [[nodiscard]] Device& device() const { return *device_; }
+  /// True after a reset of the device. No CUDA call may be made for this pool then.
+  [[nodiscard]] bool outlived_device() { return controls_.outlived_device(); }
   template <class T, class Config>
   Loan<T> lend(const Config& config) {
     return {new T(config, making_room([&] { return allocate(config.footprint()); })), {this}};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <hoststream/detail/device/atomics.hpp>
-#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -21,8 +20,6 @@ constexpr Seconds awake_before_end = microseconds(250);
 constexpr Seconds awake_after_end = microseconds(500);
 /// A kernel may return or fault at any time, so no nap is longer than this.
 constexpr Seconds longest_nap = std::chrono::milliseconds(2);
-/// How long the destructor waits without a sign of progress, besides two slices.
-constexpr Seconds exit_patience = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -30,15 +27,14 @@ std::shared_ptr<Slicer> Slicer::start(std::shared_ptr<Core> core, Launch launch,
   require(slice >= shortest_slice && slice <= longest_slice, "slice", time_text(slice),
           time_text(shortest_slice), " to ", time_text(longest_slice));
   const auto self = std::make_shared<Slicer>(std::move(core), std::move(launch), slice);
-  Port& channel = self->lifecycle_.owner();
-  channel.open();
+  self->lifecycle_.owner().open();
   self->core_->supervisor().admit_resident(slice);
   try {
-    self->core_->call_as_own_thread([&] {
+    self->core_->crew().call_as_member([&] {
       self->replay_ =
-          self->core_->device().record(anchor_of(channel.signals().handle), self->launch_);
+          self->core_->device().record(anchor_of(self->lifecycle_.signals().handle), self->launch_);
     });
-    self->core_->start_thread("hoststream-run", [self] { self->run(); });
+    self->core_->crew().start("hoststream-run", [self] { self->run(); });
   } catch (...) {
     self->lifecycle_.abort(std::current_exception());
     self->leave();
@@ -60,12 +56,12 @@ void Slicer::run() noexcept {
 }
 
 bool Slicer::run_slice() {
-  Input input = Input::none;
-  lifecycle_.for_each_port(
-      [&](const auto& port) { input = std::max(input, port->prepare_slice()); });
-  const bool last = input == Input::exhausted || lifecycle_.requested(Request::stop);
+  std::optional<bool> all_read;
+  lifecycle_.for_each_input(
+      [&](Input& input) { all_read = input.prepare_slice() && all_read != false; });
+  const bool last = all_read == true || lifecycle_.requested(Request::stop);
   if (last) lifecycle_.begin_last_slice();
-  HostStatus& status = *lifecycle_.owner().signals().status;
+  HostStatus& status = *lifecycle_.signals().status;
   store<Scope::system>(status.slice_began, u64{0});
   store<Scope::system>(status.slice_ended, u64{0});
 
@@ -84,7 +80,7 @@ void Slicer::await_slice(bool last) {
   Doorbell& bell = lifecycle_.changes();
   for (std::uint32_t seen = bell.rings(); !replay_->done(); seen = bell.rings()) {
     if (lifecycle_.requested(Request::abandon)) {
-      HostStatus& status = *lifecycle_.owner().signals().status;
+      HostStatus& status = *lifecycle_.signals().status;
       if (load<Scope::system>(status.slice_began) == 0)
         store<Scope::system>(status.slice_abandoned, u64{1});
       return;
@@ -104,42 +100,19 @@ void Slicer::await_slice(bool last) {
 /// ended.
 void Slicer::leave() noexcept {
   replay_.reset();
-  core_->dismiss_resident();
-}
-
-std::optional<u64> Slicer::close_feeds() {
-  std::optional<u64> unread;
-  lifecycle_.for_each_port([&](const auto& port) {
-    if (const auto left = port->close_input()) unread = unread.value_or(0) + *left;
-  });
-  return unread;
+  core_->supervisor().dismiss_resident();
+  core_->hurry();
 }
 
 void Slicer::wind_down() noexcept {
-  const bool has_feeds = lifecycle_.has_launches_to_come() && close_feeds().has_value();
-  if (!has_feeds && lifecycle_.slicing() == Slicing::running) lifecycle_.request(Request::stop);
+  core_->ending().wind_down_slices();
   if (thread_ == this_thread_number()) return;  // The launch function destroys its own Resident.
-  await_last_launch();
-  launch_ = nullptr;
-}
-
-void Slicer::await_last_launch() {
-  Stopwatch waited;
-  Waiter waiter(lifecycle_.changes());
-  std::pair<std::optional<u64>, u64> progress;
-  while (lifecycle_.has_launches_to_come() && waited.elapsed() < exit_patience + 2 * slice_) {
-    const std::pair now(close_feeds(), u64{lifecycle_.stats().delivered});
-    if (std::exchange(progress, now) != now) waited.restart();
-    waiter.pause();
-  }
-  if (lifecycle_.has_launches_to_come() && !lifecycle_.cancelled()) {
-    lifecycle_.abort(std::make_exception_ptr(std::logic_error(
-        message("a Resident was destroyed, but its kernel did not leave, and no record moved for ",
-                time_text(waited.elapsed()),
-                ", so it was cancelled. Receive or finish before the Resident is destroyed."))));
-  }
   // Only on the CPU backend can the user's function still be running.
-  while (!core_->device().is_gpu() && lifecycle_.has_launches_to_come()) waiter.pause();
+  for (Waiter waiter(lifecycle_.changes());
+       !core_->device().is_gpu() && lifecycle_.has_launches_to_come(); waiter.pause()) {
+    if (process_is_ending() || core_->crew().has_this_thread()) return;
+  }
+  launch_ = nullptr;
 }
 
 }  // namespace hoststream::detail

@@ -26,9 +26,6 @@ class Slicer : Immovable {
   bool run_slice();
   void await_slice(bool last);
   void leave() noexcept;
-  void await_last_launch();
-  /// Returns the records that are unread in all feeds, or nothing if there is no feed.
-  std::optional<u64> close_feeds();
 
   const std::shared_ptr<Core> core_;
   Lifecycle& lifecycle_;

@@ -19,6 +19,7 @@ namespace hoststream::detail {
 namespace {
 
 std::atomic<unsigned> forks{0};
+thread_local bool is_library_thread = false;
 
 /// A new thread inherits its creator's mask, so it is never without one.
 class SignalsBlocked : Immovable {
@@ -43,6 +44,7 @@ std::thread start_thread(const std::string& name, std::function<void()> body) {
     return std::thread([name, body = std::move(body)] {
       prctl(PR_SET_NAME, name.c_str());
       prctl(PR_SET_TIMERSLACK, 1000UL);
+      is_library_thread = true;
       body();
     });
   } catch (const std::system_error& error) {
@@ -50,6 +52,8 @@ std::thread start_thread(const std::string& name, std::function<void()> body) {
                 ". Use fewer channels or partitions, or raise `ulimit -u`.");
   }
 }
+
+bool on_library_thread() noexcept { return is_library_thread; }
 
 bool restrict_to_cpus(std::thread& thread, const std::vector<int>& cpus) {
   cpu_set_t set;

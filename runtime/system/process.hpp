@@ -18,6 +18,9 @@ namespace hoststream::detail {
 /// Starts a thread that takes no asynchronous signal and whose naps end on time.
 std::thread start_thread(const std::string& name, std::function<void()> body);
 
+/// True on a thread that `start_thread` has started, and so in every callback.
+bool on_library_thread() noexcept;
+
 /// Unlike a std::thread::id, it is never reused, and never 0.
 inline std::uint64_t this_thread_number() noexcept {
   static std::atomic<std::uint64_t> last{0};

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdlib>
+#include <exception>
 #include <hoststream/seconds.hpp>
 #include <sstream>
 #include <string>
@@ -15,6 +16,17 @@ std::string message(const Parts&... parts) {
   out << "hoststream: ";
   (out << ... << parts);
   return out.str();
+}
+
+/// The text of an exception of any type.
+inline std::string text_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
 }
 
 inline std::string size_text(std::size_t bytes) {

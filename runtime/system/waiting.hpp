@@ -1,10 +1,12 @@
 // How host threads wait.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <hoststream/seconds.hpp>
+#include <utility>
 
 #include "system/interface.hpp"
 
@@ -18,6 +20,29 @@ class Stopwatch {
  private:
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
+};
+
+/// A limit on a wait, which progress renews. Time for which the process is suspended does not
+/// count.
+class TimeLimit {
+ public:
+  explicit TimeLimit(Seconds limit) noexcept : limit_(limit) {}
+
+  /// Call it after each short pause, with a number that changes whenever there is progress.
+  bool lasts(std::uint64_t progress = 0) noexcept {
+    constexpr Seconds longest_pause = std::chrono::milliseconds(50);
+    waited_ += std::min(lap_.elapsed(), longest_pause);
+    lap_.restart();
+    if (std::exchange(progress_, progress) != progress) renew();
+    return waited_ < limit_;
+  }
+  void renew() noexcept { waited_ = Seconds(0); }
+
+ private:
+  Seconds limit_;
+  Seconds waited_{0};
+  std::uint64_t progress_ = 0;
+  Stopwatch lap_;
 };
 
 /// Counts the threads that are in some wait.
@@ -42,6 +67,12 @@ class Doorbell {
   std::atomic<std::uint32_t> rings_{0};
   std::atomic<std::uint32_t> sleepers_{0};
 };
+
+template <class Condition>
+void sleep_until(Doorbell& bell, Condition condition) {
+  for (std::uint32_t seen = bell.rings(); !condition(); seen = bell.rings())
+    bell.sleep(seen, forever);
+}
 
 /// A GPU rings no bell, so whoever waits for one looks again after a nap this long. It sets both
 /// the cost of an idle channel and the latency of its first record.

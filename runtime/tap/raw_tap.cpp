@@ -1,5 +1,6 @@
 // Makes a channel into a tap, and sends through it.
 #include <algorithm>
+#include <bit>
 #include <hoststream/detail/host/raw_tap.hpp>
 
 #include "channel/port.hpp"
@@ -12,52 +13,43 @@ namespace {
 
 using namespace tap;
 
-class TapMode final : public CustomMode {
- public:
-  explicit TapMode(Seams seams)
-      : launcher(std::move(seams.launcher)), around_copy_(std::move(seams.around_copy)) {}
+u32 unit_bytes_for(std::size_t ring_bytes) {
+  return std::max<u32>(line_bytes, ring_bytes / max_units);
+}
 
-  [[nodiscard]] const char* name() const override { return "a tap"; }
+void lay_out(ChannelShape& shape) {
+  const std::size_t ring_bytes = std::size_t{shape.capacity} * shape.record_bytes;
+  shape.record_bytes = unit_bytes_for(ring_bytes);
+  shape.slots = shape.capacity = ring_bytes / shape.record_bytes;
+  shape.device_bytes = 2 * ring_bytes;
+  shape.data_stride = 2 * shape.device_bytes;
+  shape.extra_control_bytes = extra_control_bytes;
+  shape.poll_nanoseconds = look_for_room_nanoseconds;
+}
 
-  void shape(ChannelConfig& config) const override {
-    const std::size_t ring_bytes = std::size_t{config.capacity} * config.record_bytes;
-    config.record_bytes = std::max<u32>(line_bytes, ring_bytes / max_units);
-    config.slots = config.capacity = ring_bytes / config.record_bytes;
-    config.device_bytes = 2 * ring_bytes;
-    config.data_stride = 2 * config.device_bytes;
-    config.extra_control_bytes = extra_control_bytes;
-    config.poll_nanoseconds = look_for_room_nanoseconds;
-  }
+std::unique_ptr<Source> make_source(const Seams& seams, u32 unit_bytes, Core& core,
+                                    const ChannelStorage& storage, Partition& partition) {
+  std::shared_ptr<Launcher> launcher = seams.launcher;
+  const std::optional<int> device = core.settings().device;
+  if (!launcher)
+    launcher = device && core.device().is_gpu() ? make_cuda_launcher(*device) : make_cpu_launcher();
+  auto source =
+      make_tap_source(core, {storage.handle(), partition.ring, storage.device_block(), unit_bytes},
+                      storage.batch_queue(0), partition, seams.around_copy);
+  source->kernel_rings = {storage.handle(), storage.producer_ring(0), storage.device_block(),
+                          unit_bytes};
+  source->launcher = std::move(launcher);
+  return source;
+}
 
-  std::unique_ptr<Source> make_source(Core& core, const ChannelConfig& config,
-                                      const ChannelStorage& storage,
-                                      Partition& partition) override {
-    const std::optional<int> device = core.settings().device;
-    if (!launcher)
-      launcher =
-          device && core.device().is_gpu() ? make_cuda_launcher(*device) : make_cpu_launcher();
-    rings = {storage.handle(), storage.producer_ring(0), storage.device_block(),
-             config.record_bytes};
-    return make_tap_source(core,
-                           {rings.handle, partition.ring, rings.device_data, rings.unit_bytes},
-                           storage.batch_queue(0), partition, std::move(around_copy_));
-  }
+TapSource& source_of(const ChannelPort& port) {
+  auto* source = dynamic_cast<TapSource*>(&port.first_source());
+  if (source == nullptr) throw std::logic_error(message("this channel is not a tap"));
+  return *source;
+}
 
-  [[nodiscard]] u64 promised() const override { return eager_sends; }
-  [[nodiscard]] std::size_t largest() const { return rings.span() / 2 - header_bytes; }
-
-  Rings rings{};
-  std::shared_ptr<Launcher> launcher;
-  std::atomic<u64> eager_sends{0};
-
- private:
-  AroundCopy around_copy_;
-};
-
-TapMode& mode_of(const ChannelPort& port) {
-  auto* mode = dynamic_cast<TapMode*>(port.config().custom.get());
-  if (mode == nullptr) throw std::logic_error(message("this channel is not a tap"));
-  return *mode;
+std::size_t largest(const TapSource& source) {
+  return source.kernel_rings.span() / 2 - header_bytes;
 }
 
 }  // namespace
@@ -72,26 +64,29 @@ RawChannel tap::open_with(const TapOptions& options, Seams seams) {
                            .overflow = options.overflow,
                            .stall_timeout = options.stall_timeout,
                            .on_stall = options.on_stall};
-  const RecordFormat messages{sizeof(MessageUnit), true};
-  const Origin origin = seams.origin;
-  return {messages, of_channel, origin, std::make_shared<TapMode>(std::move(seams))};
+  const Blueprint blueprint{
+      "a tap",
+      {sizeof(MessageUnit), true},
+      seams.origin,
+      lay_out,
+      std::bind_front(make_source, std::move(seams), unit_bytes_for(std::bit_floor(bytes)))};
+  return RawChannel(ChannelPort::start(blueprint, of_channel));
 }
 
 RawChannel open_tap(const TapOptions& options) { return open_with(options, {}); }
 
-std::size_t largest_buffer(const RawChannel& tap) { return mode_of(Access::port(tap)).largest(); }
+std::size_t largest_buffer(const RawChannel& tap) { return largest(source_of(Access::port(tap))); }
 
 void send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag) {
   ChannelPort& port = Access::port(tap);
-  TapMode& mode = mode_of(port);
-  const Sending sending{mode.rings, strided_of(array, mode.largest()), tag};
+  TapSource& source = source_of(port);
+  const Sending sending{source.kernel_rings, strided_of(array, largest(source)), tag};
   const Lifecycle& lifecycle = port.core().lifecycle();
-  if (lifecycle.reached(Phase::closed)) {
-    lifecycle.rethrow();
-    throw std::logic_error(message("send came after the tap was closed"));
-  }
+  const bool closed = lifecycle.reached(Phase::closed);
+  if (closed || lifecycle.cancelled()) lifecycle.rethrow();
+  if (closed) throw std::logic_error(message("send came after the tap was closed"));
   port.open();
-  if (!lifecycle.cancelled() && mode.launcher->launch(sending, stream)) ++mode.eager_sends;
+  if (!lifecycle.cancelled() && source.launcher->launch(sending, stream)) ++source.eager_sends;
 }
 
 }  // namespace hoststream::detail

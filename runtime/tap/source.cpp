@@ -10,10 +10,10 @@ namespace {
 /// A copy that takes longer than this is held up. The rate is a tenth of a fast link's.
 Seconds patience_for(u32 bytes) { return Seconds(0.005 + bytes / 5e9); }
 
-class TapSource final : public Source {
+class Arrivals final : public TapSource {
  public:
-  TapSource(Core& core, const Rings& rings, CopyQueue& queue, Partition& partition,
-            AroundCopy around_copy)
+  Arrivals(Core& core, const Rings& rings, CopyQueue& queue, Partition& partition,
+           AroundCopy around_copy)
       : rings_(rings),
         partition_(partition),
         copies_may_block_(core.device().is_gpu() || around_copy),
@@ -118,9 +118,9 @@ class TapSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> make_tap_source(Core& core, const Rings& rings, CopyQueue& queue,
-                                        Partition& partition, AroundCopy around_copy) {
-  return std::make_unique<TapSource>(core, rings, queue, partition, std::move(around_copy));
+std::unique_ptr<TapSource> make_tap_source(Core& core, const Rings& rings, CopyQueue& queue,
+                                           Partition& partition, AroundCopy around_copy) {
+  return std::make_unique<Arrivals>(core, rings, queue, partition, std::move(around_copy));
 }
 
 }  // namespace hoststream::detail::tap

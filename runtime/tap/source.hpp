@@ -5,9 +5,20 @@
 
 namespace hoststream::detail::tap {
 
-/// Brings a tap's buffers to the host in the order of their claims. `rings` has the host's
-/// addresses for all that is pinned.
-std::unique_ptr<Source> make_tap_source(Core& core, const Rings& rings, CopyQueue& queue,
-                                        Partition& partition, AroundCopy around_copy);
+/// Brings a tap's buffers to the host in the order of their claims. It also keeps what `send`
+/// needs.
+class TapSource : public Source {
+ public:
+  /// To end with fewer is an error, as no kernel can report it.
+  [[nodiscard]] std::optional<u64> promised() const final { return eager_sends.load(); }
+
+  Rings kernel_rings{};
+  std::shared_ptr<Launcher> launcher;
+  std::atomic<u64> eager_sends{0};
+};
+
+/// `rings` has the host's addresses for all that is pinned.
+std::unique_ptr<TapSource> make_tap_source(Core& core, const Rings& rings, CopyQueue& queue,
+                                           Partition& partition, AroundCopy around_copy);
 
 }  // namespace hoststream::detail::tap

@@ -149,22 +149,14 @@ static void a_feed_is_read_to_its_end(void) {
   hoststream_feed_destroy(feed);
 }
 
-static void options_of_a_later_release_serve_unless_a_new_field_is_set(void) {
-  struct {
-    hoststream_options known;
-    int64_t appended;
-  } later;
+static void options_of_another_size_are_refused(void) {
+  hoststream_options options = cpu_options();
   hoststream_channel* channel;
-  OK(hoststream_options_init(&later.known, sizeof later));
-  later.known.backend = HOSTSTREAM_BACKEND_CPU;
-  hoststream_channel_destroy(NULL);
-  OK(hoststream_channel_create(4, &later.known, &channel));
-  hoststream_channel_destroy(channel);
-  later.appended = 1;
-  FAILS(hoststream_channel_create(4, &later.known, &channel), INVALID_ARGUMENT, "update");
+  FAILS(hoststream_options_init(&options, sizeof options + 8), INVALID_ARGUMENT, "compile again");
+  options.struct_size = 0;
+  FAILS(hoststream_channel_create(4, &options, &channel), INVALID_ARGUMENT, "_init");
   CHECK(channel == NULL);
-  later.known.struct_size = 0;
-  FAILS(hoststream_channel_create(4, &later.known, &channel), INVALID_ARGUMENT, "_init");
+  hoststream_channel_destroy(NULL);
 }
 
 static void bad_arguments_are_named(void) {
@@ -234,7 +226,7 @@ int main(void) {
   a_wait_in_slices_notices_that_it_waits_for_itself();
   a_lease_of_messages_outlives_its_channel();
   a_feed_is_read_to_its_end();
-  options_of_a_later_release_serve_unless_a_new_field_is_set();
+  options_of_another_size_are_refused();
   bad_arguments_are_named();
   a_tap_and_a_channel_refuse_each_others_calls();
   puts("passed");

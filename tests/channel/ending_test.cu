@@ -268,9 +268,10 @@ TEST_CASE("a ring is not reused while a claim on it is open") {
   second.wait();
 }
 
-TEST_CASE("the destructor starts no callback, not even on_end") {
+TEST_CASE("no callback runs after the destructor, which calls on_end") {
   std::atomic<bool> destroyed{false};
   std::atomic<int> late{0};
+  int ends = 0;
   const auto captured = std::make_shared<int>();
   {
     Rig<> rig({.capacity_bytes = 16 << 10});
@@ -279,13 +280,14 @@ TEST_CASE("the destructor starts no callback, not even on_end") {
           dawdle(item);
           if (destroyed) ++late;
         },
-        {.on_end = [&](const Stats&) { ++late; }});
+        {.on_end = [&](const Stats&) { ++ends; }});
     rig.flood();
     REQUIRE(fills_up(rig.channel));
   }
   destroyed = true;
   CHECK(captured.use_count() == 1);
   CHECK(late == 0);
+  CHECK(ends == 1);
 }
 
 TEST_CASE("a callback may destroy its own channel") {

@@ -65,7 +65,7 @@ TEST_CASE("a writer used after finish is cancelled, and reaches no other channel
     old = channel.writer();
     channel.finish();
     check_cancelled(old);
-    CHECK(channel.stats() == Stats{});
+    CHECK(channel.stats() == Stats{.discarded = crowd().size()});
   }
   Rig<> next;
   check_cancelled(old);

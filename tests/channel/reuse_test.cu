@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "support/captured_stderr.hpp"
 #include "support/footprint.hpp"
 #include "support/relay.cuh"
 
@@ -195,10 +196,10 @@ class LaterChannels {
     each_ += 3;
   }
 
-  void check_clean() {
+  void check_clean(Producers& producers) {
     const Stats clean{.delivered = u64{each_} * grid_.size()};
-    CHECK(records_.finish() == clean);
-    CHECK(messages_.finish() == clean);
+    CHECK(producers.finish(records_) == clean);
+    CHECK(producers.finish(messages_) == clean);
     record_ledger_.check_complete(each_);
     message_ledger_.check_complete(each_);
   }
@@ -219,6 +220,8 @@ class FeedUser {
     once_.go.raise();
     once_.stop.raise();
   }
+
+  [[nodiscard]] const auto& streams() const { return producers_.streams(); }
 
   /// Writes one record to every partition.
   static void fill(Feed<Item>& feed, const Item& record) {
@@ -283,6 +286,7 @@ void check_stale_writers(const hoststream::Options& options, bool finished, Timi
   Producers producers;
   StaleKernel stale;
   {
+    const CapturedStderr quiet;
     Channel<Item> records(options);
     Channel<Message> messages(options);
     stale.producers.launch(
@@ -291,8 +295,8 @@ void check_stale_writers(const hoststream::Options& options, bool finished, Timi
     for (u32 b = 0; b < grid.blocks; ++b) REQUIRE(eventually([&] { return staged[b].raised(); }));
     if (finished) {
       // The kernel has published nothing, so these do not see it.
-      records.finish();
-      messages.finish();
+      producers.finish(records);
+      producers.finish(messages);
     }
   }
 
@@ -301,14 +305,14 @@ void check_stale_writers(const hoststream::Options& options, bool finished, Timi
     for (int i = 0; i < generations(options.partitions); ++i) {
       LaterChannels later(options);
       later.push_some(producers);
-      later.check_clean();
+      later.check_clean(producers);
     }
   }
   LaterChannels last(options);
   last.push_some(producers);
   stale.run_to_end();
   last.push_some(producers);
-  last.check_clean();
+  last.check_clean(producers);
 
   const std::span all(reports, grid.size());
   CHECK(std::ranges::all_of(all, &PushStale::Report::refused_at_last));
@@ -337,7 +341,7 @@ Readings read_stale(Reader<Item> reader, const FeedOptions& options, Channel<Ite
     for (Feed<Item>& feed : later) FeedUser::fill(feed, record);
     if (generation == last) stale.run_to_end();
     for (Feed<Item>& feed : later) user.check_gives(feed, record);
-    CHECK_NOTHROW(lone.finish());
+    CHECK_NOTHROW(lone.finish(user.streams()));
   }
   CHECK(readings->foreign == 0);
   return *readings;
@@ -404,6 +408,7 @@ TEST_CASE("memory stays flat while feeds come and go") {
       FeedUser::fill(feed, Item::make(0, 0));
       // A channel has to keep unread records for its readers, but a lone feed gives them up.
       if (channel || index % 3 != 0) user.check_gives(feed, Item::make(0, 0));
+      if (!channel && index % 3 == 0) feed.cancel();
       if (!channel && index % 3 == 1) feed.finish();
     });
   }
@@ -471,11 +476,12 @@ TEST_CASE("the reader of a destroyed feed is stopped if the feed has no channel 
         auto feed = channel ? Feed<Item>(*channel, options) : Feed<Item>(on_its_own(options));
         reader = feed.reader();
         FeedUser::fill(feed, Item::make(0, 0));
-        channel.reset();
+        feed.cancel();
       }
       const Readings readings = read_stale(reader, options, nullptr, timing);
       CHECK(readings.own <= partitions);
-      CHECK(readings.ended == 0);
+      // Once its anchor is reused, a reader that is rebuilt from a handle cannot ask the channel.
+      CHECK(readings.ended <= (lone ? 0 : readings.stopped / 2));
       CHECK(readings.stopped >= partitions);
     }
   }

@@ -159,6 +159,7 @@ TEST_CASE("by default a stall is one message on stderr") {
     rig.flood(1);
     eventually([&] { return lseek(fileno(file), 0, SEEK_END) > 0; });
     std::this_thread::sleep_for(100ms);  // Time for a wrong second message.
+    rig.channel.cancel();
   }
   dup2(saved, STDERR_FILENO);
   close(saved);

@@ -119,7 +119,8 @@ TEST_CASE("a destroyed feed is still read to its end, and its ring is not lent o
   relay.ledger.check_complete(200);
 }
 
-TEST_CASE("destroying a feed without a channel frees its kernel, and a late reader gets nothing") {
+TEST_CASE(
+    "cancelling and destroying a lone feed frees its kernel, and a late reader gets nothing") {
   Producers producers;
   Channel<Item> channel(under_test());
   const Flag parked_one_stopped;
@@ -130,6 +131,7 @@ TEST_CASE("destroying a feed without a channel frees its kernel, and a late read
     feed.write(Item{}, 1);
     in = feed.reader();
     producers.launch(Grid{}, Echo<>{in, channel.writer(), Reading::by_block, parked_one_stopped});
+    feed.cancel();
   }
   producers.wait();
   CHECK(parked_one_stopped.raised());
@@ -139,6 +141,7 @@ TEST_CASE("destroying a feed without a channel frees its kernel, and a late read
   producers.launch(Grid{2, 1}, Echo<>{in, channel.writer(), Reading::by_thread, late_one_stopped});
   CHECK(producers.finish(channel) == Stats{});
   CHECK(late_one_stopped.raised());
+  next.cancel();
 }
 
 TEST_CASE("a feed outlives its channel, and a reservation its feed") {

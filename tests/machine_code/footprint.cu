@@ -53,10 +53,10 @@ struct Check {
   extern "C" __global__ void Kernel##_##Out(bench::Field field, Out out) { \
     bench::Kernel::run(field, out);                                        \
   }
-#define KERNELS(Kernel)                                                                     \
-  KERNEL(Kernel, Append)                                                                    \
-  KERNEL(Kernel, Push) KERNEL(Kernel, Relaxed) KERNEL(Kernel, Wide) KERNEL(Kernel, Message) \
-      KERNEL(Kernel, Check)
+#define KERNELS(Kernel)  \
+  KERNEL(Kernel, Append) \
+  KERNEL(Kernel, Push)   \
+  KERNEL(Kernel, Relaxed) KERNEL(Kernel, Wide) KERNEL(Kernel, Message) KERNEL(Kernel, Check)
 
 KERNELS(Scan)
 KERNELS(Lookup)

@@ -104,7 +104,12 @@ class FeedRace {
     dice.dawdle();
     if (dice.one_in(5)) return {};
     const std::size_t count = dice.between(0, static_cast<int>(room.size()));
-    room.commit(count);
+    try {
+      room.commit(count);
+    } catch (const std::logic_error&) {
+      if (plan_.ending != Ending::destroyed) throw;
+      return {.stopped = true};  // The channel's ending has closed the feed.
+    }
     return {.count = count};
   }
 
@@ -215,7 +220,10 @@ class FeedRace {
 
   /// Either may be destroyed first. The channel goes while the feed is still being written to.
   void destroy_beside_readers() {
-    if (race_.dice.one_in(2)) channel_.reset();
+    if (race_.dice.one_in(2)) {
+      feed_->request_stop();  // Otherwise the ending would wait for readers that have left.
+      channel_.reset();
+    }
     writers_.join();
     const bool drains = channel_ != nullptr && !plan_.interrupts && !plan_.throws;
     Reservation<Record> outliving;

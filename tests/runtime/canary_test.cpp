@@ -17,11 +17,12 @@ struct Fixture {
   Fixture& operator=(const Fixture&) = delete;
   ~Fixture() {
     block_calls(false);
-    for (const auto& core : cores) core->shut_down();
+    for (const auto& core : cores) core->lifecycle().request(Request::cancel), core->shut_down();
   }
 
   Core& add_channel() {
-    Settings settings(Backend::cpu, std::nullopt, 50ms, [this](const Stall&) { ++stalls; });
+    Settings settings("a channel", Backend::cpu, std::nullopt, 50ms,
+                      [this](const Stall&) { ++stalls; });
     settings.pool = &pool;
     const auto port = std::make_shared<FakePort>();
     port->has_consumer = false;
@@ -74,6 +75,7 @@ TEST_CASE_FIXTURE(Fixture, "each blocked call gets one line for all channels, an
 TEST_CASE_FIXTURE(Fixture, "a channel whose kernel cannot be running makes no probe") {
   add_channel();
   Core& ended = add_channel();
+  device.work_done = true;
   ended.close({});
   REQUIRE(eventually([&] { return ended.lifecycle().reached(Phase::ended); }));
   const int before = device.probes;
@@ -86,6 +88,7 @@ TEST_CASE_FIXTURE(Fixture, "a blocked probe holds up neither the end nor the des
   Core& core = add_channel();
   core.lifecycle().open();
   REQUIRE(eventually([&] { return device.probes == 1; }));
+  device.work_done = true;
   core.close({});
   CHECK(eventually([&] { return core.lifecycle().reached(Phase::ended); }));
   CHECK(core.shut_down());

@@ -9,13 +9,16 @@
 
 namespace hoststream::detail {
 
-struct FakePort final : Port {
+struct FakePort final : Input, Owner {
   [[nodiscard]] u32 partitions() const override { return samples.size(); }
   Sample sample(u32 partition, const Sample& /*last*/, Overview& /*overview*/) override {
     return samples.at(partition);
   }
   [[nodiscard]] const char* partition_name() const override { return "part"; }
   [[nodiscard]] const char* explain(StallCause /*cause*/) const override { return "advice"; }
+  void close() noexcept override {}
+  [[nodiscard]] u64 awaited() const noexcept override { return 0; }
+  bool prepare_slice() override { return false; }
   void on_producers_done() override { ++told_of_end; }
   [[nodiscard]] bool spent() const override { return is_spent; }
   [[nodiscard]] Signals signals() const override { return {0, &status}; }
@@ -53,6 +56,7 @@ struct FakeDevice final : Device {
   std::unique_ptr<Marker> mark(Stream /*stream*/) override {
     return std::make_unique<Work>(work_done);
   }
+  std::unique_ptr<Marker> mark_all() override { return mark(nullptr); }
   std::unique_ptr<Replay> record(Anchor& /*anchor*/, const Launch& /*launch*/) override {
     return nullptr;
   }

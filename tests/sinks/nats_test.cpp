@@ -7,6 +7,7 @@
 #include <hoststream/nats.hpp>
 
 #include "sinks/records.hpp"
+#include "support/captured_stderr.hpp"
 #include "support/setup.hpp"
 
 namespace sinks {
@@ -108,7 +109,23 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
     CHECK_SAYS(said, "0 records were acknowledged, and 1 more were not");
   }
 
-  TEST_CASE("a cancel and the destructor do not wait out a silent server") {
+  TEST_CASE("a sink that is dropped during an outage waits for the server") {
+    std::optional sink = nats_sink<int>(address_of("dropped"));
+    std::optional<Frozen> frozen(std::in_place);
+    sink->write(std::array{1, 2, 3});
+    std::atomic<bool> thawed{false};
+    const std::jthread thaw([&] {
+      std::this_thread::sleep_for(1500ms);
+      thawed = true;
+      frozen.reset();
+    });
+    const CapturedStderr said;
+    sink.reset();
+    CHECK(thawed);
+    CHECK(said.text().empty());
+  }
+
+  TEST_CASE("after a cancel, neither finish nor the destructor waits out a silent server") {
     for (const bool destroy : {false, true}) {
       std::optional<Channel<int>> channel = small_channel();
       const auto sink =
@@ -117,10 +134,10 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
       std::optional<Frozen> frozen(std::in_place);
       std::jthread producer(count_up, channel->writer(), INT32_MAX);
       CHECK(eventually([&] { return stalls != 0; }));
+      channel->cancel();
       if (destroy) {
         channel.reset();
       } else {
-        channel->cancel();
         producer.join();
         CHECK_SAYS(thrown<Error>([&] { channel->finish(); }), "cancelled while the server");
       }

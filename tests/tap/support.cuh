@@ -113,7 +113,11 @@ inline Stats send_a_mix(Tap& tap, u32 senders, u32 each, u32 longest) {
       for (u32 index = 0; index < each; ++index) {
         const u32 offset = random() % 4 == 0 ? random() % 4096 : 0;
         const u32 bytes = random() % (random() % 2 == 0 ? longest + 1 : std::min(longest, 3000U));
-        Part{offset, bytes, index, sender}.send(tap, stream);
+        try {
+          Part{offset, bytes, index, sender}.send(tap, stream);
+        } catch (const std::range_error&) {
+          return;  // That is a subscriber's, which `finish` throws too.
+        }
       }
     });
   }

@@ -1,10 +1,10 @@
 #include "sinks/nats/outbox.hpp"
 
 #include <algorithm>
-#include <cstdio>
 #include <hoststream/error.hpp>
 #include <utility>
 
+#include "system/exit.hpp"
 #include "system/text.hpp"
 #include "system/waiting.hpp"
 
@@ -36,8 +36,10 @@ template <class Condition>
 void Outbox::await(Lock& lock, const WeakChannel& caller, Condition condition) {
   Stopwatch since_cancel;
   while (!failure_ && !condition()) {
-    if (!caller.cancelled()) since_cancel.restart();
+    // The end of the process abandons a channel sooner than the sender gives up.
+    if (!caller.cancelled() || process_is_ending()) since_cancel.restart();
     if (since_cancel.elapsed() > grace) {  // The sink goes on, for other channels.
+      cancelled_ = !is_shared_;
       throw Error(account("the channel was cancelled while the server did not answer"));
     }
     for_writers_.wait_for(lock, std::chrono::milliseconds(10));
@@ -73,6 +75,8 @@ void Outbox::put(const char* records, std::size_t count, int partition, const We
     Lock lock(mutex_);
     await(lock, caller, [&] { return left == 0 || held_bytes_ + record_bytes_ <= window_bytes_; });
     if (left == 0) return;
+    cancelled_ = false;
+    is_shared_ = is_shared_ || caller.gone() || channels_.size() > 1;
     std::vector<char>& bytes = open_parcel(partition).bytes;
     const std::size_t room = (window_bytes_ - held_bytes_) / record_bytes_ * record_bytes_;
     const std::size_t piece = std::min({left, room, parcel_bytes_ - bytes.size()});
@@ -100,13 +104,14 @@ void Outbox::report_to(const WeakChannel& channel) {
   channels_.push_back(channel);
 }
 
-void Outbox::close() noexcept {
+void Outbox::wind_down() noexcept {
   Lock lock(mutex_);
-  for_writers_.wait_for(lock, grace, [&] { return failure_ || settled_ == begun_; });
-  if (settled_ != begun_ && !failure_heard_) {
-    const std::string text = account("the sink was closed before the server had answered") + '\n';
-    std::fputs(text.c_str(), stderr);
-  }
+  for_writers_.wait(lock, [&] { return failure_ || cancelled_ || settled_ == begun_; });
+  if (failure_ && !std::exchange(failure_heard_, true)) say(text_of(failure_));
+}
+
+void Outbox::dismiss() noexcept {
+  const std::scoped_lock lock(mutex_);
   dismissed_ = true;
   for_sender_.notify_one();
 }

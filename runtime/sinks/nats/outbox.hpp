@@ -33,9 +33,10 @@ class Outbox {
   void put(const char* records, std::size_t count, int partition, const WeakChannel& caller);
   void flush(const WeakChannel& caller);
   void report_to(const WeakChannel& channel);
-  /// Waits that moment for what is left, and then dismisses the sender. If records are lost and
-  /// nobody has been told, it says so on stderr.
-  void close() noexcept;
+  /// Waits for what is left until the sender gives up, unless a cancel has ended the last wait. If
+  /// records are lost and nobody has been told, it says so on stderr.
+  void wind_down() noexcept;
+  void dismiss() noexcept;
   [[nodiscard]] u64 stored() const noexcept { return stored_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
 
@@ -86,6 +87,8 @@ class Outbox {
   u64 settled_ = 0;
   std::exception_ptr failure_;
   bool failure_heard_ = false;
+  bool is_shared_ = false;  // It has taken records from more than one channel, or from none.
+  bool cancelled_ = false;
   std::vector<WeakChannel> channels_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "sinks/guarded_sink.hpp"
 #include "sinks/nats/sender.hpp"
+#include "system/exit.hpp"
 
 namespace hoststream::detail {
 namespace nats {
@@ -77,10 +78,14 @@ class NatsSink final : public RawSink {
       thread_.join();
       throw;
     }
+    at_exit_.emplace([outbox = outbox_](ExitDuty::Pass pass) {
+      if (pass == ExitDuty::flush) outbox->wind_down();
+    });
   }
 
   ~NatsSink() override {
-    outbox_->close();
+    outbox_->wind_down();
+    outbox_->dismiss();
     // While it fails a channel, the thread may become that channel's last owner, and so ours.
     thread_.get_id() == std::this_thread::get_id() ? thread_.detach() : thread_.join();
   }
@@ -107,6 +112,7 @@ class NatsSink final : public RawSink {
 
   std::shared_ptr<Outbox> outbox_;
   std::thread thread_;
+  std::optional<ExitDuty> at_exit_;
 };
 
 }  // namespace

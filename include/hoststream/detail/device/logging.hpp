@@ -35,8 +35,9 @@ HOSTSTREAM_INLINE char* append_strings(char* to, const char* format, u32 size,
     LogArgument& argument = arguments[used++];
     if (next.letter != 's' || argument.kind != ArgumentKind::chars || argument.bits == 0) continue;
     // A precision that is absent or negative becomes a large one.
-    const auto precision = static_cast<u32>(
-        next.precision == Conversion::starred ? arguments[used - 2].bits : next.precision);
+    const auto precision = static_cast<u32>(count > 1 && next.precision == Conversion::starred
+                                                ? arguments[used - 2].bits
+                                                : next.precision);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it was a pointer
     const auto* const from = reinterpret_cast<const char*>(argument.bits);
     const u32 copied = copy_text(to, from, smaller(precision, longest_log_text));

@@ -138,7 +138,7 @@ class Claim {
   /// Committed claims move the gate before anybody needs that: at each milestone, in each quarter
   /// of the ring, and in each tick, which brings a cancel to a kernel that pushes rarely.
   HOSTSTREAM_INLINE void serve_others(const Demand& demand) {
-    if (!is(waiting | has_room | tallying)) return;
+    if (!is(waiting | has_room | tallying | cancelled)) return;
     const Cursor end = start_ + step(demand.length);
     const Cursor changed = granted() ? start_ ^ end : 0;
     const u32 milestone = ticket(changed) & milestone_tickets;
@@ -169,8 +169,9 @@ class Claim {
   }
 
  private:
-  /// The bits of `state_`. Until it is a PushResult, it has one of the first six.
+  /// The bits of `state_`. Until it is a PushResult, it has one from `peeking` to `tallying`.
   enum State : u32 {
+    cancelled = static_cast<u32>(PushResult::cancelled),
     peeking = 1U << 2,    ///< Under `drop`, it looks whether there are credits ...
     crediting = 1U << 3,  ///< ... and takes them.
     admitted = 1U << 4,   ///< It makes the claim.
@@ -201,7 +202,7 @@ class Claim {
         control_->permit, make_cursor(high_, position(cached)), fresh);
     if (position(found) == position(cached)) state_ |= asks;
     if (ticket(found) == high_ || is(waiting)) return true;
-    state_ = static_cast<u32>(PushResult::cancelled);
+    state_ = cancelled;
     return false;
   }
 
@@ -216,7 +217,7 @@ class Claim {
       if (!demand.staged) fetch_add<Scope::device, gate_release>(control_->refused, u64{refused});
       if (demand.length != refused)
         fetch_add<Scope::device, gate_release>(control_->abandoned, u64{demand.length - refused});
-      state_ = static_cast<u32>(PushResult::cancelled);
+      state_ = cancelled | asks;  // That tells the host that there is something to count.
       return true;
     }
     const bool has_waited = is(waiting);
@@ -288,8 +289,8 @@ HOSTSTREAM_INLINE Outcome await_room(Claim& made, const L& lanes, const Demand& 
   repeat_until([&] {
     made.advance(demand);
     outcome = {lanes.from_leader(made.outcome().bits)};
+    if (!outcome.granted()) made.serve_others(demand);
     if (!outcome.pending()) return true;
-    made.serve_others(demand);
     meanwhile();
     return false;
   });

@@ -80,6 +80,16 @@ HOSTSTREAM_INLINE PushResult publish_message(u64 handle, u32 producer, const L& 
   return fits ? result : PushResult::too_long;
 }
 
+/// Counts records that a stage has answered `cancelled`. `handle` is that of one partition.
+HOSTSTREAM_INLINE void count_unstaged(u64 handle, u32 count) {
+  if (handle == 0) return;
+  visit(handle, [&] {
+    DeviceControl& control = *Target(handle).control;
+    const u64 before = fetch_add<Scope::device>(control.unstaged, u64{count});
+    store<Scope::system, Order::release>(control.ring.host->wanted, ~before);
+  });
+}
+
 /// The fewest records that make whole lines.
 template <class T>
 inline constexpr u32 records_in_lines = line_bytes / grain(sizeof(T), line_bytes);

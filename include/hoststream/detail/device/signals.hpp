@@ -19,6 +19,7 @@ HOSTSTREAM_INLINE u64 relay_requests(u64 handle, u64 word) {
   if (requests == 0) return 0;
   visit(handle, [&] {
     if ((requests & cancel_bit) != 0) cancel_gates(handle);
+    if (requests == stop_bit) store<Scope::system>(anchor_of(handle).status->stop_seen, u64{1});
     // Whoever learns of the cancel from this word finds it in the gates too.
     fetch_or<Scope::device, Order::release>(anchor_of(handle).signals, requests);
   });

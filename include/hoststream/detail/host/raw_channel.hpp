@@ -17,7 +17,6 @@ namespace hoststream::detail {
 
 class ChannelPort;
 class Core;
-class CustomMode;
 class ListenerThread;
 
 /// Asks a per-record loop to return to the library: after a cancel, or to show progress.
@@ -117,6 +116,8 @@ class WeakChannel {
   void cancel() const noexcept;
   /// As if a callback had thrown. It does nothing once the channel has ended.
   void fail(std::exception_ptr failure) const noexcept;
+  /// Has `exit` wind the channel down before it destroys any static object that exists by now.
+  void precede_statics() const noexcept;
 
  private:
   std::weak_ptr<Core> core_;
@@ -126,7 +127,8 @@ class WeakChannel {
 class RawChannel {
  public:
   RawChannel(RecordFormat format, const Options& options, Origin origin,
-             std::shared_ptr<CustomMode> custom = nullptr);
+             const char* name = "a channel");
+  explicit RawChannel(std::shared_ptr<ChannelPort> port) noexcept : port_(std::move(port)) {}
   RawChannel(RawChannel&& other) noexcept;
   RawChannel& operator=(RawChannel&& other) noexcept;
   ~RawChannel();
@@ -141,6 +143,9 @@ class RawChannel {
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
   RawWait begin_drain(const Streams& streams);
   RawWait begin_finish(const Streams& streams);
+  /// For the normal end of a scope in another language. It asks the kernels to leave as the
+  /// destructor does, and then finishes. The wait also throws a blocking listener's failure.
+  RawWait begin_wind_down();
   void request_stop() noexcept;
   void cancel() noexcept;
   /// These two give what a producer would see.
@@ -153,6 +158,8 @@ class RawChannel {
   [[nodiscard]] WeakChannel weak() const noexcept;
   /// All that the destructor does, except that the memory and the members stay usable.
   void shut_down() noexcept;
+  /// For a garbage collector, which must not wait: a library thread destroys the channel.
+  static void destroy_later(RawChannel channel) noexcept;
 
  private:
   friend struct Access;

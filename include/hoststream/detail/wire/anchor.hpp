@@ -45,6 +45,7 @@ struct HostStatus {
   Word slice_length;          ///< In nanoseconds.
   alignas(64) Word mismatch;  ///< A Mismatch.
   Word too_long;              ///< The size of a message that was refused.
+  Word stop_seen;             ///< 1 once a kernel has learnt of a stop that is no cancel.
   Word misuse;                ///< A Misuse.
   /// When a slice first asked whether to leave, and when it was told to, by the device's clock. The
   /// host sets both to 0 before each slice.

@@ -78,8 +78,9 @@ enum Loss : u32 { dropped_records, unpublished_records, kinds_of_loss };
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no std::array
 struct HostControl {
-  alignas(64) Word limit;   ///< How far claims may reach: one ring beyond the tail.
-  alignas(64) Word wanted;  ///< The end of the claim whose producer last read the limit.
+  alignas(64) Word limit;  ///< How far claims may reach: one ring beyond the tail.
+  alignas(64)
+      Word wanted;  ///< The end of the claim whose producer last read the limit, or was refused.
   Word lost[kinds_of_loss];
 };
 
@@ -135,6 +136,7 @@ struct DeviceControl {
   Word abandoned;                   ///< All other places in the claims that did.
   alignas(32) Word gate;            ///< The host's limit, as a producer last read it.
   Word reach;                       ///< The last ticket that the milestones let through.
+  Word unstaged;                    ///< The records that a stage has turned away after a cancel.
   alignas(32) Tally tallies[kinds_of_loss];
 };
 // NOLINTEND(modernize-avoid-c-arrays)

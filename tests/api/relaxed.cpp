@@ -2,7 +2,7 @@
 #include <hoststream/channel.hpp>
 #include <hoststream/writer.cuh>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -21,7 +21,6 @@ void relaxed_and_fenced_pushes_keep_their_order() {
   CHECK(seen == std::vector{1, 2, 3});
 }
 
-const bool added =
-    compatibility::add({"1.1 relaxed", {relaxed_and_fenced_pushes_keep_their_order}});
+const bool added = api::add({"relaxed", {relaxed_and_fenced_pushes_keep_their_order}});
 
 }  // namespace

@@ -249,7 +249,7 @@ __global__ void push_weight(Writer<Weight> out) { out.push({__float2half(1.5F)})
 
 void a_half_is_stored_as_f2() {
   const auto path = std::filesystem::temp_directory_path() /
-                    ("hoststream-1.0-half-" + std::to_string(getpid()) + ".npy");
+                    ("hoststream-api-half-" + std::to_string(getpid()) + ".npy");
   Channel<Weight> channel;
   npy_sink<Weight>(path, {.overwrite = true}).attach(channel);
   push_weight<<<1, 1>>>(channel.writer());
@@ -260,8 +260,8 @@ void a_half_is_stored_as_f2() {
   CHECK(bytes.find("'<f2'") != std::string::npos && bytes.ends_with(std::string{'\x00', '\x3e'}));
 }
 
-const bool added = compatibility::add(
-    {.name = "1.0 gpu",
+const bool added = api::add(
+    {.name = "gpu",
      .cases = {kernels_push_in_both_modes, streams_are_values_ranges_or_zero, groups_push_messages,
                every_group_sees_a_stop, a_resident_kernel_reads_a_feed, resident_blocks_leave_room,
                textures_are_copied_to_and_from, a_queue_hands_out_frames_and_their_history,

@@ -1,4 +1,4 @@
-"""The programs' flags that are new in 1.1."""
+"""The programs' flags for bad rows, relaxed pushes, comparisons and advice."""
 
 import json
 import os

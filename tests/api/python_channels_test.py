@@ -1,7 +1,4 @@
-"""Every name, method and keyword of the package, on the CPU backend.
-
-The file has its release in its name, since pytest wants each test module's name to be unique.
-"""
+"""The names and keywords of channels, feeds and sinks, on the CPU backend."""
 
 import ast
 import asyncio

@@ -2,7 +2,7 @@
 #include <hoststream/feed.hpp>
 #include <hoststream/resident.hpp>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -32,7 +32,6 @@ void a_sum_is_kept_across_slices_and_pushed_once() {
   CHECK(sums == std::vector{5050});
 }
 
-const bool added =
-    compatibility::add({"1.1 resident", {a_sum_is_kept_across_slices_and_pushed_once}});
+const bool added = api::add({"resident", {a_sum_is_kept_across_slices_and_pushed_once}});
 
 }  // namespace

@@ -134,9 +134,9 @@ void the_cache_can_be_emptied() {
 }
 
 const bool added =
-    compatibility::add({"1.0 channel",
-                        {subscribers_see_every_record, leases_bring_records_a_timeout_or_the_end,
-                         a_stop_delivers_and_a_cancel_discards, a_stall_is_reported_and_can_cancel,
-                         failures_keep_their_types, the_cache_can_be_emptied}});
+    api::add({"channel",
+              {subscribers_see_every_record, leases_bring_records_a_timeout_or_the_end,
+               a_stop_delivers_and_a_cancel_discards, a_stall_is_reported_and_can_cancel,
+               failures_keep_their_types, the_cache_can_be_emptied}});
 
 }  // namespace

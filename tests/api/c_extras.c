@@ -1,4 +1,4 @@
-/* Calls the functions that are new in 1.1, on the CPU backend. */
+/* Calls the functions of residents, listeners, sinks, taps and logs, on the CPU backend. */
 #include <hoststream.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static int32_t count_records(void* context, const hoststream_records* records) {
 
 static void listen_and_record(void) {
   const Hit hits[3] = {{1, {2, 3}}, {4, {5, 6}}, {7, {8, 9}}};
-  const char* const path = "compatibility_1_1.npy";
+  const char* const path = "api_test.npy";
   hoststream_options options;
   hoststream_listen_options listening;
   hoststream_channel* channel = NULL;

@@ -2,7 +2,7 @@
 #include <hoststream/log.hpp>
 #include <hoststream/logger.cuh>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -42,6 +42,6 @@ void entries_reach_a_callback() {
   HOSTSTREAM_PRINTF(Logger(), "nowhere");
 }
 
-const bool added = compatibility::add({"1.1 log", {entries_reach_a_callback}});
+const bool added = api::add({"log", {entries_reach_a_callback}});
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The options of nats_sink for a JetStream domain, an inbox prefix and warnings.
 #include <hoststream/nats.hpp>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -28,6 +28,6 @@ void nats_keeps_its_later_options() {
                     .on_warning = [](const std::string&) { CHECK(false); }}));
 }
 
-const bool added = compatibility::add({"1.1 nats", {nats_keeps_its_later_options}});
+const bool added = api::add({"nats", {nats_keeps_its_later_options}});
 
 }  // namespace

@@ -1,4 +1,4 @@
-// All that the C++ parts need besides hoststream. Later releases' parts may include it too.
+// All that the C++ parts need besides hoststream.
 #pragma once
 
 #include <cstdio>
@@ -6,13 +6,11 @@
 #include <type_traits>
 #include <vector>
 
-#define CHECK(...) \
-  compatibility::check(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
-#define CHECK_THROWS(Exception, ...) \
-  CHECK(compatibility::throws<Exception>([&] { (void)(__VA_ARGS__); }))
+#define CHECK(...) api::check(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
+#define CHECK_THROWS(Exception, ...) CHECK(api::throws<Exception>([&] { (void)(__VA_ARGS__); }))
 #define HAS_TYPE(expression, ...) static_assert(std::is_same_v<decltype(expression), __VA_ARGS__>)
 
-namespace compatibility {
+namespace api {
 
 /// It does not unwind, since destructors may wait for a thread or a kernel.
 inline void check(bool holds, const char* expression, const char* file, int line) {
@@ -47,4 +45,4 @@ inline bool add(const Part& part) {
   return true;
 }
 
-}  // namespace compatibility
+}  // namespace api

@@ -21,7 +21,7 @@ static_assert(std::is_copy_constructible_v<Sink<Hit>> && std::is_copy_assignable
 
 void a_recording_takes_records_from_the_host_and_from_a_channel() {
   const auto path = std::filesystem::temp_directory_path() /
-                    ("hoststream-1.0-" + std::to_string(getpid()) + ".npy");
+                    ("hoststream-api-" + std::to_string(getpid()) + ".npy");
   {
     const Sink<Hit> sink = npy_sink<Hit>(path, {.overwrite = true});
     HAS_TYPE(sink.name(), std::string);
@@ -70,8 +70,8 @@ void nats_keeps_its_options() {
                                .configure = [](__natsOptions*) { CHECK(false); }}));
 }
 
-const bool added = compatibility::add(
-    {"1.0 sinks",
+const bool added = api::add(
+    {"sinks",
      {a_recording_takes_records_from_the_host_and_from_a_channel, nats_keeps_its_options}});
 
 }  // namespace

@@ -97,9 +97,9 @@ void unread_records_are_a_failure_unless_cancelled() {
   CHECK(cancelled.finish() == FeedStats{.written = 1, .read = 0} && channel.stats().cancelled);
 }
 
-const bool added = compatibility::add(
-    {"1.0 feed",
-     {every_way_to_write_meets_every_way_to_read, reservations_are_filled_in_place,
-      a_stall_is_reported_and_can_cancel, unread_records_are_a_failure_unless_cancelled}});
+const bool added =
+    api::add({"feed",
+              {every_way_to_write_meets_every_way_to_read, reservations_are_filled_in_place,
+               a_stall_is_reported_and_can_cancel, unread_records_are_a_failure_unless_cancelled}});
 
 }  // namespace

@@ -92,9 +92,9 @@ void a_long_message_is_dropped_and_reported() {
   CHECK(channel.stats().dropped == 1);
 }
 
-const bool added = compatibility::add(
-    {"1.0 writer",
-     {writers_push_directly_by_handle_and_through_a_stage, records_have_one_to_4096_bytes,
-      messages_arrive_whole, a_long_message_is_dropped_and_reported}});
+const bool added =
+    api::add({"writer",
+              {writers_push_directly_by_handle_and_through_a_stage, records_have_one_to_4096_bytes,
+               messages_arrive_whole, a_long_message_is_dropped_and_reported}});
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Runs the C++ parts of every release, and says in its last line which ones ran.
+// Runs the C++ parts, and says in its last line which ones ran.
 #include <cstdio>
 #include <hoststream/device.hpp>
 #include <hoststream/error.hpp>
 #include <string>
 
-#include "1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -20,7 +20,7 @@ bool has_gpu() try {
 int main() {
   const bool gpu = has_gpu();
   std::string passed;
-  for (const compatibility::Part& part : compatibility::parts()) {
+  for (const api::Part& part : api::parts()) {
     if (part.needs_gpu && !gpu) continue;
     try {
       for (const auto run : part.cases) run();

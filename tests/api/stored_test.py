@@ -42,7 +42,7 @@ class Stored(Case):
         np.testing.assert_array_equal(records, wanted)
 
     def test_an_old_recording_and_a_new_one_hold_the_same(self):
-        self.command(BIN / "hoststream_compatibility_record", "new.npy")
+        self.command(BIN / "hoststream_api_record", "new.npy")
         for path in [HERE / "recording.npy", self.folder / "new.npy"]:
             self.assertEqual(path.read_bytes()[:8], b"\x93NUMPY\x01\x00")
             self.check(np.load(path, mmap_mode="r"), RECORDS)

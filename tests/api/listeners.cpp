@@ -2,7 +2,7 @@
 #include <hoststream/channel.hpp>
 #include <hoststream/feed.hpp>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -49,7 +49,7 @@ void a_timed_read_brings_nothing_or_a_record() {
   CHECK(in.read_for(1000, SingleThread{}, &value, 1).count == 1 && value == 5);
 }
 
-const bool added = compatibility::add(
-    {"1.1 listeners", {a_listener_hears_all, a_timed_read_brings_nothing_or_a_record}});
+const bool added =
+    api::add({"listeners", {a_listener_hears_all, a_timed_read_brings_nothing_or_a_record}});
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""The Python names that are new in 1.1."""
+"""The Python names of listeners, residents, taps, logs and Arrow."""
 
 import ast
 from pathlib import Path

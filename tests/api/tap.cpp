@@ -1,7 +1,7 @@
 // Tap, on the CPU backend.
 #include <hoststream/tap.hpp>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 namespace {
 
@@ -43,7 +43,7 @@ void a_buffer_is_pulled() {
   CHECK(tap.finish().cancelled);
 }
 
-const bool added = compatibility::add(
-    {"1.1 tap", {buffers_reach_a_subscriber_with_their_tags, a_buffer_is_pulled}});
+const bool added =
+    api::add({"tap", {buffers_reach_a_subscriber_with_their_tags, a_buffer_is_pulled}});
 
 }  // namespace

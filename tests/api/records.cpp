@@ -1,7 +1,7 @@
 // Records that are declared to be copyable as bytes, on the CPU backend.
 #include <hoststream/feed.hpp>
 
-#include "../1.0/check.hpp"
+#include "check.hpp"
 
 struct Pair {
   Pair() = default;
@@ -33,6 +33,6 @@ void a_declared_record_travels_both_ways() {
   CHECK(difference == 5);
 }
 
-const bool added = compatibility::add({"1.1 records", {a_declared_record_travels_both_ways}});
+const bool added = api::add({"records", {a_declared_record_travels_both_ways}});
 
 }  // namespace

@@ -163,10 +163,10 @@ void views_address_rows_and_slices() {
   CHECK(fixed.data == cells && fixed.extent == image && fixed.pitch_bytes == 16);
 }
 
-const bool added = compatibility::add(
-    {"1.0 values",
-     {enumerators_keep_their_names, options_keep_their_defaults,
-      results_keep_their_order_and_defaults, an_error_is_a_runtime_error_with_a_code,
-      a_device_is_described_or_an_error, views_address_rows_and_slices}});
+const bool added =
+    api::add({"values",
+              {enumerators_keep_their_names, options_keep_their_defaults,
+               results_keep_their_order_and_defaults, an_error_is_a_runtime_error_with_a_code,
+               a_device_is_described_or_an_error, views_address_rows_and_slices}});
 
 }  // namespace

@@ -1,0 +1,58 @@
+// How all things end that nobody has finished: only a cancel discards, and nothing is lost in
+// silence. docs/guarantees.md has the rule.
+#pragma once
+
+#include <optional>
+
+#include "lifecycle/lifecycle.hpp"
+#include "system/exit.hpp"
+
+namespace hoststream::detail {
+
+class Core;
+
+/// Any thread may call any member, also several at once.
+class Ending : Immovable {
+ public:
+  explicit Ending(Core& core) : core_(core) {}
+
+  /// From now on, the end of the process winds the lifecycle down.
+  void await_exit();
+  /// See ExitDuty::hurry and ExitDuty::foresee.
+  void precede_statics() noexcept;
+  void foresee_exit() noexcept;
+
+  /// Closes the feeds or, if there are none, requests a stop.
+  void ask_to_leave();
+  /// Asks the kernels to leave, waits for them for a limited time, and delivers what is published.
+  /// Whatever is lost, and any failure that nobody has heard of, goes to stderr.
+  void wind_down() noexcept;
+  [[nodiscard]] bool has_begun() const { return has_begun_; }
+  /// Does what `wind_down` does for a Resident's launches alone. If they go on, the lifecycle
+  /// fails.
+  void wind_down_slices() noexcept;
+  /// Says so if a kernel has seen a stop that only `ask_to_leave` has requested.
+  void tell_of_stop();
+  /// Waits, for a limited time, until the counts have the pushes that came after the end.
+  void count_late_pushes() noexcept;
+  /// A push was under way at the end. Returns true, and says so, if a wind-down had set that end.
+  bool excuses_unfinished_push();
+
+ private:
+  [[nodiscard]] u64 awaited_input() const;
+  bool stands_unwanted();
+  void await_kernels();
+  void start_closing();
+  void await_delivery();
+  void tell(const std::string& loss);
+
+  Core& core_;
+  std::optional<ExitDuty> at_exit_;
+  std::atomic<bool> has_begun_{false};
+  std::atomic<bool> stop_is_ours_{false};
+  std::atomic<bool> close_is_ours_{false};
+  std::atomic<bool> told_{false};
+  std::atomic<bool> has_waited_{false};
+};
+
+}  // namespace hoststream::detail
