@@ -145,6 +145,8 @@ class CudaDevice final : public Device {
            "Lower capacity_bytes, partitions or slots, call trim_cache(), or raise "
            "`ulimit -l`.");
     }
+    void* none = nullptr;
+    first_pinned_.compare_exchange_strong(none, host);
     void* mapped = nullptr;
     check(cudaHostGetDevicePointer(&mapped, host, 0), "cannot map pinned memory");
     return mapped;
@@ -198,6 +200,7 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Marker> mark(Stream stream) override {
+    refuse_after_reset();
     auto marker = std::make_unique<CudaMarker>(context_.handle, spare_events_);
     const ContextScope scope(context_for_launches(context_));
     refuse_capture(stream, during_capture);
@@ -213,6 +216,7 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Marker> mark_all() override {
+    refuse_after_reset();
     auto marker = std::make_unique<CudaMarker>(context_.handle, spare_events_);
     return marker->record_all() ? std::move(marker) : mark(cudaStreamLegacy);
   }
@@ -221,6 +225,7 @@ class CudaDevice final : public Device {
     return record_graph(context_, anchor, launch);
   }
   void probe() override {
+    refuse_after_reset();
     const ContextScope scope(context_.handle);
     if (finished(cudaEventQuery(probe_event_.get()))) {
       finished(cudaEventRecord(probe_event_.get(), idle_stream_.get()));
@@ -233,8 +238,12 @@ class CudaDevice final : public Device {
 
   void adopt_thread() override { stay_in_context(context_.handle); }
   void check_health() override {
+    refuse_after_reset();
+    // During a reset, the runtime's call would start the context anew, and then follow a stale
+    // handle.
+    static const auto query = driver_function<int (*)(cudaStream_t)>("cuStreamQuery");
     const ContextScope scope(context_.handle);
-    finished(cudaStreamQuery(idle_stream_.get()));
+    finished(static_cast<cudaError_t>(query(idle_stream_.get())));
   }
   void check_launches() override {
     if (!comes_from_a_launch(cudaPeekAtLastError())) return;
@@ -243,7 +252,14 @@ class CudaDevice final : public Device {
   }
 
  private:
+  /// Our streams and events are gone then, and a call with one of them can crash.
+  void refuse_after_reset() {
+    void* const witness = first_pinned_;
+    if (witness != nullptr && !still_pinned(witness)) finished(cudaErrorContextIsDestroyed);
+  }
+
   CudaContext context_;
+  std::atomic<void*> first_pinned_{nullptr};  // It is control memory, which is never freed.
   std::optional<int> numa_node_;
   // Making a stream can wait for every running kernel, so all queues share a few that are made
   // early.

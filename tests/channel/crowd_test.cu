@@ -312,6 +312,7 @@ TEST_CASE("channels that block in the user's code delay no other's delivery, end
 
 TEST_CASE(
     "hundreds of channels and feeds are made, finished and destroyed beside a resident kernel") {
+  Producers idle;
   Relay<> resident;
   resident.ledger.listen_to(resident.channel);
   resident.echo();
@@ -326,8 +327,8 @@ TEST_CASE(
       channel.subscribe([](const Item&) {});
       i % 2 == 0 ? feeds.emplace_back(channel, options) : feeds.emplace_back(on_its_own(options));
     }
-    for (Feed<Item>& feed : feeds) CHECK(feed.finish() == FeedStats{});
-    for (Channel<Item>& channel : channels) CHECK(channel.finish() == Stats{});
+    for (Feed<Item>& feed : feeds) CHECK(feed.finish(idle.streams()) == FeedStats{});
+    for (Channel<Item>& channel : channels) CHECK(idle.finish(channel) == Stats{});
   }
   REQUIRE(resident.feed.write(Item::make(0, 1)));
   resident.check_echoed(2);

@@ -90,6 +90,7 @@ TEST_CASE("finish says so if a producer was still pushing") {
 TEST_CASE("a push that finish has stepped over is reported, and keeps its ring until it is done") {
   hoststream::trim_cache();
   Producers producers;
+  Producers others;
   const Flag claimed;
   const Flag go_on;
   // Without this, a failure below would hang in the wait for the kernel, and never be shown.
@@ -107,7 +108,7 @@ TEST_CASE("a push that finish has stepped over is reported, and keeps its ring u
           slow.commit();
         });
     REQUIRE(eventually([&] { return claimed.raised(); }));
-    CHECK_SAYS(thrown<logic_error>([&] { channel.finish(); }), "still pushing");
+    CHECK_SAYS(thrown<logic_error>([&] { others.finish(channel); }), "still pushing");
   }
   CHECK(hoststream::trim_cache() == 0);
   go_on.raise();

@@ -43,7 +43,8 @@ TEST_CASE("an algorithm pushes each value that it assigns through a push_iterato
   thrust::device_vector<u32> values(7 * wanted);
   thrust::sequence(values.begin(), values.end());
   std::vector<u32> got;
-  Channel<u32> channel(under_test({.capacity_bytes = 64 << 10}));
+  // Thrust calls cudaFree, which holds up the copies of batch mode, so that ring must not fill.
+  Channel<u32> channel(under_test({.capacity_bytes = in_batch_mode() ? 4U << 20U : 64U << 10U}));
   channel.subscribe([&](u32 value) { got.push_back(value); });
   const auto out = hoststream::push_iterator(channel.writer());
 

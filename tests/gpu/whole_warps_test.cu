@@ -160,6 +160,7 @@ TEST_CASE("a rare read of a record that is there leaves its warp whole") {
                                                                         outcomes);
     REQUIRE_CUDA(cudaStreamSynchronize(producers.stream()));
     CHECK(feed.stats().read == check_whole(outcomes));
+    feed.cancel();
   }
 }
 

@@ -24,7 +24,7 @@ MOST_INSTRUCTIONS = {
     "Relaxed": 330,
     "Wide": 345,
     "Message": 305,
-    "Check": 340,
+    "Check": 365,
 }
 
 
