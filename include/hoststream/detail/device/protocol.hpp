@@ -182,7 +182,8 @@ class Claim {
     asks = 1U << 9,      ///< It has to cross the link.
     packet_is_free = 1U << 10,
     /// A queue is served within microseconds, unless by a lane that this one holds up. So the turns
-    /// in it are counted, and the carry ends the holding.
+    /// in it are counted, and the carry ends the holding. It ends for good: with each new pulse,
+    /// those who wait for the stage would hold their warps anew.
     one_turn = 1U << 19,
     held_in_vain = 1U << 28,
     from_gate = ticket(gate_cancelled | gate_sleep | gate_yield)
@@ -263,7 +264,8 @@ class Claim {
       state_ = (state_ & retried) | tallying;
     }
     const u64 served = load<Scope::device, gate_acquire>(tally.served);
-    state_ = (state_ + one_turn) & ~asks;
+    if (!is(held_in_vain)) state_ += one_turn;
+    state_ &= ~asks;
     if (served > start_) {
       state_ = is(retried) ? static_cast<u32>(PushResult::dropped) : peeking | retried;
       return true;
