@@ -79,6 +79,12 @@ CudaContext find_cuda_context(int device) {
   return *primary;
 }
 
+bool is_active(const CudaContext& context) {
+  u64 id = context.id;
+  const int status = Driver::get().get_id(context.handle, &id);
+  return status != CUDA_ERROR_CONTEXT_IS_DESTROYED && id == context.id;
+}
+
 void* context_for_launches(const CudaContext& home) {
   if (current_handle() == home.handle || !in_green_context()) return home.handle;
   const std::optional<CudaContext> green = current_context();

@@ -22,6 +22,9 @@ class ContextScope : Immovable {
 /// Does for the rest of one of the library's own threads what a ContextScope does for a while.
 void stay_in_context(void* context);
 
+/// False once a reset of that context has begun. It must not have been destroyed.
+bool is_active(const CudaContext& context);
+
 /// The context in which the calling thread's launches and default streams belong: its green
 /// context, if it has one on that device, and else `home`.
 void* context_for_launches(const CudaContext& home);

@@ -255,7 +255,9 @@ class CudaDevice final : public Device {
   /// Our streams and events are gone then, and a call with one of them can crash.
   void refuse_after_reset() {
     void* const witness = first_pinned_;
-    if (witness != nullptr && !still_pinned(witness)) finished(cudaErrorContextIsDestroyed);
+    // A reset unpins memory only after it has destroyed the streams.
+    if ((witness != nullptr && !still_pinned(witness)) || !is_active(context_))
+      finished(cudaErrorContextIsDestroyed);
   }
 
   CudaContext context_;
