@@ -14,7 +14,11 @@ void ChannelPort::conclude() {
     return abandoned() || (lifecycle_.reached(Phase::producers_done) && pollers_stopped());
   });
   subscribers_.call_on_end();
-  sleep_until(lifecycle_.changes(), [&] { return abandoned() || !listeners_.has_blocking(); });
+  sleep_until(lifecycle_.changes(), [&] {
+    // After a cancel, a listener's running call is waited for by `finish`, but not by an ending.
+    const bool forsaken = lifecycle_.cancelled() && core_.ending().has_begun();
+    return abandoned() || forsaken || !listeners_.has_blocking();
+  });
   if (abandoned()) return;
   lifecycle_.end();
 

@@ -86,6 +86,7 @@ void Ending::wind_down() noexcept {
   Lifecycle& lifecycle = core_.lifecycle();
   if (lifecycle.requested(Request::abandon)) return;
   has_begun_ = true;
+  lifecycle.changes().ring();
   try {
     if (lifecycle.owner().delivery().pulled) lifecycle.request(Request::cancel);
     if (core_.crew().has_this_thread()) {

@@ -288,6 +288,21 @@ TEST_CASE("a listener outlives its channel, and keeps what the channel had finis
   CHECK(listener.finish() == ListenerStats{.delivered = 10});
 }
 
+TEST_CASE("the end of a cancelled channel does not wait for a blocking listener's call") {
+  Gate gate;
+  Heard heard;
+  Listener listener;
+  {
+    Source channel;
+    listener = channel.listen(heard.callback(&gate));
+    channel.push(1);
+    REQUIRE(gate.eventually_holds());
+    channel.cancel();
+  }
+  gate.open();
+  CHECK(listener.finish().cancelled);
+}
+
 TEST_CASE("a callback may detach its own listener, but not wait for itself") {
   Source channel;
   Listener listener;
