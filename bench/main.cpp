@@ -156,7 +156,7 @@ bool run_program(int argc, char** argv) {
       .option("lanes", "N", "32", "how many of a warp's 32 lanes push together; 1 for rare hits")
       .option("latency-budget", "TIME", nullptr,
               "the most that the p99 may be, such as 50us or 2ms")
-      .flag("quick", "5 rounds of the sweeps instead of 15; about 90 s on a GPU")
+      .flag("quick", "5 rounds of the sweeps instead of 15; about 2 minutes on a GPU")
       .option("json", "FILE", nullptr, "also write every figure to FILE")
       .option("only", "REGEX", nullptr, "run the cases whose SWEEP/CONTENDER/POINT matches")
       .option("backend", "NAME", "auto",
