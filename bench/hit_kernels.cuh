@@ -193,8 +193,9 @@ struct March {
   template <class Out>
   __device__ static void run(const Field& field, Out& out) {
     const auto* const volume = reinterpret_cast<const u32*>(field.input);
-    const float2 slope{float(thread_number() % 1024) / 8192, float(thread_number() / 1024) / 8192};
-    float3 at{float(thread_number() % 1024), float(thread_number() / 1024), 0};
+    const u32 row = thread_number() / 1024;
+    float3 at{float(thread_number() % 1024), float(row), 0};
+    const float2 slope{at.x / 8192, at.y / 8192};
     float light = 1;
     float shade = 0;
 #pragma unroll 1

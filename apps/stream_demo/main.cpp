@@ -17,7 +17,7 @@ void find_limits(Settings settings, Summary& summary) {
   settings.live_line = false;
   const auto run_briefly = [&]() -> std::optional<Summary> {
     if (app::interrupted() || !summary.verified()) return std::nullopt;
-    const Summary brief = run_sequence(settings);
+    Summary brief = run_sequence(settings);
     summary.problem = brief.problem;
     summary.failure = brief.failure;
     return brief;

@@ -54,8 +54,8 @@ void on_terminate() {
 
 /// Unlike `atexit`, this takes a key by which the handler can be taken back. That calls it too.
 void at_exit(void (*handler)(void*), std::uintptr_t number, void* key) {
-  abi::__cxa_atexit(handler, reinterpret_cast<void*>(number),
-                    key);  // NOLINT(performance-no-int-to-ptr): it is never followed
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed
+  abi::__cxa_atexit(handler, reinterpret_cast<void*>(number), key);
 }
 thread_local bool taking_back = false;
 

@@ -369,10 +369,11 @@ TEST_CASE("a later channel takes over an anchor, and the old writer is answered 
   using hoststream::detail::handle_address;
   const auto options = under_test({.capacity_bytes = 4096, .partitions = 3});
   const Writer<Item> stale = Channel<Item>(options).writer();
-  std::optional<Channel<Item>> later;
+  std::unique_ptr<Channel<Item>> later;
   REQUIRE(eventually([&] {
     later.reset();
-    later.emplace(options).subscribe([](const Item&) {});
+    later = std::make_unique<Channel<Item>>(options);
+    later->subscribe([](const Item&) {});
     return ((later->writer().handle() ^ stale.handle()) & handle_address) == 0;
   }));
 

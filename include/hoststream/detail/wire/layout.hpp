@@ -74,6 +74,7 @@ struct CommitWord {
 };
 
 /// Why records were lost: they were dropped, or were staged when a cancel came.
+// NOLINTNEXTLINE(performance-enum-size): a kernel would have to widen it
 enum Loss : u32 { dropped_records, unpublished_records, kinds_of_loss };
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): NVRTC has no std::array
