@@ -144,11 +144,12 @@ class Claim {
     const u32 milestone = ticket(changed) & milestone_tickets;
     Tally& tally = control_->tallies[demand.loss];
     const bool queued = demand.may_drop && is(tallying);
-    if ((milestone | (position(changed) & (0 - ring().capacity) / 4) | (state_ & asks)) != 0 &&
+    if ((milestone | (position(changed) & (0 - racy(ring().capacity)) / 4) | (state_ & asks)) !=
+            0 &&
         (!queued || fetch_or<Scope::device, gate_acquire>(tally.served, u64{1}) % 2 == 0)) {
       // Whoever sees a commit that this lets through, sees this claim's too.
       fetch_add<Scope::device, gate_release>(control_->reach, u64{milestone});
-      HostControl& host = *ring().host;
+      HostControl& host = *racy(ring().host);
       if (!queued) store<Scope::system>(host.wanted, end);
       if (queued) {
         start_ = load<Scope::device, Order::acquire>(tally.queued);
@@ -190,6 +191,17 @@ class Claim {
   };
 
   HOSTSTREAM_INLINE bool is(u32 any_of) const { return (state_ & any_of) != 0; }
+
+  /// Reads a member of the ring after the commit, when a later channel may be writing it. Either
+  /// value will do.
+  template <class T>
+  HOSTSTREAM_INLINE static T racy(const T& member) {
+#ifdef __CUDA_ARCH__
+    return member;
+#else
+    return __atomic_load_n(&member, __ATOMIC_RELAXED);
+#endif
+  }
 
   /// Finds out whether the channel was alive within this *tick* of 2^20 nanoseconds, as a rule from
   /// the L1 cache. A retired channel's permit has another generation, so a late producer does not
