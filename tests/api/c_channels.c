@@ -4,15 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define OK(call) CHECK((call) == HOSTSTREAM_OK)
-
-static void check(int holds, const char* expression, int line) {
-  if (holds) return;
-  fprintf(stderr, "%s:%d: this no longer holds: %s\n%s\n", __FILE__, line, expression,
-          hoststream_last_error());
-  _Exit(1);
-}
+#include "c_check.h"
 
 static const int32_t values[3] = {1, 2, 3};
 
