@@ -54,7 +54,15 @@ class Scorer::Parts {
                               }});
   }
 
-  ~Parts() { scores_.cancel(); }
+  /// Whatever ends the run early is on its way to the user already. The callback may have met the
+  /// same closed pipe or full disk, and the channel is not to report that a second time.
+  ~Parts() {
+    scores_.cancel();
+    try {
+      scores_.finish();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see above
+    }
+  }
 
   void start(const Settings& settings) {
     const ScoreRows body{rows_.reader(), scores_.writer(), detectors_.get(),

@@ -200,7 +200,8 @@ class Ending(AnomalyTest):
                 while True:
                     pipe.write(b"1,1\n" * 10000)
 
-        for flooded in [False, True]:
+        # In a flood, the main thread and the callback race to meet the closed pipe.
+        for flooded in [False] + [True] * 30:
             with running("--header=timestamp,value") as process:
                 writer = threading.Thread(target=flood, args=[process.stdin], daemon=True)
                 if flooded:
