@@ -1,24 +1,42 @@
-# The native part of the Python package: one shared library that exports the C API, and the headers
-# of that API and of kernels.
-cmake_minimum_required(VERSION 3.22)
+# The native parts of the Python package: its extension, a shared library that exports the C API,
+# and the headers of that API and of kernels.
+cmake_minimum_required(VERSION 3.26)
 project(hoststream_python LANGUAGES CXX)
 
 set(BUILD_SHARED_LIBS OFF)
 add_subdirectory(.. hoststream EXCLUDE_FROM_ALL)
+set(libraries hoststream::log hoststream::nats hoststream::npy hoststream::tap)
 
-# Hiding all else keeps its CUDA runtime apart from those of CuPy and PyTorch.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_library(hoststream_python SHARED
+# Each of the two has the whole runtime, and hides all but its own entries. That keeps its CUDA
+# runtime apart from those of CuPy and PyTorch, and lets C programs link without Python.
+function(export_only target names)
+  file(CONFIGURE OUTPUT ${target}.map CONTENT "{ global: ${names}; local: *; };")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  target_link_libraries(${target} PRIVATE ${libraries})
+  install(TARGETS ${target} LIBRARY DESTINATION hoststream COMPONENT python)
+endfunction()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+find_package(Boost CONFIG REQUIRED)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN hoststream
+  src/arrow_stream.cpp src/channel.cpp src/feed.cpp src/gil.cpp src/labels.cpp src/listener.cpp
+  src/log.cpp src/memory.cpp src/module.cpp src/receiving.cpp src/resident.cpp src/scoped.cpp
+  src/sink.cpp src/tap.cpp src/values.cpp)
+hoststream_own_target(_core)
+target_include_directories(_core PRIVATE ../runtime)
+target_link_libraries(_core PRIVATE Boost::headers)
+export_only(_core PyInit__core)
+nanobind_add_stub(hoststream_stub MODULE _core OUTPUT _core.pyi INCLUDE_PRIVATE
+  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION hoststream COMPONENT python)
+
+add_library(hoststream_c SHARED
   $<TARGET_OBJECTS:hoststream> $<TARGET_OBJECTS:hoststream_nats> $<TARGET_OBJECTS:hoststream_npy>
   $<TARGET_OBJECTS:hoststream_log> $<TARGET_OBJECTS:hoststream_tap>)
-target_link_libraries(hoststream_python PRIVATE
-  hoststream::log hoststream::nats hoststream::npy hoststream::tap)
-target_link_options(hoststream_python PRIVATE
-  LINKER:--version-script=${exports} LINKER:--no-undefined)
-set_target_properties(hoststream_python PROPERTIES
-  OUTPUT_NAME hoststream_c LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
-
-install(TARGETS hoststream_python LIBRARY DESTINATION hoststream COMPONENT python)
+set_target_properties(hoststream_c PROPERTIES LINKER_LANGUAGE CXX)
+target_link_options(hoststream_c PRIVATE LINKER:--no-undefined)
+export_only(hoststream_c hoststream_*)
 
 # The C++ host classes could not link against that library, so their headers stay behind.
 set(include ${CMAKE_CURRENT_SOURCE_DIR}/../include)

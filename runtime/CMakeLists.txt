@@ -30,6 +30,7 @@ add_library(hoststream
   feed/raw_feed.cpp
   feed/storage.cpp
   feed/writing.cpp
+  host_kernel/host_kernel.cpp
   lifecycle/canary.cpp
   lifecycle/core.cpp
   lifecycle/crew.cpp
@@ -42,6 +43,7 @@ add_library(hoststream
   listeners/listener_thread.cpp
   listeners/listening.cpp
   listeners/queue.cpp
+  managed/managed.cpp
   memory/blocks.cpp
   memory/controls.cpp
   memory/pool.cpp
@@ -49,6 +51,8 @@ add_library(hoststream
   resident/raw_resident.cpp
   resident/slicer.cpp
   system/arguments.cpp
+  system/caller.cpp
+  system/description.cpp
   system/exit.cpp
   system/memory_limit.cpp
   system/process.cpp

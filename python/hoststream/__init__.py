@@ -8,17 +8,14 @@ with hoststream.Channel(dtype) as hits:
 """
 
 from hoststream._arrow import to_arrow
-from hoststream._channel import Channel, Lease, trim_cache
+from hoststream._channel import Channel
 from hoststream._compiling import cuda_options, include_dir, library_path
+from hoststream._core import VERSION as _VERSION
+from hoststream._core import Listener, Resident, Sink, cancel_all, nats_sink, npy_sink, trim_cache
 from hoststream._errors import Error, UsageError
 from hoststream._feed import Feed
-from hoststream._lifetime import cancel_all
-from hoststream._listener import Listener
-from hoststream._log import Log, LogEntry
-from hoststream._native import VERSION as _VERSION
-from hoststream._resident import Resident
-from hoststream._results import FeedStats, ListenerStats, Stall, Stats, WriteResult
-from hoststream._sinks import Sink, nats_sink, npy_sink
+from hoststream._log import Log
+from hoststream._results import FeedStats, Lease, ListenerStats, LogEntry, Stall, Stats, WriteResult
 from hoststream._struct import cuda_struct
 from hoststream._tap import Tap
 

@@ -2,72 +2,124 @@
 
 import functools
 import importlib
-import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hoststream import _dlpack
+from hoststream import _core
+
+CurrentStream = Callable[[], int]
+# The address, the dtype, the shape, the strides in bytes or None for row-major order, the stream,
+# what gives the library's current stream, and what must stay alive until the stream has passed.
+# It is a plain tuple, since one is made for each send.
+Elements = tuple[
+    int, np.dtype[Any], tuple[int, ...], Sequence[int] | None, int, CurrentStream | None, object
+]
 
 _LEGACY_STREAM = 1  # DLPack does not allow 0 for it.
-_ON_GPU = (_dlpack.CUDA, _dlpack.CUDA_MANAGED)
+_DLPACK_PLACES = {1: "cpu", 2: "cuda", 3: "cpu", 13: "cuda"}
+# NumPy's and ml_dtypes' names for each of DLPack's type codes, with a place for the number of bits.
+_DLPACK_TYPES = {0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 5: "complex{}", 6: "bool"}
+_FLOAT8_KINDS = "e3m4 e4m3 e4m3b11fnuz e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu"
+_DLPACK_TYPES |= {code: f"float8_{kind}" for code, kind in enumerate(_FLOAT8_KINDS.split(), 7)}
 
 
-class Elements(NamedTuple):
-    address: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    strides: Sequence[int]  # In bytes.
-    stream: int = 0
-    owner: object = None  # It keeps the memory alive.
+@functools.lru_cache
+def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
+    """It takes an array, the stream that the user has named if any, and whether the tap has CUDA.
 
-
-def current_stream_for(array: Any) -> Callable[[], int] | None:
-    """For an array of PyTorch or CuPy on a GPU: what gives that library's current stream there."""
+    The libraries' own exports refuse some dtypes, a tensor that needs gradients, or a capture.
+    """
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch is not None and isinstance(array, torch.Tensor) and array.is_cuda:
-        return _current_in_torch(array.device.index)
-    if cupy is not None and isinstance(array, cupy.ndarray):
-        return _current_in_cupy(array.device.id)
-    return None
+    if torch is not None and issubclass(kind, torch.Tensor):
+        return _of_tensor
+    if cupy is not None and issubclass(kind, cupy.ndarray):
+        return _of_cupy
+    return _of_numpy if issubclass(kind, np.ndarray) else _of_other
+
+
+def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
+    if not (tensor.is_cuda if on_gpu else tensor.is_cpu):
+        _require_place(tensor.device.type, on_gpu)
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise TypeError("hoststream: the tensor is sparse or nested; send its dense parts")
+    if tensor.is_conj() or tensor.is_neg():  # Its memory does not hold its values.
+        raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
+    address, dtype = tensor.data_ptr(), _dtype_of_torch(tensor.dtype)
+    if address == tensor.storage_offset() * dtype.itemsize and tensor.numel():
+        raise TypeError(
+            f"hoststream: a {type(tensor).__name__} only wraps other tensors; send those"
+        )
+    strides = None if tensor.is_contiguous() else [s * dtype.itemsize for s in tensor.stride()]
+    if not on_gpu:
+        return address, dtype, tensor.shape, strides, stream or 0, None, None
+    current = _current_in_torch(tensor.get_device())
+    usual = current()
+    # PyTorch and CuPy reuse memory in the order of their current stream, and of no other.
+    if stream is None or stream == usual:
+        return address, dtype, tensor.shape, strides, usual, current, None
+    return address, dtype, tensor.shape, strides, stream, current, tensor
+
+
+def _of_cupy(array: Any, stream: int | None, on_gpu: bool) -> Elements:
+    _require_place("cuda", on_gpu)
+    current = _current_in_cupy(array.device.id)
+    usual = current()
+    stream, source = (usual, None) if stream is None or stream == usual else (stream, array)
+    return array.data.ptr, array.dtype, array.shape, array.strides, stream, current, source
 
 
 @functools.cache
-def _current_in_torch(device: int) -> Callable[[], int]:
-    return lambda: int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
+def _current_in_torch(device: int) -> CurrentStream:
+    return functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, device)
 
 
 @functools.cache
-def _current_in_cupy(device: int) -> Callable[[], int]:
+def _current_in_cupy(device: int) -> CurrentStream:
     return lambda: int(sys.modules["cupy"].cuda.get_current_stream(device).ptr)
 
 
-def elements_of(array: Any, stream: int | None, on_gpu: bool) -> Elements:
-    """Without a stream, this takes the one that the array names, or the default one."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(array, torch.Tensor):
-        _require_place(array.device.type, on_gpu)
-        return _of_tensor(array, torch, stream or 0)
-    if isinstance(array, np.ndarray):  # Its DLPack export lacks some dtypes.
-        _require_place("cpu", on_gpu)
+def _of_numpy(array: Any, stream: int | None, on_gpu: bool) -> Elements:
+    _require_place("cpu", on_gpu)
+    if type(array) is not np.ndarray:
         _require_no_mask(np.ma.is_masked(array))
-        return _of_interface(array.__array_interface__, array.dtype, stream)
-    if (cupy := sys.modules.get("cupy")) is not None and isinstance(array, cupy.ndarray):
-        # Its DLPack export lacks some dtypes too, and rounds strides down to whole elements.
-        _require_place("cuda", on_gpu)
-        return Elements(array.data.ptr, array.dtype, array.shape, array.strides, stream or 0)
+    dtype = _with_bytes(array.dtype)
+    return _core.address_of(array), dtype, array.shape, array.strides, stream or 0, None, None
+
+
+def _of_other(array: Any, stream: int | None, on_gpu: bool) -> Elements:
     if hasattr(array, "__dlpack__"):
         return _of_dlpack(array, stream or 0, on_gpu)
-    if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
-        _require_place("cuda", on_gpu)
-        _require_no_mask(interface.get("mask") is not None)
-        return _of_interface(interface, _dtype_in(interface), stream)
-    raise TypeError(
-        f"hoststream: array is of type {type(array).__name__}; allowed: an object with __dlpack__ "
-        "or __cuda_array_interface__"
-    )
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
+        raise TypeError(
+            f"hoststream: array is of type {type(array).__name__}; allowed: an object with "
+            "__dlpack__ or __cuda_array_interface__"
+        )
+    _require_place("cuda", on_gpu)
+    _require_no_mask(interface.get("mask") is not None)
+    dtype, fields = np.dtype(interface["typestr"]), interface.get("descr") or []
+    if dtype.kind == "V" and any(field[0] for field in fields):
+        dtype = np.dtype(np.lib.format.descr_to_dtype(fields))
+    if stream is None:
+        stream = interface.get("stream")
+    address, shape = interface["data"][0] or 0, tuple(interface["shape"])
+    strides = interface.get("strides") or None
+    return address, _with_bytes(dtype), shape, strides, stream or 0, None, array
+
+
+def _of_dlpack(array: Any, stream: int, on_gpu: bool) -> Elements:
+    kind = int(array.__dlpack_device__()[0])
+    _require_place(_DLPACK_PLACES.get(kind, f"device type {kind}"), on_gpu)
+    named = (stream or _LEGACY_STREAM) if on_gpu else None
+    try:
+        capsule = array.__dlpack__(stream=named, max_version=(1, 0))
+    except TypeError:  # That is how a producer says that it predates version 1.
+        capsule = array.__dlpack__(stream=named)
+    address, code, bits, lanes, shape, strides, owner = _core.open_capsule(capsule)
+    dtype = _dtype_of_dlpack(code, bits, lanes)
+    return address, dtype, shape, [s * dtype.itemsize for s in strides], stream, None, owner
 
 
 def _require_place(place: str, on_gpu: bool) -> None:
@@ -85,64 +137,27 @@ def _require_no_mask(masked: bool) -> None:
         raise ValueError("hoststream: the array has a mask, which would be lost; send that apart")
 
 
-def _of_tensor(tensor: Any, torch: Any, stream: int) -> Elements:
-    """PyTorch's own exports refuse a tensor that needs gradients, or one in a graph capture."""
-    if tensor.layout != torch.strided or tensor.is_nested:
-        raise TypeError("hoststream: the tensor is sparse or nested; send its dense parts")
-    if tensor.is_conj() or tensor.is_neg():  # Its memory does not hold its values.
-        raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
-    if tensor.numel() and not tensor.data_ptr():
-        raise TypeError(
-            f"hoststream: a {type(tensor).__name__} only wraps other tensors; send those"
-        )
-    dtype = _dtype_named(str(tensor.dtype).removeprefix("torch."), tensor.element_size())
-    strides = [stride * dtype.itemsize for stride in tensor.stride()]
-    return Elements(tensor.data_ptr(), dtype, tuple(tensor.shape), strides, stream)
-
-
-def _of_dlpack(array: Any, stream: int, on_gpu: bool) -> Elements:
-    kind = int(array.__dlpack_device__()[0])
-    on_host = kind in (_dlpack.CPU, _dlpack.CUDA_HOST)
-    _require_place(
-        "cuda" if kind in _ON_GPU else "cpu" if on_host else f"device type {kind}", on_gpu
-    )
-    tensor, capsule = _dlpack.export(array, (stream or _LEGACY_STREAM) if on_gpu else None)
-    dtype, shape = (
-        _dtype_named(tensor.type_name(), tensor.bits // 8),
-        tuple(tensor.shape[: tensor.ndim]),
-    )
-    if tensor.strides:
-        strides = [stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim]]
-    else:
-        strides = _row_major(shape, dtype)
-    return Elements((tensor.data or 0) + tensor.byte_offset, dtype, shape, strides, stream, capsule)
-
-
-def _dtype_in(interface: dict[str, Any]) -> np.dtype[Any]:
-    dtype: np.dtype[Any] = np.dtype(interface["typestr"])
-    fields = interface.get("descr") or []
-    if dtype.kind != "V" or not any(field[0] for field in fields):
-        return dtype
-    return np.dtype(np.lib.format.descr_to_dtype(fields))
-
-
-def _of_interface(interface: dict[str, Any], dtype: np.dtype[Any], stream: int | None) -> Elements:
+def _with_bytes(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.hasobject or dtype.itemsize == 0:
         raise TypeError(f"hoststream: an array of {dtype} has no bytes that could be sent")
-    shape = tuple(interface["shape"])
-    strides = interface.get("strides") or _row_major(shape, dtype)
-    if len(strides) != len(shape):
-        raise ValueError(f"hoststream: the array has shape {shape}, but strides {strides}")
-    if stream is None:
-        stream = interface.get("stream")
-    return Elements(interface["data"][0] or 0, dtype, shape, strides, stream or 0)
-
-
-def _row_major(shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[int]:
-    return [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return dtype
 
 
 @functools.cache
+def _dtype_of_torch(dtype: Any) -> np.dtype[Any]:
+    return _dtype_named(str(dtype).removeprefix("torch."), dtype.itemsize)
+
+
+@functools.cache
+def _dtype_of_dlpack(code: int, bits: int, lanes: int) -> np.dtype[Any]:
+    if code in _DLPACK_TYPES and lanes == 1 and bits % 8 == 0:
+        return _dtype_named(_DLPACK_TYPES[code].format(bits), bits // 8)
+    raise TypeError(
+        f"hoststream: the array has DLPack's type {code}, with {lanes} x {bits} bits, which NumPy "
+        "lacks; send a view of it as bytes"
+    )
+
+
 def _dtype_named(name: str, size: int) -> np.dtype[Any]:
     if name.startswith(("bfloat16", "float8")):
         try:

@@ -3,15 +3,13 @@
 import math
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hoststream._core import Channel, read_only_once
 from hoststream._errors import Error, UsageError
-
-if TYPE_CHECKING:
-    from hoststream._channel import Channel
 
 # A record batch is handed on when it reaches one of these.
 MOST_ROWS, MOST_BYTES, LONGEST_WAIT = 1 << 17, 8 << 20, 0.1
@@ -81,41 +79,20 @@ def _check_times(times: NDArray[Any]) -> None:
             raise ValueError("a date is millions of years away")
 
 
-class _Repeating(Iterator[Any]):
-    """After an error, a generator only says that it is exhausted, which would pass for the end."""
-
-    def __init__(self, batches: Iterator[Any]) -> None:
-        self._batches = batches
-        # The exception itself would lead to the reader, in a cycle that the collector cannot see.
-        self._failure: str | None = None
-
-    def __next__(self) -> Any:
-        if self._failure is None:
-            try:
-                return next(self._batches)
-            except StopIteration:
-                raise
-            except KeyboardInterrupt:
-                self._failure = "hoststream: the Arrow stream was interrupted by Ctrl-C"
-            except Exception as error:
-                self._failure = str(error)
-                raise
-        raise Error(self._failure)
+def stream_of(channel: Channel, requested_schema: object) -> Any:
+    """A C stream's capsule. It receives nothing until its first batch is asked for."""
+    reader = _pyarrow().RecordBatchReader.from_batches(schema_of(channel), _record_batches(channel))
+    return read_only_once(reader.__arrow_c_stream__(requested_schema))
 
 
-def stream_of(channel: "Channel") -> Any:
-    """A `pyarrow.RecordBatchReader`. It receives nothing until its first batch is asked for."""
-    schema = schema_of(channel)
-    return _pyarrow().RecordBatchReader.from_batches(schema, _Repeating(_record_batches(channel)))
-
-
-def schema_of(channel: "Channel") -> Any:
+def schema_of(channel: Channel) -> Any:
     return to_arrow([] if channel.dtype is None else np.empty(0, channel.dtype)).schema
 
 
-def _record_batches(channel: "Channel") -> Iterator[Any]:
+def _record_batches(channel: Channel) -> Iterator[Any]:
     # A second reader would take what the first has left for the whole.
-    if not channel._arrow_unread.acquire(blocking=False) or channel._read_to_end:
+    reader = object()
+    if vars(channel).setdefault("_arrow_reader", reader) is not reader or channel._is_read:
         raise UsageError(
             "hoststream: this channel has been read already, and can be read only once"
         )
@@ -127,21 +104,19 @@ def _record_batches(channel: "Channel") -> Iterator[Any]:
         except Error:
             yield from _joined(parts, channel.dtype)  # What came before a fault is good.
             raise
+        except KeyboardInterrupt:
+            raise Error("hoststream: the Arrow stream was interrupted by Ctrl-C") from None
         yield from _joined(parts, channel.dtype)
     if channel.stats().cancelled and not channel.stats().failed:
         raise Error("hoststream: the channel was cancelled, so its Arrow stream is incomplete")
     channel.finish()  # Some failures show only here.
 
 
-def _gather(channel: "Channel", parts: list[Any]) -> bool:
+def _gather(channel: Channel, parts: list[Any]) -> bool:
     """Receives enough for a record batch, and returns True at the channel's end."""
     rows, size, deadline = 0, 0, math.inf
     while rows < MOST_ROWS and size < MOST_BYTES and (left := deadline - time.monotonic()) > 0:
-        try:
-            batch = channel.receive(left if parts else None)
-        except TimeoutError as error:
-            if error is channel._callbacks.failure:
-                raise
+        if (batch := channel._poll(left if parts else None)) is False:
             break
         if batch is None:
             return True

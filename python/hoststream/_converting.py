@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hoststream._records import Shape, element_and_shape
 from hoststream._times import changed_by_cast
-
-Shape = tuple[int, ...]
 
 _FLOAT_LIMITS = {size: float(np.finfo(f"f{size}").max) for size in (2, 4, 8)}
 _NUMBERS = (int, float, complex)
@@ -32,14 +31,6 @@ def contiguous_records(records: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             f"hoststream: the records have shape {made.shape}, and each must have {shape}"
         )
     return made
-
-
-def element_and_shape(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
-    """The element and the shape of a dtype, which may be an array of arrays."""
-    shape: Shape = ()
-    while dtype.shape:
-        dtype, shape = dtype.base, shape + dtype.shape
-    return dtype, shape
 
 
 def _check(given: Any, dtype: np.dtype[Any], field: str) -> Shape:

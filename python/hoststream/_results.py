@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal, get_args
 
 StallCause = Literal[
     "callback",
@@ -16,6 +17,7 @@ StallCause = Literal[
     "listener",
     "other_work",
 ]
+STALL_CAUSES = get_args(StallCause)  # In the order of the runtime's numbers.
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,35 @@ class WriteResult:
         return not (self.timed_out or self.stopped)
 
 
+# Making one takes longer than a short write.
+write_result = lru_cache(WriteResult)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A view of the ring, its partition, and the sequence number of its first record."""
+
+    records: Any
+    partition: int
+    sequence: int
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """One entry. `level` is one of `logging`'s, and `time` is on the clock of `time.time`."""
+
+    level: int
+    file: str
+    line: int
+    block: tuple[int, int, int]
+    thread: tuple[int, int, int]
+    time: float
+    text: str
+
+
 @dataclass(frozen=True)
 class Stall:
-    """Pending work that has stood still. `cancel()` cancels once `on_stall` has returned."""
+    """Pending work that has stood still. `cancel()` cancels its channel."""
 
     cause: StallCause
     partition: int

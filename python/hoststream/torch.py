@@ -53,10 +53,23 @@ def send(tap: Tap, tensor: torch.Tensor, name: str = "") -> None:
 
     Sends stay in the order of the program, and have no effect on gradients.
     """
+    if _is_eager(tensor) and isinstance(tap, Tap):
+        return tap.send(tensor, name)
     _require("tap", tap, Tap)
     _require("tensor", tensor, torch.Tensor)
     _require("name", name, str)
     _send(tensor, tap._number, 0, name)
+
+
+def _is_eager(tensor: torch.Tensor) -> bool:
+    """True if nothing would see the operator, whose dispatch takes longer than the send itself."""
+    return (
+        not torch.compiler.is_compiling()
+        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        and not (tensor.is_conj() or tensor.is_neg())
+    )
 
 
 def _send(tensor: torch.Tensor, tap: int, prefix: int, name: str) -> None:
@@ -129,10 +142,12 @@ class _Sender:
     def __init__(self, tap: Tap, path: str) -> None:
         if path not in _prefixes:
             _prefixes.append(path)
-        self.tap, self.number = tap, DynamicInt(tap._number)
+        self.tap, self.path, self.number = tap, path, DynamicInt(tap._number)
         self.prefix = DynamicInt(_prefixes.index(path))
 
-    def __call__(self, module: object, _inputs: object, output: object) -> None:
+    def __call__(self, module: object, _inputs: object, output: Any) -> None:
+        if _is_eager(output) and not output.is_nested:
+            return self.tap.send(output, self.path)
         if dataclasses.is_dataclass(output) and not isinstance(output, dict):
             output = {
                 field.name: getattr(output, field.name) for field in dataclasses.fields(output)
@@ -148,7 +163,11 @@ class _Sender:
         for keys, tensor in found:
             # TransformerEncoder makes nested tensors by itself, and pads them like this at its end.
             dense = tensor.to_padded_tensor(0.0) if tensor.is_nested else tensor
-            _send(dense, self.number, self.prefix, "" if len(found) == 1 else keystr(keys))
+            name = "" if len(found) == 1 else keystr(keys)
+            if _is_eager(dense):
+                self.tap.send(dense, self.path + name)
+            else:
+                _send(dense, self.number, self.prefix, name)
 
     def __reduce__(self) -> Any:
         """A copy of the model, or a saved one, sends nothing."""

@@ -1,7 +1,9 @@
 """Bad input gets an error that names it, and the installed package is whole."""
 
 import copy
+import graphlib
 import importlib.metadata
+import re
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +13,7 @@ import pytest
 from support import channel, hits, run_python
 
 import hoststream
-from hoststream._arguments import stream_array
+from hoststream._streams import handles_of
 
 
 @pytest.mark.parametrize(
@@ -19,7 +21,7 @@ from hoststream._arguments import stream_array
     [
         ("mode", "fast", ValueError),
         ("overflow", 1, ValueError),
-        ("wait", None, ValueError),
+        ("wait", "busy", ValueError),
         ("capacity_bytes", 1, ValueError),
         ("capacity_bytes", 2**64 + 4096, ValueError),
         ("capacity_bytes", 1e6, TypeError),
@@ -100,11 +102,10 @@ def test_streams_of_each_library_give_their_handle():
     torch = SimpleNamespace(cuda_stream=11)
     cupy = SimpleNamespace(ptr=2**40, wait_event=None)
     other = SimpleNamespace(__cuda_stream__=lambda: (0, 13))
-    array, count = stream_array([torch, [cupy, other], np.uint64(14), 0])
-    assert (list(array), count) == ([11, 2**40, 13, 14, None], 5)
+    assert handles_of([torch, [cupy, other], np.uint64(14), 0]) == [11, 2**40, 13, 14, 0]
     for wrong in (None, 0.5, True, "0", SimpleNamespace(ptr=1)):
         with pytest.raises(TypeError, match="stream"):
-            stream_array([wrong])
+            handles_of([wrong])
 
 
 def test_without_a_gpu_there_is_no_fallback():
@@ -120,7 +121,7 @@ def test_without_a_gpu_there_is_no_fallback():
 
 def test_the_installed_package_is_whole():
     assert hoststream.__version__ == importlib.metadata.version("hoststream")
-    for name in ("hoststream.h", "hoststream/writer.cuh", "../py.typed"):
+    for name in ("hoststream.h", "hoststream/writer.cuh", "../py.typed", "../_core.pyi"):
         assert Path(hoststream.include_dir(), name).is_file()
     assert run_python("print({'cupy', 'torch', 'triton'} & set(sys.modules))") == "set()"
 
@@ -130,6 +131,23 @@ def test_the_library_exports_the_c_api_alone():
     exported = subprocess.check_output(command, text=True).split()
     header = Path(hoststream.include_dir(), "hoststream.h").read_text()
     assert exported and all(f" {name}(" in header for name in exported)
+
+
+def test_no_module_is_part_of_an_import_cycle():
+    folder = Path(hoststream.__file__).parent
+    pattern = r"from hoststream(?:\.(\w+) import| import ([\w, ]+))"
+    imports = {
+        path.stem: {
+            name
+            for one, several in re.findall(pattern, path.read_text())
+            for name in (one or several).split(", ")
+        }
+        for path in folder.glob("*.py")
+    }
+    extension = Path(hoststream._core.__file__).read_bytes()
+    imports["_core"] = set(map(bytes.decode, re.findall(rb"hoststream\.(_[a-z]+)\0", extension)))
+    assert {"_results", "_converting"} <= imports["_core"]
+    graphlib.TopologicalSorter(imports).prepare()
 
 
 def test_a_coroutine_function_is_no_callback():

@@ -101,6 +101,16 @@ def test_a_second_reading_is_an_error(read):
             read(out)
 
 
+def test_a_second_scan_of_one_stream_is_an_error():
+    with channel() as out:
+        out.push(hits(10))
+        out.close()
+        frame = polars.scan_arrow_c_stream(out)
+        assert frame.collect().height == 10
+        with pytest.raises(BaseException, match="only once"):
+            frame.collect()
+
+
 def test_cancel_ends_a_reader_that_waits():
     out = channel()
     waiting = in_thread(pa.table, out)

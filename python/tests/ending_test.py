@@ -3,11 +3,24 @@
 import asyncio
 import contextlib
 import gc
+import os
 import threading
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
-from support import PATIENCE, channel, hits, in_thread, library_threads, run_python, wait_until
+from support import (
+    GAVE_UP,
+    PATIENCE,
+    channel,
+    hits,
+    in_thread,
+    library_threads,
+    run_python,
+    wait_until,
+)
 
 import hoststream
 
@@ -36,12 +49,100 @@ def test_leaving_finishes_a_closed_channel_with_subscribers():
     assert [stats.delivered for stats in ends] == [100_000]
 
 
-def test_an_exception_in_the_block_cancels_and_passes():
+def with_block(make):
+    with make():
+        pass
+
+
+def with_exception(make):
+    with pytest.raises(ZeroDivisionError), make():
+        raise ZeroDivisionError
+
+
+def forgotten(make):
+    make()
+
+
+def forgotten_in_a_cycle(make):
+    cycle = [make()]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+
+
+def filled(kind, take):
+    """It has 50 values on their way to `take`, and has not been closed."""
+    if kind == "tap":
+        made = hoststream.Tap(backend="cpu", capacity_bytes=1 << 16)
+        made.subscribe(lambda name, array: take(made and array))
+    else:
+        made = channel("i8")
+        getattr(made, kind)(take)
+    for value in range(50):
+        made.send(np.array([value])) if kind == "tap" else made.push(value)
+    return made
+
+
+@pytest.mark.parametrize("kind", ["subscribe", "listen", "tap"])
+@pytest.mark.parametrize("end", [with_block, with_exception, forgotten, forgotten_in_a_cycle])
+def test_every_ending_delivers_all_and_says_nothing(end, kind, capfd):
+    seen = []
+    end(lambda: filled(kind, lambda batch: (time.sleep(0.001), seen.extend(batch))))
+    if end in (with_block, with_exception):
+        assert len(seen) == 50
+    wait_until(lambda: gc.collect() >= 0 and library_threads() == 0)
+    assert seen == list(range(50)) and capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        "fill()",
+        "kept = fill()",
+        "kept = fill(); sys.exit()",
+        "import atexit; atexit.register(lambda: globals().update(kept=fill()))",
+        "import multiprocessing as m; m.get_context('fork').Process(target=fill).start()",
+    ],
+)
+def test_a_script_that_just_ends_delivers_all(run):
+    script = f"""
+        import numpy
+        def fill():
+            tap = hoststream.Tap(backend="cpu", capacity_bytes=1 << 16)
+            tap.subscribe(lambda name, array: (time.sleep(0.002), print(array, flush=True)))
+            for value in range(50):
+                tap.send(numpy.array(value))
+            return tap
+        {run}
+    """
+    assert run_python(script).split() == [str(value) for value in range(50)]
+
+
+def test_a_file_that_only_a_callback_has_is_complete_after_the_exit(tmp_path):
+    script = f"""
+        out = hoststream.Channel("u1", backend="cpu")
+        out.subscribe(open({str(tmp_path / "out")!r}, "wb").write)
+        out.push(range(100))
+    """
+    run_python(script)
+    assert (tmp_path / "out").read_bytes() == bytes(range(100))
+
+
+def test_records_that_nobody_has_tried_to_read_are_an_error(capfd):
+    with pytest.raises(hoststream.UsageError, match="nobody has tried"), channel() as out:
+        out.push(hits(10))
+    assert out.stats().discarded == 10 and capfd.readouterr().err == ""
     with pytest.raises(ZeroDivisionError), channel() as out:
         out.push(hits(10))
-        out.close()
         raise ZeroDivisionError
-    assert out.stats().discarded == 10
+    assert out.stats().discarded == 10 and "nobody has tried" in capfd.readouterr().err
+
+
+def test_a_cancel_discards_and_says_nothing(capfd):
+    with channel() as out:
+        out.push(hits(10))
+        out.cancel()
+    assert out.stats().discarded == 10 and capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("call", ["drain", "finish"])
@@ -68,6 +169,11 @@ def test_the_only_receiver_cannot_wait_for_itself(call, has_received):
         "busy.finish()",
         "feed.write(range(1000))",
         "feed.read(1)",
+        "busy.listen(len).finish()",
+        "busy.__exit__(None, None, None)",
+        "busy.__exit__(KeyError, KeyError(), None)",
+        "hoststream.Resident(idle, lambda stream: go.wait()).__exit__(None, None, None)",
+        "[tap.send(numpy.zeros(400)) for _ in range(9)]",
     ],
 )
 def test_ctrl_c_ends_a_wait(wait):
@@ -78,11 +184,15 @@ def test_ctrl_c_ends_a_wait(wait):
         feed, go = hoststream.Feed("i8", **options), threading.Event()
         busy.subscribe(lambda _: go.wait())
         busy.push(1)
+        import numpy
+        tap = hoststream.Tap(backend="cpu", capacity_bytes=4096, stall_timeout=1e6)
+        tap.subscribe(lambda name, array: go.wait())
         try:
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             {wait}
         except KeyboardInterrupt:
             print("interrupted")
+        hoststream.cancel_all()
         go.set()
     """
     assert run_python(script) == "interrupted"
@@ -142,7 +252,39 @@ def test_the_interpreter_exits_whatever_a_callback_does(body):
         entered.wait()
         print("leaving")
     """
-    assert run_python(script) == "leaving"
+    says = "" if body == "pass" else GAVE_UP
+    assert run_python(script, says=f"({says})(hoststream: [^\n]*\n)*") == "leaving"
+
+
+def test_the_interpreter_exits_cleanly_with_callbacks_in_flight():
+    """HOSTSTREAM_EXITS sets the number of runs."""
+    script = """
+        import numpy, random
+        def forever(*steps):
+            def run():
+                try:
+                    while True:
+                        for step in steps:
+                            step()
+                except hoststream.UsageError:
+                    while True:  # It goes on calling while the interpreter is taken apart.
+                        out.stats(), out.push([1]), pulled.receive()
+            threading.Thread(target=run, daemon=True).start()
+        out, pulled = (hoststream.Channel("i8", backend="cpu", partitions=2) for _ in range(2))
+        tap = hoststream.Tap(backend="cpu", capacity_bytes=1 << 16)
+        out.subscribe(lambda batch: time.sleep(0), concurrent=True, on_end=repr)
+        out.listen(list), out.listen(sum, overflow="drop")
+        tap.subscribe(lambda name, array: array.sum())
+        forever(lambda: out.push(range(100)), lambda: tap.send(numpy.ones(100)))
+        forever(lambda: pulled.push([1]), pulled.receive)
+        time.sleep(random.random() / 50)
+    """
+    with ThreadPoolExecutor(2) as pool:
+        runs = [script] * int(os.environ.get("HOSTSTREAM_EXITS", 40))
+        # Producers that go on after the end are reported.
+        assert set(pool.map(lambda one: run_python(one, says="(hoststream: [^\n]*\n)*"), runs)) == {
+            ""
+        }
 
 
 def test_kernels_are_freed_before_a_later_librarys_exit_handler_waits_for_them():
@@ -196,14 +338,14 @@ def test_the_block_raises_a_failure_once_though_it_cancels():
             out.drain()
 
 
-def test_an_exception_that_nobody_asked_for_is_printed(capsys):
+def test_an_exception_that_nobody_asked_for_is_printed(capfd):
     out = channel()
     out.subscribe(lambda batch: 1 / 0)
     out.push(hits(1))
     wait_until(out.stop_requested)
     del out
     said = []
-    wait_until(lambda: (gc.collect(), said.append(capsys.readouterr().err), any(said))[-1])
+    wait_until(lambda: (gc.collect(), said.append(capfd.readouterr().err), any(said))[-1])
     assert "ZeroDivisionError" in "".join(said)
 
 

@@ -1,7 +1,8 @@
 """Feeds, with threads for their readers."""
 
 import queue
-import threading
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -59,6 +60,7 @@ def test_writes_and_reads_time_out():
             source.read(1, timeout=0)
         result = source.write(hits(100), timeout=0)
         assert not result and result.timed_out and result.count >= source.capacity() == 10
+        source.cancel()
 
 
 def test_a_stop_ends_writes_and_reads():
@@ -70,27 +72,18 @@ def test_a_stop_ends_writes_and_reads():
 
 
 @pytest.fixture
-def held_turn(monkeypatch):
-    """A feed whose turn is held by a writer that stands still, as it does in a signal handler."""
-    write, entered, go = hoststream._native.feed_write, threading.Event(), threading.Event()
-
-    def stand_still(*arguments):
-        monkeypatch.undo()
-        entered.set()
-        go.wait()
-        return write(*arguments)
-
-    with feed("i4") as source:
-        monkeypatch.setattr(hoststream._native, "feed_write", stand_still)
-        in_thread(source.write, 0)
-        assert entered.wait(PATIENCE)
-        yield source, go.set
-        go.set()
+def held_turn():
+    """A feed whose turn is held by a writer that waits for room."""
+    with feed("i4", capacity_bytes=4, stall_timeout=float("inf")) as source:
+        in_thread(source.write, [0] * 10)
+        wait_until(lambda: source.stats().written)
+        yield source
+        source.cancel()
 
 
 @pytest.mark.parametrize("end", ["request_stop", "cancel"])
 def test_a_wait_for_a_turn_sees_a_stop(held_turn, end):
-    source, _ = held_turn
+    source = held_turn
     assert source.write(1, timeout=0) == hoststream.WriteResult(0, timed_out=True)
     waiter = in_thread(source.write, 1)
     getattr(source, end)()
@@ -99,7 +92,7 @@ def test_a_wait_for_a_turn_sees_a_stop(held_turn, end):
 
 
 def test_a_wait_for_a_turn_sees_a_close(held_turn):
-    source, _ = held_turn
+    source = held_turn
     waiter = in_thread(source.write, 1)
     source.close()
     with pytest.raises(hoststream.UsageError, match="closed"):
@@ -107,29 +100,27 @@ def test_a_wait_for_a_turn_sees_a_close(held_turn):
 
 
 def test_writers_take_turns_in_the_order_in_which_they_came(held_turn):
-    (source, go_on), writers = held_turn, []
-    for value in range(1, 6):
-        writers.append(in_thread(source.write, value))
-        wait_until(lambda: len(source._lines[0]) > len(writers))
-    go_on()
+    def write(value):
+        started.append(value)
+        return held_turn.write(value)
+
+    started, writers, interval = [], [], sys.getswitchinterval()
+    sys.setswitchinterval(PATIENCE)  # A writer then keeps the GIL until it has its place.
+    try:
+        for value in range(1, 6):
+            writers.append(in_thread(write, value))
+            wait_until(lambda: len(started) == len(writers))
+    finally:
+        sys.setswitchinterval(interval)
+    assert [held_turn.read(1)[0] for _ in range(15)] == [0] * 10 + [1, 2, 3, 4, 5]
     assert all(each.result(PATIENCE) for each in writers)
-    assert source.read(10).tolist() == [0, 1, 2, 3, 4, 5]
 
 
-def test_a_write_that_cannot_wait_keeps_no_other_from_a_free_turn(held_turn, monkeypatch):
-    (source, go_on), others = held_turn, []
-
-    def free_the_turn_meanwhile(*arguments):
-        monkeypatch.undo()
-        go_on()
-        wait_until(lambda: holder not in source._lines[0])
-        others.append(source.write(1, timeout=0))
-        return hoststream._native.feed_write(*arguments)
-
-    [holder] = source._lines[0]
-    monkeypatch.setattr(hoststream._native, "feed_write", free_the_turn_meanwhile)
-    assert source.write(2, timeout=0) and all(others)
-    assert source.read(10).tolist() == [0, 1, 2]
+def test_a_feed_that_stands_alone_is_read_to_its_end_when_its_block_is_left():
+    with feed() as source:
+        source.write(hits(1000))
+        reader = in_thread(lambda: time.sleep(0.1) or read_all(source))
+    assert np.array_equal(reader.result(PATIENCE), hits(1000))
 
 
 def test_a_forked_child_does_not_wait_for_a_writer_that_was_left_behind():
@@ -145,6 +136,7 @@ def test_a_forked_child_does_not_wait_for_a_writer_that_was_left_behind():
                     print("fork" in str(error), flush=True)
                 os._exit(0)
             os.wait()
+            feed.cancel()
     """
     assert run_python(script) == "True"
 
@@ -162,11 +154,12 @@ def test_unread_records_are_a_failure():
         source.watch([])
 
 
-def test_an_exception_in_the_block_cancels_the_channel():
+def test_an_exception_in_the_block_closes_the_feed_and_leaves_its_channel_alone():
     with channel() as out:
-        with pytest.raises(ZeroDivisionError), hoststream.Feed(HIT, out):
+        with pytest.raises(ZeroDivisionError), hoststream.Feed(HIT, out) as source:
+            source.write(hits(3))
             raise ZeroDivisionError
-        assert list(out) == [] and out.stop_requested()
+        assert np.array_equal(read_all(source), hits(3)) and not out.stop_requested()
 
 
 def test_a_callbacks_exception_reaches_the_writer():
@@ -185,14 +178,8 @@ def test_waiting_for_results_of_an_open_feed_is_reported():
         if stall.cause == "open_feed":
             stall.cancel()
 
-    def kernel():  # One call without a timeout, as a kernel makes.
-        into, count = np.empty(1, HIT), native.size()
-        while native.feed_read(source._handle, 0, into.ctypes.data, 1, native.FOREVER, count) == 0:
-            pass
-
-    native = hoststream._native
     with channel(stall_timeout=0.2, on_stall=on_stall) as out, hoststream.Feed(HIT, out) as source:
-        in_thread(kernel)
+        in_thread(lambda: (source.read(1), source.read(1)))
         source.write(hits(1))
         assert list(out) == []
     assert "open_feed" in stalls.queue

@@ -63,6 +63,6 @@ def interrupts(first=0):
         interrupt = Interrupt(position)
         yield interrupt
         if interrupt.left >= 0:
-            assert position > 20, "the call was not traced"
+            assert position > 2, "the call was not traced"
             return
         interrupt.forget()

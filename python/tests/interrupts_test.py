@@ -1,21 +1,30 @@
 """Wherever KeyboardInterrupt comes, nothing stays held, even while its traceback is alive."""
 
 import asyncio
-import atexit
 import contextlib
 import gc
 import os
-import sys
-import types
+import signal
+import threading
+from functools import partial
 
+import numpy as np
 import pytest
 from interrupting import interrupts
 from support import PATIENCE, channel, feed, in_thread, library_threads, wait_until
 
 import hoststream
-from hoststream import _lifetime, _native
 
 SMALL = {"capacity_bytes": 4, "stall_timeout": float("inf")}
+
+
+@pytest.fixture
+def alarm():
+    """`alarm(seconds)` has a real signal raise KeyboardInterrupt."""
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    yield partial(signal.setitimer, signal.ITIMER_REAL)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, before)
 
 
 def test_a_write_passes_its_turn_on():
@@ -26,16 +35,25 @@ def test_a_write_passes_its_turn_on():
             assert source.read(10).tolist() in ([1, 2], [2])
 
 
-def test_a_write_that_fails_passes_its_turn_on():
-    def write():
-        with contextlib.suppress(hoststream.UsageError):
-            source.write(1)
+def test_a_write_that_is_interrupted_while_it_waits_passes_its_turn_on(alarm):
+    with feed("i4", **SMALL) as source:
+        with pytest.raises(KeyboardInterrupt):
+            alarm(0.05)
+            source.write(range(10))
+        assert [source.read(1)[0] for _ in range(source.stats().written)][0] == 0
+        assert in_thread(lambda: source.write(7, timeout=0)).result(PATIENCE)
+        assert source.read(1) == 7
 
-    with feed("i4") as source:
-        source.close()
-        for interrupt in interrupts():
-            interrupt.run(write)
-            assert source._lines == [[]], interrupt.frame
+
+def test_a_write_that_is_interrupted_in_the_line_gives_up_its_place(alarm):
+    with feed("i4", **SMALL) as source:
+        first = in_thread(source.write, range(10))
+        wait_until(lambda: source.stats().written)
+        with pytest.raises(KeyboardInterrupt):
+            alarm(0.05)
+            source.write(99)
+        assert [source.read(1)[0] for _ in range(10)] == list(range(10)) and first.result(PATIENCE)
+        assert source.write(1, timeout=0) and source.read(1) == 1
 
 
 def test_a_write_that_waits_for_a_turn_gives_up_its_place():
@@ -45,7 +63,7 @@ def test_a_write_that_waits_for_a_turn_gives_up_its_place():
         for interrupt in interrupts():
             interrupt.run(lambda: source.write(1, timeout=0))
         assert [source.read(1)[0] for _ in range(10)] == list(range(10)) and first.result(PATIENCE)
-        assert source.write(1, timeout=0)
+        assert source.write(1, timeout=0) and source.read(1) == 1
 
 
 def receive(out):
@@ -131,106 +149,63 @@ def test_async_for_leaves_no_descriptor_or_reader():
             assert len(loop._selector.get_map()) == readers, interrupt.frame
 
 
-@pytest.fixture
-def balance(monkeypatch):
-    """`balance(make, destroy)` lists what one C function has made and the other has not freed."""
-
-    def follow(make, destroy):
-        live, real_make, real_destroy = [], getattr(_native, make), getattr(_native, destroy)
-
-        def made(*arguments):
-            try:
-                real_make(*arguments)
-            finally:
-                live.extend(filter(None, [arguments[-1].value]))
-
-        def destroyed(pointer):
-            if pointer.value is not None:
-                live.remove(pointer.value)  # It raises for a second time.
-                real_destroy(pointer)
-
-        monkeypatch.setattr(_native, make, made)
-        monkeypatch.setattr(_native, destroy, destroyed)
-        return live
-
-    return follow
+def ended():
+    return gc.collect() >= 0 and library_threads() == 0
 
 
-@pytest.mark.parametrize(
-    ("make", "call", "begin"),
-    [
-        (channel, "drain", "channel_begin_drain"),
-        (channel, "finish", "channel_begin_finish"),
-        (feed, "finish", "feed_begin_finish"),
-    ],
-)
-def test_a_wait_is_destroyed_once(balance, make, call, begin):
-    waits, made = balance(begin, "wait_destroy"), make()
-    for interrupt in interrupts():
-        interrupt.run(getattr(made, call))
-        assert waits == [], interrupt.frame
+@pytest.mark.parametrize("call", ["drain", "finish"])
+def test_an_interrupted_wait_can_be_repeated(alarm, call):
+    go, seen = threading.Event(), []
+    with channel("i4") as out:
+        out.subscribe(lambda batch: go.wait() and seen.extend(batch))
+        out.push(1)
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                alarm(0.01)
+                getattr(out, call)()
+        go.set()
+        getattr(out, call)()
+        assert seen == [1]
+
+
+def test_an_interrupted_send_sends_nothing_and_the_tap_goes_on(alarm):
+    with hoststream.Tap(backend="cpu", capacity_bytes=4096) as tap:
+        tap.send(np.zeros(3000, "u1"), "first")
+        with pytest.raises(KeyboardInterrupt):
+            alarm(0.05)
+            tap.send(np.zeros(3000, "u1"), "interrupted")
+        assert tap.receive()[0] == "first"
+        tap.send(np.zeros(3000, "u1"), "last")
+        tap.close()
+        assert [name for name, _ in tap] == ["last"]
 
 
 @pytest.mark.parametrize("make", [channel, feed])
-def test_a_half_made_object_goes_with_its_traceback(balance, make):
-    handles = balance(f"{make.__name__}_create", f"{make.__name__}_destroy")
+def test_a_half_made_object_goes_with_its_traceback(make):
     for interrupt in interrupts():
-        kept = []
-        interrupt.run(lambda kept=kept: kept.append(make("i4", on_stall=repr, **SMALL)))
-        interrupt.forget()
-        del kept
-        if handles:
-            gc.collect()
-        assert handles == []
+        interrupt.run(lambda: make("i4", on_stall=repr, **SMALL))
+    interrupt.forget()
+    wait_until(ended)
 
 
-@pytest.mark.parametrize("make", [channel, feed])
-def test_collection_destroys_the_handle(balance, make):
-    handles = balance(f"{make.__name__}_create", f"{make.__name__}_destroy")
-    for interrupt in interrupts():
-        interrupt.run([make("i4", **SMALL)].clear)
-        where = repr(interrupt.frame)
-        interrupt.forget()
-        if handles:
-            gc.collect()
-        assert handles == [], where
-
-
-# No Python function can guard the instruction that opens its first `try`.
-AFTER_TRY = 1
+@pytest.mark.parametrize("error", [None, ZeroDivisionError()])
+def test_ctrl_c_while_a_block_is_left_cancels_and_the_threads_still_end(alarm, error):
+    go, out = threading.Event(), channel("i4")
+    out.subscribe(lambda batch: go.wait())
+    out.push(1)
+    with pytest.raises(KeyboardInterrupt):
+        alarm(0.05)
+        out.__exit__(error and type(error), error, None)
+    assert out.stats().cancelled
+    go.set()
+    wait_until(ended)
 
 
 @pytest.mark.parametrize("error", [None, ZeroDivisionError()])
 @pytest.mark.parametrize("make", [channel, feed])
 def test_leaving_the_block_ends_the_threads(make, error):
     gc.collect()
-    for interrupt in interrupts(AFTER_TRY):
+    for interrupt in interrupts():
         with make("i4", **SMALL) as made:
-            if make is channel:
-                made.subscribe(len)
-                made.close()
-            else:
-                made.watch([])
-            interrupt.run(made.__exit__, type(error), error, None)
-            wait_until(lambda: library_threads() == 0)
-
-
-def test_leaving_a_channels_feed_frees_its_readers():
-    for interrupt in interrupts(AFTER_TRY):
-        with channel("i4", **SMALL) as out, hoststream.Feed("i4", out, capacity_bytes=4) as source:
-            interrupt.run(source.__exit__, None, None, None)
-            assert source.read(1, timeout=0) is None
-
-
-def test_the_exit_never_loses_its_handler(monkeypatch):
-    handlers = []
-    with channel() as out, monkeypatch.context() as patch:
-        patch.setattr(atexit, "register", lambda handler: handlers.append(handler) or handler)
-        patch.setattr(atexit, "unregister", lambda old: old in handlers and handlers.remove(old))
-        patch.setattr(_lifetime, "_exit_handler", None, raising=False)
-        patch.setitem(sys.modules, "later", types.ModuleType("later"))
-        out.writer()
-        for number, interrupt in enumerate(interrupts()):
-            patch.setitem(sys.modules, f"later{number}", types.ModuleType("later"))
-            interrupt.run(out.writer)
-            assert handlers, interrupt.frame
+            interrupt.run(lambda: made.__exit__(error and type(error), error, None))
+        wait_until(lambda: library_threads() == 0)

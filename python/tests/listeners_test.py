@@ -3,12 +3,11 @@
 import gc
 import threading
 import time
-import warnings
 import weakref
 
 import numpy as np
 import pytest
-from support import PATIENCE, channel, in_thread, library_threads, run_python, wait_until
+from support import GAVE_UP, PATIENCE, channel, in_thread, library_threads, run_python, wait_until
 
 import hoststream
 from hoststream import ListenerStats
@@ -97,11 +96,14 @@ def test_ctrl_c_ends_the_wait_in_detach():
         except KeyboardInterrupt:
             print("interrupted")
     """
-    assert run_python(script) == "interrupted"
+    assert run_python(script, says=GAVE_UP) == "interrupted"
 
 
-def test_a_late_listener_on_a_channel_that_nobody_reads_gets_a_warning():
-    with pytest.warns(RuntimeWarning, match="before the first writer"), channel("i4") as out:
+def test_a_late_listener_on_a_channel_that_nobody_reads_is_an_error():
+    with (
+        pytest.raises(hoststream.UsageError, match="before the first writer"),
+        channel("i4") as out,
+    ):
         out.writer()
         listener = out.listen(len)
         out.push(1)
@@ -123,9 +125,16 @@ def test_an_exception_ends_only_its_listener(capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_an_exception_that_nobody_asks_for_goes_to_stderr_once(capfd):
-    with channel("i4") as out:
+def test_the_channels_block_raises_a_blocking_listeners_exception(capfd):
+    with pytest.raises(ZeroDivisionError), channel("i4") as out:
         out.listen(lambda batch: 1 / 0)
+        out.push(1)
+    assert capfd.readouterr().err == ""
+
+
+def test_a_dropping_listeners_exception_goes_to_stderr_once(capfd):
+    with channel("i4") as out:
+        out.listen(lambda batch: 1 / 0, overflow="drop")
         out.push(1)
         out.close()
     del out
@@ -189,21 +198,27 @@ def test_a_channel_with_listeners_is_collected_and_lets_the_interpreter_exit():
         out.push(1)
         time.sleep(0.05)
     """
-    assert run_python(script) == ""
+    assert run_python(script, says=GAVE_UP) == ""
 
 
 @pytest.mark.parametrize("way", ["subscribe", "listen"])
-def test_leaving_the_block_without_a_close_warns(way):
-    with pytest.warns(RuntimeWarning, match=r"close\(stream\)") as caught, channel("i4") as out:
-        getattr(out, way)(len)
+def test_leaving_the_block_without_a_close_delivers_all(way, capfd):
+    heard = []
+    with channel("i4") as out:
+        getattr(out, way)(heard.extend)
+        out.push(range(1000))
+    assert heard == list(range(1000)) and capfd.readouterr().err == ""
+
+
+def test_a_listener_may_detach_itself_and_be_forgotten():
+    heard = []
+    with channel("i4") as out:
+        holder = [out.listen(lambda batch: (heard.extend(batch), holder.pop().detach()))]
+        gone = weakref.ref(holder[0])
         out.push(1)
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        for end in hoststream.Channel.close, hoststream.Channel.cancel:
-            with channel("i4") as out:
-                getattr(out, way)(len)
-                end(out)
+        wait_until(lambda: gone() is None)
+        out.push(2)
+    assert heard == [1]
 
 
 def test_batches_of_messages_are_joined_up_to_a_quarter_of_the_ring():

@@ -79,8 +79,18 @@ def test_a_view_beyond_its_scope_keeps_the_memory():
     hoststream.trim_cache()
     assert stale.tolist() == [7]
     del stale
-    gc.collect()
-    assert hoststream.trim_cache() >= 4 << 20
+    wait_until(lambda: gc.collect() >= 0 and hoststream.trim_cache() >= 4 << 20)
+
+
+def test_a_copy_goes_into_the_memory_of_one_that_was_freed_and_of_no_other():
+    with hoststream.Tap(backend="cpu") as tap:
+        for value in range(3):
+            tap.send(np.full(1 << 20, value, "u1"))
+        kept, dropped = tap.receive()[1], tap.receive()[1]
+        address = dropped.ctypes.data
+        del dropped
+        last = tap.receive()[1]
+    assert last.ctypes.data == address and (last == 2).all() and (kept == 0).all()
 
 
 def test_receive_times_out_and_ends():
@@ -140,6 +150,7 @@ def test_a_full_ring_drops_and_counts():
 def test_a_push_can_time_out():
     with channel(capacity_bytes=1024) as out:
         assert out.push(hits(100), timeout=0.01) == hoststream.WriteResult(64, timed_out=True)
+        out.cancel()
 
 
 def test_messages_arrive_whole():

@@ -73,11 +73,14 @@ def test_leaving_a_block_stops_a_kernel_without_a_feed():
     assert seen == list(range(next(numbers)))
 
 
-def test_an_exception_in_the_block_cancels():
-    out = channel("i8")
-    with pytest.raises(KeyError), hoststream.Resident(out, Squares(out)):
+def test_an_exception_in_the_block_loses_nothing_that_was_written():
+    out, seen = channel("i8"), []
+    out.subscribe(seen.extend)
+    kernel = Squares(out)
+    with pytest.raises(KeyError), hoststream.Resident(out, kernel):
+        kernel.feed.write(range(1000))
         raise KeyError
-    assert out.finish().cancelled
+    assert not out.finish().cancelled and np.array_equal(seen, np.arange(1000) ** 2)
 
 
 def test_an_exception_in_launch_fails_the_channel():

@@ -12,7 +12,6 @@ import pytest
 from support import HIT, PATIENCE, channel, hits, in_thread
 
 import hoststream
-from hoststream import _native
 
 NESTED = [("in", [("x", "f8"), ("pair", "u1", 2)], 2), ("grid", "i2", (2, 3)), ("at", "M8[ns]")]
 DTYPES = [
@@ -93,51 +92,96 @@ def test_a_channel_of_another_dtype_or_a_late_one_is_refused(tmp_path):
         sink.attach(late)
 
 
+class Field(ctypes.Structure):
+    """hoststream_field"""
+
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("offset", ctypes.c_size_t),
+        ("bytes", ctypes.c_size_t),
+        ("scalar", ctypes.c_char_p),
+        ("members", ctypes.c_void_p),
+        ("member_count", ctypes.c_size_t),
+        ("shape", ctypes.POINTER(ctypes.c_size_t)),
+        ("axes", ctypes.c_size_t),
+    ]
+
+
 def test_c_descriptions_that_do_not_add_up_are_refused(tmp_path):
-    endless = _native.Field(b"again", 0, 4, member_count=1)
-    endless.members = ctypes.pointer(endless)
+    library = ctypes.CDLL(hoststream.library_path())
+    library.hoststream_last_error.restype = ctypes.c_char_p
+    endless = Field(b"again", 0, 4, member_count=1)
+    endless.members = ctypes.addressof(endless)
     three = (ctypes.c_size_t * 1)(3)
     for field, said in [
         (endless, "levels"),
-        (_native.Field(bytes=4), "a scalar or members"),
-        (_native.Field(bytes=0, scalar=b"<f4"), "has 0 bytes"),
-        (_native.Field(bytes=8, scalar=b"<f4"), "of 8 bytes"),
-        (_native.Field(bytes=4, scalar=b">f4"), "little-endian"),
-        (_native.Field(bytes=8, scalar=b"<M8[s][ms]"), "no little-endian"),
-        (_native.Field(bytes=8, scalar=b"<f4", shape=three, axes=1), "does not divide"),
+        (Field(bytes=4), "a scalar or members"),
+        (Field(bytes=0, scalar=b"<f4"), "has 0 bytes"),
+        (Field(bytes=8, scalar=b"<f4"), "of 8 bytes"),
+        (Field(bytes=4, scalar=b">f4"), "little-endian"),
+        (Field(bytes=8, scalar=b"<M8[s][ms]"), "no little-endian"),
+        (Field(bytes=8, scalar=b"<f4", shape=three, axes=1), "does not divide"),
     ]:
-        with pytest.raises(ValueError, match=said):
-            _native.npy_sink(bytes(tmp_path / "a.npy"), field, 0, ctypes.c_void_p())
+        record, made = ctypes.byref(field), ctypes.byref(ctypes.c_void_p())
+        assert library.hoststream_npy_sink(bytes(tmp_path / "a.npy"), record, 0, made) == -1
+        assert said in library.hoststream_last_error().decode()
+
+
+def with_a_server(folder, body):
+    """The server's harness has a `support` of its own, so this runs in another process."""
+    script = f"""
+import json, pathlib, signal, numpy as np, hoststream
+from sinks_nats_support import Server
+
+server = Server(pathlib.Path("server").resolve(), "", jetstream=True)
+server.start()
+try:
+{textwrap.indent(textwrap.dedent(body), "    ")}
+finally:
+    server.kill()
+"""
+    programs = Path(__file__).resolve().parents[2] / "tests/programs"
+    variables = os.environ | {"HOSTSTREAM_BIN": "."}
+    variables["PYTHONPATH"] = os.pathsep.join([str(programs), *sys.path[1:]])
+    command = [sys.executable, "-B", "-c", script]
+    subprocess.run(command, cwd=folder, env=variables, check=True, timeout=PATIENCE)
+
+
+def test_ctrl_c_ends_a_write_or_a_flush_during_an_outage_and_loses_nothing(tmp_path):
+    body = """
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with hoststream.nats_sink(f"{server.url}/hits", "i8", window_bytes=80) as sink:
+            server.process.send_signal(signal.SIGSTOP)
+            for wait in lambda: sink.write(range(100)), sink.flush:
+                signal.setitimer(signal.ITIMER_REAL, 0.1)
+                try:
+                    wait()
+                    raise AssertionError("it did not wait")
+                except KeyboardInterrupt:
+                    pass
+            server.process.send_signal(signal.SIGCONT)
+            sink.flush()
+            assert sink.stored() == 10
+    """
+    with_a_server(tmp_path, body)
 
 
 def test_a_nats_sink_stores_each_partitions_records(tmp_path):
-    """The server's harness has a `support` of its own, so this runs in another process."""
-    script = """
-        import json, pathlib, numpy as np, hoststream
-        from sinks_nats_support import Server
+    body = """
+        hit = np.dtype([("id", "u8"), ('say "so"', "S4")])
+        sink = hoststream.nats_sink(f"{server.url}/hits", hit, producer="test")
+        with hoststream.Channel(hit, backend="cpu", partitions=2) as out:
+            sink.attach(out)
+            out.push([(1, b"a"), (2, b"b")], 1)
+            out.close()
+        assert sink.stored() == 2 and " as test-" in sink.name()
 
-        server = Server(pathlib.Path("server").resolve(), "", jetstream=True)
-        server.start()
-        try:
-            hit = np.dtype([("id", "u8"), ('say "so"', "S4")])
-            sink = hoststream.nats_sink(f"{server.url}/hits", hit, producer="test")
-            with hoststream.Channel(hit, backend="cpu", partitions=2) as out:
-                sink.attach(out)
-                out.push([(1, b"a"), (2, b"b")], 1)
-                out.close()
-            assert sink.stored() == 2 and " as test-" in sink.name()
+        async def first(js):
+            return await js.get_msg(await js.find_stream_name_by_subject("hits.1"), 1)
 
-            async def first(js):
-                return await js.get_msg(await js.find_stream_name_by_subject("hits.1"), 1)
-
-            message = server.call(first)
-            assert np.frombuffer(message.data, hit).tolist() == [(1, b"a"), (2, b"b")]
-            described = [json.loads(text) for text in message.headers.values() if text[0] == "["]
-            assert described == [[["id", "<u8"], ['say "so"', "|S4"]]], message.headers
-        finally:
-            server.kill()
+        message = server.call(first)
+        assert np.frombuffer(message.data, hit).tolist() == [(1, b"a"), (2, b"b")]
+        described = [json.loads(text) for text in message.headers.values() if text[0] == "["]
+        assert described == [[["id", "<u8"], ['say "so"', "|S4"]]], message.headers
     """
-    programs = Path(__file__).resolve().parents[2] / "tests/programs"
-    variables = os.environ | {"PYTHONPATH": str(programs), "HOSTSTREAM_BIN": "."}
-    command = [sys.executable, "-B", "-c", textwrap.dedent(script)]
-    subprocess.run(command, cwd=tmp_path, env=variables, check=True, timeout=PATIENCE)
+    with_a_server(tmp_path, body)

@@ -1,6 +1,7 @@
 """What the tests on the CPU backend share."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -12,7 +13,8 @@ import numpy as np
 import hoststream
 
 HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
-PATIENCE = 60
+PATIENCE = 15
+GAVE_UP = ".*hoststream: a channel has ended with records that a callback.*"
 
 
 def channel(dtype=HIT, **options):
@@ -67,10 +69,10 @@ def wait_until(condition):
         time.sleep(0.001)
 
 
-def run_python(script):
-    """Runs a script that must succeed in silence on stderr, and returns its output."""
+def run_python(script, says=""):
+    """Runs a script that must succeed, and returns its output. `says` must match all of stderr."""
     prelude = "import gc, os, signal, sys, threading, time, hoststream\n"
     command = [sys.executable, "-Wignore", "-c", prelude + textwrap.dedent(script)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and re.fullmatch(says, done.stderr, re.S), done.stderr
     return done.stdout.strip()

@@ -4,8 +4,11 @@ import asyncio
 import contextlib
 import ctypes
 import gc
+import queue
 import select
 import sys
+import threading
+import tracemalloc
 import types
 import weakref
 
@@ -41,6 +44,11 @@ def tap(**options):
 
 def same(got, sent):
     return (got.dtype, got.shape, got.tobytes()) == (sent.dtype, sent.shape, sent.tobytes())
+
+
+def elements_of(array, stream):
+    """As a tap on a GPU finds them."""
+    return _arrays.reader_for(type(array))(array, stream, True)
 
 
 class ByDLPack:
@@ -80,10 +88,9 @@ def test_other_dtypes_keep_their_bits(dtype):
 
 def test_dlpacks_small_floats_get_their_dtypes():
     for code, bits, dtype in [(4, 16, ml_dtypes.bfloat16), (10, 8, ml_dtypes.float8_e4m3fn)]:
-        name = hoststream._dlpack.Tensor(code=code, bits=bits, lanes=1).type_name()
-        assert _arrays._dtype_named(name, bits // 8) == dtype
+        assert _arrays._dtype_of_dlpack(code, bits, 1) == dtype
     with pytest.raises(TypeError, match="2 x 4 bits"):
-        hoststream._dlpack.Tensor(code=17, bits=4, lanes=2).type_name()
+        _arrays._dtype_of_dlpack(17, 4, 2)
 
 
 def test_a_dlpack_export_is_given_back():
@@ -93,6 +100,7 @@ def test_a_dlpack_export_is_given_back():
         sending.send(ByDLPack(array))
         sending.send(ByOldDLPack(array))
         assert sys.getrefcount(array) == before
+        sending.cancel()
 
 
 def test_a_source_is_kept_until_it_or_a_later_one_has_arrived():
@@ -100,12 +108,12 @@ def test_a_source_is_kept_until_it_or_a_later_one_has_arrived():
         array = np.zeros(size, "u1")
         sent.append(weakref.ref(array))
         with contextlib.suppress(hoststream.UsageError):
-            sending.send(ByDLPack(array))
+            # As `send` does on a GPU.
+            sending._send(("", array.dtype, array.shape), array.ctypes.data, None, 0, array)
         return "".join("-" if source() is None else "k" for source in sent[:-1])
 
     sent = []
     with tap(capacity_bytes=4096, overflow="drop") as sending:
-        sending._sends_later = True  # As on a GPU.
         for size in 3000, 3000, 5000:  # One fits, one is dropped, and one is refused.
             send(size)
         assert send(1) == "kk-"
@@ -124,15 +132,15 @@ def test_the_cuda_array_interface_gives_the_elements_and_the_stream():
     def described(stream=None, **changes):
         interface = {"shape": (2, 3), "typestr": "<f2", "data": (4096, False), **changes}
         array = types.SimpleNamespace(__cuda_array_interface__=interface)
-        return _arrays.elements_of(array, stream, on_gpu=True)[:5]
+        return elements_of(array, stream)[:5]
 
-    assert described() == (4096, np.dtype("f2"), (2, 3), [6, 2], 0)
+    assert described() == (4096, np.dtype("f2"), (2, 3), None, 0)
     assert described(strides=(2, 8))[3] == (2, 8)
     assert described(typestr="|V3", descr=[("a", "|u1"), ("b", "<u2")])[1].names == ("a", "b")
     named = types.SimpleNamespace(
         __cuda_array_interface__={"shape": (), "typestr": "|u1", "data": (1, True), "stream": 77}
     )
-    assert [_arrays.elements_of(named, given, True).stream for given in (None, 0, 5)] == [77, 0, 5]
+    assert [elements_of(named, given)[4] for given in (None, 0, 5)] == [77, 0, 5]
     with pytest.raises(ValueError, match="mask"):
         described(mask=object())
 
@@ -140,7 +148,7 @@ def test_the_cuda_array_interface_gives_the_elements_and_the_stream():
 @pytest.mark.parametrize("array", [BASE, ByDLPack(BASE)])
 def test_an_array_on_the_cpu_is_refused_by_a_tap_on_a_gpu(array):
     with pytest.raises(ValueError, match="the array is on 'cpu', and the tap sends from a CUDA"):
-        _arrays.elements_of(array, None, on_gpu=True)
+        elements_of(array, None)
 
 
 def test_what_cannot_be_sent_is_refused_and_the_tap_goes_on():
@@ -195,10 +203,78 @@ def test_a_callbacks_exception_ends_the_tap_and_is_raised():
         sending.close()
 
 
-def test_leaving_a_tap_that_was_never_closed_warns():
-    with pytest.warns(RuntimeWarning, match="before the tap was closed") as seen, tap() as sending:
-        sending.subscribe(lambda name, array: None)
-    assert seen[0].filename == __file__
+def test_the_next_send_raises_a_callbacks_exception():
+    with tap() as sending:
+        sending.subscribe(lambda name, array: 1 / 0)
+        sending.send(BASE)
+        wait_until(lambda: sending.stats().cancelled)
+        with pytest.raises(ZeroDivisionError):
+            sending.send(BASE)
+
+
+def test_a_send_that_only_its_own_thread_could_make_room_for_is_refused():
+    with tap(stall_timeout=0.01, on_stall=repr) as sending:
+        with pytest.raises(hoststream.UsageError, match="send cannot succeed"):
+            for _ in range(10):
+                sending.send(LARGE)
+        sending.close()
+        assert len(list(sending)) == 3
+
+
+@pytest.mark.parametrize("overflow", ["block", "drop"])
+def test_memory_stays_flat_when_each_send_has_a_new_name(overflow):
+    def check(name, array):
+        wrong.extend([name] * (name != f"loss/{array}"))
+
+    wrong = []
+    with tap(capacity_bytes=1 << 16, overflow=overflow) as sending:
+        sending.subscribe(check)
+        tracemalloc.start()
+        for step in range(50_000):
+            sending.send(np.array(step), f"loss/{step}")
+            if step % 1000 == 0:
+                wait_until(lambda: sending.stats().fill == 0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert wrong == [] and peak < 2 * MiB
+
+
+def test_names_stay_right_among_several_senders_and_receivers():
+    def send(first):
+        for value in range(first, 40_000, 4):
+            sending.send(np.array(value), str(value))
+
+    with tap(capacity_bytes=1 << 16) as sending:
+        receivers = [in_thread(list, sending) for _ in range(3)]
+        for sender in [in_thread(send, first) for first in range(4)]:
+            sender.result(PATIENCE)
+        sending.close()
+        got = [(int(name), int(array)) for one in receivers for name, array in one.result(PATIENCE)]
+    assert sorted(got) == [(value, value) for value in range(40_000)]
+
+
+def test_a_sender_that_waits_for_each_array_gets_it_without_a_drain():
+    arrived = queue.SimpleQueue()
+    with tap() as sending:
+        sending.subscribe(lambda name, array: arrived.put(int(array)))
+        for value in range(2000):
+            sending.send(np.array(value))
+            assert arrived.get(timeout=PATIENCE) == value
+
+
+def test_a_subscribers_thread_keeps_its_own_variables():
+    own, counts = threading.local(), []
+
+    def count(name, array):
+        own.calls = getattr(own, "calls", 0) + 1
+        counts.append(own.calls)
+
+    with tap() as sending:
+        sending.subscribe(count)
+        for _ in range(3):
+            sending.send(BASE)
+            sending.drain()
+    assert counts == [1, 2, 3]
 
 
 def test_under_drop_the_losses_are_counted():
@@ -249,12 +325,8 @@ def test_a_tap_is_no_channel_to_a_feed_or_a_resident():
 
 
 def test_a_tap_that_is_forgotten_ends_its_threads():
-    tap().send(LARGE)  # The first also starts the threads that the process shares.
-    gc.collect()
-    before = library_threads()
     tap().send(LARGE)
-    gc.collect()
-    wait_until(lambda: library_threads() <= before)
+    wait_until(lambda: gc.collect() >= 0 and library_threads() == 0)
 
 
 def test_a_tap_needs_neither_pytorch_nor_ml_dtypes():

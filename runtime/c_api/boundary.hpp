@@ -4,6 +4,7 @@
 #include <hoststream.h>
 
 #include <hoststream/detail/host/streams.hpp>
+#include <hoststream/feed_options.hpp>
 #include <hoststream/seconds.hpp>
 #include <optional>
 #include <stdexcept>
@@ -56,6 +57,11 @@ void require_array(const T* array, std::size_t count, const char* name) {
 
 Seconds to_timeout(double seconds);
 detail::Streams to_streams(const hoststream_stream* streams, std::size_t count);
+
+inline hoststream_status to_status(const WriteResult& result) {
+  if (result.stopped) return HOSTSTREAM_STOPPED;
+  return result.timed_out ? HOSTSTREAM_TIMED_OUT : HOSTSTREAM_OK;
+}
 
 inline std::optional<int> to_partition(std::int32_t partition) {
   if (partition == HOSTSTREAM_ALL_PARTITIONS) return std::nullopt;

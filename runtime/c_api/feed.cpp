@@ -51,8 +51,7 @@ hoststream_status hoststream_feed_write(hoststream_feed* feed, int32_t partition
     require_array(records, count, "records");
     const WriteResult result = raw(feed).write(records, count, partition, to_timeout(timeout));
     *written = result.count;
-    if (result.stopped) return HOSTSTREAM_STOPPED;
-    return result.timed_out ? HOSTSTREAM_TIMED_OUT : HOSTSTREAM_OK;
+    return to_status(result);
   });
 }
 

@@ -1,101 +1,35 @@
 // The C API's sinks, apart from the functions that make them, which lie in the sinks' libraries.
 #include "c_api/sink.hpp"
 
-#include <algorithm>
-#include <charconv>
-#include <set>
 #include <span>
-#include <string_view>
 
 #include "c_api/boundary.hpp"
 #include "c_api/handles.hpp"
 #include "system/arguments.hpp"
+#include "system/description.hpp"
 
 namespace hoststream::c_api {
 namespace {
 
 using detail::Field;
 
-/// NumPy's own limit, which also ends a description that contains itself.
-constexpr int deepest = 32;
-
-/// The bytes of a scalar such as "<f4" or "<M8[ns]", or 0 if NumPy has no such type.
-std::size_t bytes_of_scalar(std::string_view code) {
-  if (code.size() < 3 || (code[0] != '<' && code[0] != '|')) return 0;
-  std::size_t size = 0;
-  const char* const end = std::from_chars(code.data() + 2, code.data() + code.size(), size).ptr;
-  const std::string_view unit(end, code.data() + code.size());
-  const auto one_of = [&](std::initializer_list<std::size_t> sizes) {
-    return std::ranges::find(sizes, size) != sizes.end() ? size : 0;
-  };
-  if (code[1] == 'M' || code[1] == 'm') {
-    const std::string_view units = "[Y][M][W][D][h][m][s][ms][us][ns][ps][fs][as]";
-    const bool known = unit.starts_with('[') && unit.find(']') == unit.size() - 1 &&
-                       units.find(unit) != std::string_view::npos;
-    return known ? one_of({8}) : 0;
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
+Field to_field(const hoststream_field& given, std::size_t depth) {
+  constexpr std::size_t deepest = detail::deepest_field;
+  if (depth > deepest || given.axes > deepest) {  // It may contain itself.
+    throw std::invalid_argument(
+        detail::message("a field has more than ", deepest, " levels or axes"));
   }
-  if (!unit.empty() || size > detail::max_record_bytes) return 0;
-  switch (code[1]) {
-    case 'b':
-      return one_of({1});
-    case 'i':
-    case 'u':
-      return one_of({1, 2, 4, 8});
-    case 'f':
-      return one_of({2, 4, 8});
-    case 'c':
-      return one_of({8, 16});
-    case 'U':
-      return 4 * size;
-    case 'S':
-    case 'V':
-      return size;
-    default:
-      return 0;
-  }
-}
-
-// NOLINTNEXTLINE(misc-no-recursion): `deepest` bounds it
-Field to_field(const hoststream_field& given, const std::string& name, int depth) {
-  const auto demand = [&](bool holds, const auto&... problem) {
-    if (holds) return;
-    const std::string subject = depth == 0 ? "the record" : "the field '" + name + "'";
-    throw std::invalid_argument(detail::message(subject, " ", problem...));
-  };
-  demand(depth <= deepest && given.axes <= deepest, "has more than ", deepest, " levels or axes");
-  demand(given.bytes >= 1 && given.bytes <= detail::max_record_bytes, "has ", given.bytes,
-         " bytes; allowed: 1 to ", detail::max_record_bytes);
   require_array(given.shape, given.axes, "shape");
   require_array(given.members, given.member_count, "members");
-  Field field{name, given.offset, given.bytes, {given.shape, given.shape + given.axes}};
-  std::size_t element = given.bytes;
-  for (const std::size_t extent : field.shape) {
-    demand(extent != 0 && element % extent == 0, "has a shape that does not divide its bytes");
-    element /= extent;
-  }
-  demand((given.scalar != nullptr) != (given.member_count != 0),
-         "needs either a scalar or members");
-  if (given.scalar != nullptr) {
-    field.scalar = given.scalar;
-    demand(bytes_of_scalar(field.scalar) == element, "has the type '", field.scalar,
-           "', which is no little-endian NumPy type of ", element, " bytes that a sink takes");
-  }
-
-  std::set<std::string> names;
-  for (const hoststream_field& member : std::span(given.members, given.member_count)) {
-    const std::string own = member.name != nullptr ? member.name : "";
-    demand(!own.empty() && names.insert(own).second,
-           "has a member whose name is missing or repeated");
-    field.members.push_back(to_field(member, own, depth + 1));
-  }
-  std::ranges::sort(field.members, {}, &Field::offset);
-  std::size_t end = 0;
-  for (const Field& member : field.members) {
-    demand(
-        member.offset >= end && member.offset <= element && member.bytes <= element - member.offset,
-        "has a member '", member.name, "' that overlaps another, or lies outside it");
-    end = member.offset + member.bytes;
-  }
+  const auto text = [](const char* maybe) { return maybe != nullptr ? maybe : ""; };
+  Field field{text(depth == 0 ? nullptr : given.name),
+              given.offset,
+              given.bytes,
+              {given.shape, given.shape + given.axes},
+              text(given.scalar)};
+  for (const hoststream_field& member : std::span(given.members, given.member_count))
+    field.members.push_back(to_field(member, depth + 1));
   return field;
 }
 
@@ -107,9 +41,7 @@ detail::RawSink& raw(Handle* sink) {
 }  // namespace
 
 Field to_record(const hoststream_field* record) {
-  Field field = to_field(required(record, "record"), "", 0);
-  field.offset = 0;
-  return field;
+  return detail::checked_record(to_field(required(record, "record"), 0));
 }
 
 }  // namespace hoststream::c_api

@@ -78,13 +78,13 @@ void ChannelPort::settle_storage() {
     storage_->set_read(one.index, one.first_hole.value_or(one.read));
 }
 
-void ChannelPort::rethrow_from_listeners() {
-  std::unique_lock lock(setup_mutex_);
-  const auto listeners = blocking_listeners_;
-  lock.unlock();
-  for (const auto& weak : listeners) {
-    if (const auto listener = weak.lock()) listener->rethrow_unheard();
+std::vector<std::shared_ptr<ListenerThread>> ChannelPort::listener_threads() {
+  const std::scoped_lock lock(setup_mutex_);
+  std::vector<std::shared_ptr<ListenerThread>> found;
+  for (const auto& weak : listener_threads_) {
+    if (auto listener = weak.lock()) found.push_back(std::move(listener));
   }
+  return found;
 }
 
 void ChannelPort::shut_down() noexcept {

@@ -63,7 +63,8 @@ void await_published(ChannelPort& channel) {
   TimeLimit limit(channel.is_pulled()
                       ? std::chrono::milliseconds(20)
                       : std::min(core.settings().stall_timeout, Options{}.stall_timeout));
-  for (Waiter waiter; !published.handled() && !core.lifecycle().cancelled(); waiter.pause()) {
+  for (Waiter waiter; !published.handled() && !core.lifecycle().cancelled();
+       waiter.pause_for_caller()) {
     for (u32 p = 0; p < channel.partitions() && !process_is_ending(); ++p) {
       if (channel.listeners().oldest_call(p) != 0) limit.renew();
     }

@@ -143,8 +143,8 @@ std::shared_ptr<ListenerThread> ChannelPort::listen(RawListen callback,
   const auto thread = std::make_shared<ListenerThread>(
       core_.shared_from_this(), listeners_, listening, [this] { await_published(*this); });
   const std::scoped_lock lock(setup_mutex_);
-  std::erase_if(blocking_listeners_, [](const auto& one) { return one.expired(); });
-  if (listening->blocks()) blocking_listeners_.push_back(thread);
+  std::erase_if(listener_threads_, [](const auto& one) { return one.expired(); });
+  listener_threads_.push_back(thread);
   return thread;
 }
 
@@ -175,7 +175,7 @@ RawLease ChannelPort::receive(const std::shared_ptr<ChannelPort>& self, Seconds 
     }
     const Seconds left = timeout >= forever ? forever : timeout - waited.elapsed();
     if (!(left > Seconds(0))) return RawLease(Received::timed_out);
-    waiter.pause(left);
+    waiter.pause_for_caller(left);
   }
 }
 

@@ -31,8 +31,8 @@ class ChannelPort final : public Port, public Owner {
   ChannelPort(Core& core, ChannelConfig config, const Blueprint& blueprint);
   ~ChannelPort() override { settle_storage(); }
   void shut_down() noexcept;
-  /// Rethrows the failure of a blocking listener whose own `finish` has not.
-  void rethrow_from_listeners();
+  /// Those that still exist, detached or not.
+  std::vector<std::shared_ptr<ListenerThread>> listener_threads();
 
   /// Fixes the consumer: without subscribers or listeners, records will go to `receive`.
   void open() override;
@@ -103,7 +103,7 @@ class ChannelPort final : public Port, public Owner {
 
   std::mutex setup_mutex_;
   Subscribers subscribers_{lifecycle_, config_, partitions_};
-  std::vector<std::weak_ptr<ListenerThread>> blocking_listeners_;
+  std::vector<std::weak_ptr<ListenerThread>> listener_threads_;
   std::unique_ptr<Leases> leases_;
   std::atomic<Consumer*> consumer_{nullptr};  // One of those two, chosen by `open`.
 };

@@ -62,16 +62,6 @@ RawChannel::~RawChannel() { shut_down(); }
 
 void RawChannel::shut_down() noexcept { usable() ? port_->shut_down() : forget(port_); }
 
-void RawChannel::destroy_later(RawChannel channel) noexcept {
-  try {
-    if (!channel.usable()) return;
-    start_thread("hoststream-end", [port = channel.port_] { port->shut_down(); }).detach();
-    channel.port_.reset();
-  } catch (const std::exception&) {
-    channel.shut_down();  // There is no thread to spare.
-  }
-}
-
 bool RawChannel::usable() const noexcept { return port_ && !port_->core().in_forked_child(); }
 
 ChannelPort& RawChannel::port() const {
@@ -119,18 +109,6 @@ RawWait RawChannel::begin_drain(const Streams& streams) {
 
 RawWait RawChannel::begin_finish(const Streams& streams) {
   return sliced(std::make_shared<Finish>(core(), forever, streams));
-}
-
-RawWait RawChannel::begin_wind_down() {
-  ChannelPort& channel = port();
-  if (channel.delivery().pulled) cancel();
-  channel.core().ending().ask_to_leave();
-  return [port = port_, finished = begin_finish({})](Seconds timeout) {
-    if (!finished(timeout)) return false;
-    port->core().ending().tell_of_stop();
-    port->rethrow_from_listeners();
-    return true;
-  };
 }
 
 void RawChannel::request_stop() noexcept {

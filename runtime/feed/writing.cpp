@@ -38,7 +38,7 @@ class FeedWriting::Patience {
     if (!(timeout_ > Seconds(0))) return false;
     if (!waiting_) waiting_.emplace(bell_);
     const Seconds left = timeout_ - waiting_->since.elapsed();
-    if (left > Seconds(0)) waiting_->waiter.pause(std::min(left, short_nap));
+    if (left > Seconds(0)) waiting_->waiter.pause_for_caller(std::min(left, short_nap));
     return left > Seconds(0);
   }
   void note_progress() {
@@ -115,7 +115,7 @@ FeedWriting::FeedWriting(std::size_t record_bytes, const FeedOptions& options,
 }
 
 void FeedWriting::shut_down() noexcept {
-  if (&core_->lifecycle().owner() == port_.get()) core_->shut_down();
+  if (stands_alone()) core_->shut_down();
   close();
   port_->orphan();
   core_->lifecycle().drop_spent_ports();

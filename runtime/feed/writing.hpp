@@ -20,12 +20,14 @@ class FeedWriting {
   void shut_down() noexcept;
 
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
+  [[nodiscard]] bool stands_alone() const { return &core_->lifecycle().owner() == port_.get(); }
   [[nodiscard]] const FeedRing& ring() const { return port_->storage().host_ring(); }
   [[nodiscard]] FeedStats stats() const noexcept { return port_->stats(); }
 
   RawReader reader(std::optional<int> partition);
   WriteResult write(const void* records, std::size_t count, u32 partition, Seconds timeout);
   void close() noexcept { port_->close(); }
+  void expect_reading() { port_->expect_reading(); }
 
   /// If it finds room, the caller has the partition's turn, and must pass it on.
   WriteResult reserve(std::size_t most, u32 partition, Seconds timeout);

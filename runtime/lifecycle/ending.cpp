@@ -82,13 +82,26 @@ void Ending::ask_to_leave() {
   lifecycle.request(Request::stop);
 }
 
+void Ending::cancel_if_pulled() {
+  const Delivery now = core_.lifecycle().owner().delivery();
+  if (now.pulled && !now.over) core_.lifecycle().request(Request::cancel);
+}
+
+void Ending::insist() {
+  cancel_if_pulled();
+  ask_to_leave();
+  // Host threads cannot be waited for, so there the wind-down closes once the feeds are read.
+  if (core_.device().is_gpu() && !core_.lifecycle().cancelled()) core_.close({});
+  insists_ = true;
+}
+
 void Ending::wind_down() noexcept {
   Lifecycle& lifecycle = core_.lifecycle();
   if (lifecycle.requested(Request::abandon)) return;
   has_begun_ = true;
   lifecycle.changes().ring();
   try {
-    if (lifecycle.owner().delivery().pulled) lifecycle.request(Request::cancel);
+    cancel_if_pulled();
     if (core_.crew().has_this_thread()) {
       if (!lifecycle.cancelled() && !lifecycle.owner().delivery().over)
         tell(
@@ -112,7 +125,7 @@ void Ending::wind_down() noexcept {
   } catch (...) {
     lifecycle.abort(std::current_exception());
   }
-  if (const auto failure = lifecycle.take_unheard_failure()) {
+  if (const auto failure = insists_ ? nullptr : lifecycle.take_unheard_failure()) {
     say(message(core_.settings().name,
                 " has failed, and no call has thrown that: ", text_of(failure)));
   }
@@ -140,6 +153,7 @@ void Ending::await_kernels() {
     }
     supervisor.step();
     if (lifecycle.kernels_gone()) return;
+    if (insists_ && (closing || lifecycle.has_launches_to_come()) && !process_is_ending()) continue;
     const bool quiet = now.activity == activity_before && !has_seen_stop(lifecycle);
     if (quiet && waited.elapsed() > sign_of_life && stuck.holds_up(supervisor)) return;
     if (limit.lasts(now.arrivals - input)) continue;
@@ -182,9 +196,11 @@ void Ending::await_delivery() {
 bool Ending::stands_unwanted() {
   Lifecycle& lifecycle = core_.lifecycle();
   if (!lifecycle.owner().backlog()) return false;
-  tell(
+  const char* const loss =
       "has ended with records that nobody has tried to read. Subscribe before the first writer() "
-      "or send, receive them, or call cancel.");
+      "or send, receive them, or call cancel.";
+  const std::logic_error error(message(core_.settings().name, " ", loss));
+  insists_ ? void(lifecycle.fail(std::make_exception_ptr(error))) : tell(loss);
   lifecycle.request(Request::cancel);
   return true;
 }

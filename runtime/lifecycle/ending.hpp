@@ -22,8 +22,10 @@ class Ending : Immovable {
   void precede_statics() noexcept;
   void foresee_exit() noexcept;
 
-  /// Closes the feeds or, if there are none, requests a stop.
-  void ask_to_leave();
+  /// For the normal end of a block, on its thread. The wind-down that follows waits as `finish`
+  /// does, and leaves a failure to whoever called this.
+  void insist();
+  [[nodiscard]] bool insists() const { return insists_; }
   /// Asks the kernels to leave, waits for them for a limited time, and delivers what is published.
   /// Whatever is lost, and any failure that nobody has heard of, goes to stderr.
   void wind_down() noexcept;
@@ -31,14 +33,17 @@ class Ending : Immovable {
   /// Does what `wind_down` does for a Resident's launches alone. If they go on, the lifecycle
   /// fails.
   void wind_down_slices() noexcept;
-  /// Says so if a kernel has seen a stop that only `ask_to_leave` has requested.
-  void tell_of_stop();
   /// Waits, for a limited time, until the counts have the pushes that came after the end.
   void count_late_pushes() noexcept;
   /// A push was under way at the end. Returns true, and says so, if a wind-down had set that end.
   bool excuses_unfinished_push();
 
  private:
+  /// Closes the feeds or, if there are none, requests a stop.
+  void ask_to_leave();
+  /// Says so if a kernel has seen a stop that only `ask_to_leave` has requested.
+  void tell_of_stop();
+  void cancel_if_pulled();
   [[nodiscard]] u64 awaited_input() const;
   bool stands_unwanted();
   void await_kernels();
@@ -49,6 +54,7 @@ class Ending : Immovable {
   Core& core_;
   std::optional<ExitDuty> at_exit_;
   std::atomic<bool> has_begun_{false};
+  std::atomic<bool> insists_{false};
   std::atomic<bool> stop_is_ours_{false};
   std::atomic<bool> close_is_ours_{false};
   std::atomic<bool> told_{false};

@@ -29,7 +29,7 @@ bool Await::resume(Seconds timeout) {
     }
     refuse_to_wait_for_itself();
     if (!(waited.elapsed() < timeout)) return false;
-    waiter.pause();
+    waiter.pause_for_caller();
   }
   lifecycle_.rethrow();
   return true;
@@ -37,13 +37,12 @@ bool Await::resume(Seconds timeout) {
 
 void Await::refuse_to_wait_for_itself() {
   const std::optional<Backlog> backlog = lifecycle_.owner().backlog();
+  if (!backlog) return backlog_limit_.reset();
+  if (!backlog_limit_) backlog_limit_.emplace(backlog->patience);
   // Between two slices, the thread may have worked some of it off.
-  if (!backlog || std::exchange(progress_, backlog->progress) != backlog->progress) {
-    since_progress_.restart();
-  } else if (since_progress_.elapsed() >= backlog->patience) {
-    lifecycle_.rethrow();  // A fault matters more than the misuse.
-    throw std::logic_error(message(call_, " cannot succeed: ", backlog->advice));
-  }
+  if (backlog_limit_->lasts(backlog->progress)) return;
+  lifecycle_.rethrow();  // A fault matters more than the misuse.
+  throw std::logic_error(message(call_, " cannot succeed: ", backlog->advice));
 }
 
 Finish::Finish(std::shared_ptr<Core> core, Seconds timeout, const Streams& streams)

@@ -29,8 +29,7 @@ class Await : public Interface {
 
   const char* call_;
   WaitingForKernel waiting_;
-  u64 progress_ = 0;
-  Stopwatch since_progress_;
+  std::optional<TimeLimit> backlog_limit_;
 };
 
 /// Closes, and waits for the outcome.

@@ -10,6 +10,7 @@ namespace detail {
 namespace {
 
 thread_local const Listening* own_listening = nullptr;
+thread_local const Core* own_channel = nullptr;
 
 }  // namespace
 
@@ -18,10 +19,12 @@ ListenerThread::ListenerThread(std::shared_ptr<Core> core, Fanout& fanout,
                                std::function<void()> await_published)
     : core_(std::move(core)),
       listening_(std::move(listening)),
-      await_published_(std::move(await_published)) {
+      await_published_(std::move(await_published)),
+      came_after_close_(core_->lifecycle().reached(Phase::closed)) {
   // The callback may destroy its own Listener, so the thread uses nothing of this object.
   const auto body = [&fanout, channel = core_, listener = listening_] {
     own_listening = listener.get();
+    own_channel = channel.get();
     const auto run = [&] { listener->run(); };
     listener->blocks() ? channel->crew().call_as_member(run) : run();
     fanout.remove(*listener);
@@ -37,6 +40,8 @@ ListenerThread::ListenerThread(std::shared_ptr<Core> core, Fanout& fanout,
   }
 }
 
+bool ListenerThread::runs_for(const Core& core) noexcept { return own_channel == &core; }
+
 bool ListenerThread::on_own_thread() const noexcept { return own_listening == listening_.get(); }
 
 template <class Condition>
@@ -45,7 +50,8 @@ bool ListenerThread::await(Seconds timeout, Condition condition) const {
   for (Waiter waiter(core_->lifecycle().changes()); !condition();) {
     const Seconds left = timeout - waited.elapsed();
     if (!(left > Seconds(0))) return false;
-    waiter.pause(std::min(left, Lifecycle::audit_patience));  // An overdue outcome rings no bell.
+    // An overdue outcome rings no bell.
+    waiter.pause_for_caller(std::min(left, Lifecycle::audit_patience));
   }
   return true;
 }
@@ -73,7 +79,7 @@ std::optional<ListenerStats> ListenerThread::finish_for(Seconds timeout) {
   return stats();
 }
 
-bool ListenerThread::detach(Seconds timeout) noexcept {
+bool ListenerThread::detach(Seconds timeout) {
   listening_->close(on_own_thread() ? Listening::State::dismissed : Listening::State::detached);
   if (on_own_thread()) return true;
   if (!await(timeout, [&] { return listening_->ended(); })) return false;
@@ -82,26 +88,40 @@ bool ListenerThread::detach(Seconds timeout) noexcept {
   return true;
 }
 
-void ListenerThread::rethrow_unheard() {
-  if (listening_->ended() && listening_->failure() && !failure_heard_.exchange(true)) {
-    std::rethrow_exception(listening_->failure());
+std::exception_ptr ListenerThread::take_unheard_failure() {
+  const bool failed = listening_->ended() && listening_->failure();
+  return failed && !failure_heard_.exchange(true) ? listening_->failure() : nullptr;
+}
+
+void ListenerThread::catch_up(bool may_await_end) {
+  Lifecycle& lifecycle = core_->lifecycle();
+  if (listening_->ended()) return;
+  if (lifecycle.reached(Phase::closed) && !came_after_close_ && may_await_end) {
+    finish_for(forever);
+  } else {
+    await_published_();
   }
+}
+
+template <class Attempt>
+void ListenerThread::persist(Attempt attempt) {
+  // Only the end of the process gives up on a callback.
+  TimeLimit limit(std::chrono::seconds(5));
+  while (!attempt(std::chrono::milliseconds(10)) && !given_up_) {
+    if (!limit.lasts(listening_->stats().delivered) && process_is_ending()) given_up_ = true;
+  }
+}
+
+void ListenerThread::await_last_call() noexcept {
+  if (blocks() && process_is_ending()) given_up_ = true;  // The channel has waited for it already.
+  persist([&](Seconds time) { return await(time, [&] { return listening_->ended(); }); });
 }
 
 void ListenerThread::wind_down() noexcept {
   if (listening_->blocks() && listening_->accepts()) await_published_();
-  // Only the end of the process gives up on a callback.
-  const auto delivered = [&] { return listening_->stats().delivered; };
-  TimeLimit limit(std::chrono::seconds(5));
-  while (!detach(std::chrono::milliseconds(10)) &&
-         (limit.lasts(delivered()) || !process_is_ending())) {
-  }
-  try {
-    rethrow_unheard();
-  } catch (...) {
-    say(message("a listener's callback threw, and nobody called its finish: ",
-                text_of(std::current_exception())));
-  }
+  persist([&](Seconds time) { return detach(time); });
+  if (const auto failure = take_unheard_failure())
+    say(message("a listener's callback threw, and nobody called its finish: ", text_of(failure)));
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -28,7 +29,7 @@ struct Duties {
 /// `exit` destroys the main thread's variables before any static object.
 struct MainThreadsEnd : Immovable {
   ~MainThreadsEnd() {
-    if (gettid() == getpid()) ending = true;
+    if (syscall(SYS_gettid) == getpid()) ending = true;
   }
 };
 
@@ -70,6 +71,8 @@ void say(const std::string& text) {
 }
 
 bool process_is_ending() noexcept { return ending; }
+
+void do_exit_duties() noexcept { do_duties(0); }
 
 ExitDuty::ExitDuty(std::function<void(Pass)> work) : number_(++last_number) {
   static std::once_flag first;

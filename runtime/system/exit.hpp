@@ -12,6 +12,9 @@ namespace hoststream::detail {
 /// True once `exit` or `std::terminate` is under way.
 bool process_is_ending() noexcept;
 
+/// Does now what `exit` would, for a language that ends before the process does.
+void do_exit_duties() noexcept;
+
 /// Writes a line to stderr, where nobody can be thrown at. That never holds up the end of the
 /// process.
 void say(const std::string& text);

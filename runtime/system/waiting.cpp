@@ -12,6 +12,8 @@
 #include <hoststream/detail/device/platform.hpp>
 #include <thread>
 
+#include "system/caller.hpp"
+
 namespace hoststream::detail {
 namespace {
 
@@ -29,6 +31,7 @@ void relax() noexcept {
 }  // namespace
 
 void pause_host_thread(u32 nanoseconds) noexcept {
+  Caller::announce_wait();
   if (nanoseconds < 2000) {
     sched_yield();
   } else {
@@ -50,12 +53,18 @@ void Doorbell::ring() noexcept {
 
 void Doorbell::sleep(std::uint32_t seen, Seconds at_most) noexcept {
   if (rings() != seen) return;
+  Caller::announce_wait();
   const double seconds = std::clamp(at_most.count(), 0.0, 1e6);
   const auto whole = static_cast<std::time_t>(seconds);
   const timespec timeout{whole, static_cast<long>((seconds - static_cast<double>(whole)) * 1e9)};
   sleepers_.fetch_add(1);
   syscall(SYS_futex, &rings_, FUTEX_WAIT_PRIVATE, seen, at_most >= forever ? nullptr : &timeout);
   sleepers_.fetch_sub(1);
+}
+
+void Waiter::pause_for_caller(Seconds nap) {
+  Caller::allow_interrupt();
+  pause(Caller::can_interrupt() ? std::min(nap, Caller::interval) : nap);
 }
 
 bool Waiter::spin_once() noexcept {

@@ -96,6 +96,8 @@ class Waiter : Immovable {
   void pause(Seconds nap = short_nap) noexcept {
     pause_with([&](std::uint32_t seen) { bell_.sleep(seen, nap); });
   }
+  /// The pause in a call of the user's, which a Caller may interrupt.
+  void pause_for_caller(Seconds nap = short_nap);
   /// Once the spinning is over, it calls `sleep` with the bell's rings before the last check.
   template <class Sleep>
   void pause_with(Sleep sleep) noexcept {

@@ -4,7 +4,10 @@
 #include <hoststream/detail/host/raw_tap.hpp>
 
 #include "channel/port.hpp"
+#include "host_kernel/host_kernel.hpp"
+#include "lifecycle/waits.hpp"
 #include "system/arguments.hpp"
+#include "system/caller.hpp"
 #include "tap/source.hpp"
 #include "tap/strided.hpp"
 
@@ -52,6 +55,35 @@ std::size_t largest(const TapSource& source) {
   return source.kernel_rings.span() / 2 - header_bytes;
 }
 
+/// True if a send might now wait where nothing can interrupt it: in the ring on the CPU backend,
+/// and with CUDA in the queue of launches, which has about 1,000 places.
+bool may_block(ChannelPort& port, const TapSource& source, u32 units) {
+  if (!port.for_gpu()) return !has_room(port.handle(), units);
+  constexpr u64 most_queued = 768;
+  const Ring& ring = port.partition(0).ring;
+  const u64 started = source.buffers_seen + load<Scope::system>(ring.host->lost[dropped_records]);
+  return source.eager_sends >= started + most_queued && producer_blocked(ring);
+}
+
+class Room final : public Await {
+ public:
+  Room(ChannelPort& port, const TapSource& source, u32 units)
+      : Await(port.core().shared_from_this(), "send", forever),
+        port_(port),
+        source_(source),
+        units_(units) {}
+
+ private:
+  Step step() override {
+    const bool over = lifecycle_.cancelled() || lifecycle_.kernels_gone();
+    return !over && may_block(port_, source_, units_) ? Step::idle : Step::done;
+  }
+
+  ChannelPort& port_;
+  const TapSource& source_;
+  u32 units_;
+};
+
 }  // namespace
 
 RawChannel tap::open_with(const TapOptions& options, Seams seams) {
@@ -77,7 +109,9 @@ RawChannel open_tap(const TapOptions& options) { return open_with(options, {}); 
 
 std::size_t largest_buffer(const RawChannel& tap) { return largest(source_of(Access::port(tap))); }
 
-void send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag) {
+void gather_buffers(const RawChannel& tap) { source_of(Access::port(tap)).gathers = true; }
+
+Sent send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag) {
   ChannelPort& port = Access::port(tap);
   TapSource& source = source_of(port);
   const Sending sending{source.kernel_rings, strided_of(array, largest(source)), tag};
@@ -86,7 +120,13 @@ void send_array(const RawChannel& tap, Stream stream, const Array& array, std::u
   if (closed || lifecycle.cancelled()) lifecycle.rethrow();
   if (closed) throw std::logic_error(message("send came after the tap was closed"));
   port.open();
-  if (!lifecycle.cancelled() && source.launcher->launch(sending, stream)) ++source.eager_sends;
+  const u32 units = sending.rings.units_for(sending.from.bytes);
+  if (Caller::can_interrupt() && may_block(port, source, units))
+    Room(port, source, units).resume(forever);
+  if (lifecycle.cancelled()) return Sent::never;
+  if (!source.launcher->launch(sending, stream)) return Sent::with_each_replay;
+  ++source.eager_sends;
+  return Sent::once;
 }
 
 }  // namespace hoststream::detail

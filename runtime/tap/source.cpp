@@ -3,6 +3,7 @@
 #include "tap/source.hpp"
 
 #include "tap/fetcher.hpp"
+#include "tap/gathering.hpp"
 
 namespace hoststream::detail::tap {
 namespace {
@@ -14,7 +15,8 @@ class Arrivals final : public TapSource {
  public:
   Arrivals(Core& core, const Rings& rings, CopyQueue& queue, Partition& partition,
            AroundCopy around_copy)
-      : rings_(rings),
+      : lifecycle_(core.lifecycle()),
+        rings_(rings),
         partition_(partition),
         copies_may_block_(core.device().is_gpu() || around_copy),
         fetcher_(core, queue, partition.bell, std::move(around_copy)) {}
@@ -32,11 +34,21 @@ class Arrivals final : public TapSource {
     return worked;
   }
 
-  /// Each run is one buffer, so that its room comes back as soon as its consumer is done with it.
+  /// Unless it gathers, each run is one buffer, so that its room comes back as soon as its consumer
+  /// is done with it.
   Run next_run(Cursor from, u32 /*enough*/) override {
-    Run run = read_run(rings_.ring, from, 1, arrived());
+    const Ring& ring = rings_.ring;
+    u32 enough = 1;
+    if (gathers && arrived() != from) {
+      const u32 much = ring.capacity / 8;
+      const bool urgent = position(arrived()) - position(from) >= much || partition_.drains != 0 ||
+                          lifecycle_.reached(Phase::closed) || producer_blocked(ring);
+      if (gathering_.holds(ticket(arrived()) - ticket(from), urgent, age_.elapsed())) return {from};
+      enough = std::min(much, ring.capacity - ring.offset(position(from)));
+    }
+    Run run = read_run(ring, from, enough, arrived());
     // Gathering stops short of a misplaced word, so that run has not looked at it.
-    if (run.end == from) run.misplaced = read_run(rings_.ring, from, 1).misplaced;
+    if (run.end == from) run.misplaced = read_run(ring, from, 1).misplaced;
     return run;
   }
 
@@ -72,6 +84,7 @@ class Arrivals final : public TapSource {
                       rings_.device_data + place, bytes});
       }
       gathered_ = claim.end;
+      add_to(buffers_seen, 1);
     }
     return gathered_ != before;
   }
@@ -103,6 +116,7 @@ class Arrivals final : public TapSource {
     return true;
   }
 
+  const Lifecycle& lifecycle_;
   Rings rings_;
   Partition& partition_;
   bool copies_may_block_;
@@ -113,6 +127,8 @@ class Arrivals final : public TapSource {
   Stopwatch since_progress_;  // It goes on across moves, so that only the first has to wait.
   bool asking_ = false;
   bool dry_ = false;
+  Stopwatch age_;
+  Gathering gathering_;
   Fetcher fetcher_;
 };
 

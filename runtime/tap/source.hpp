@@ -15,6 +15,8 @@ class TapSource : public Source {
   Rings kernel_rings{};
   std::shared_ptr<Launcher> launcher;
   std::atomic<u64> eager_sends{0};
+  std::atomic<u64> buffers_seen{0};  ///< In the ring, by the poller.
+  std::atomic<bool> gathers{false};
 };
 
 /// `rings` has the host's addresses for all that is pinned.

@@ -4,7 +4,6 @@ import ast
 import asyncio
 import ctypes
 import faulthandler
-import inspect
 import os
 import queue
 import select
@@ -38,24 +37,37 @@ def joined(batches):
 
 
 def check_defaults(function, **wanted):
-    parameters = inspect.signature(function).parameters
-    assert {name: parameters[name].default for name in wanted} == wanted
+    """The extension's functions tell their parameters only through their stubs."""
+    found = ast.parse(Path(hoststream.__file__).with_name("_core.pyi").read_text())
+    for name in function.split("."):
+        found = next(node for node in found.body if getattr(node, "name", "") == name)
+    given = found.args
+    pairs = [
+        *zip(given.args[::-1], given.defaults[::-1], strict=False),
+        *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+    ]
+    defaults = {parameter.arg: ast.literal_eval(value) for parameter, value in pairs}
+    assert {name: defaults[name] for name in wanted} == wanted
 
 
 def test_defaults_stay():
     shared = {"device": None, "capacity_bytes": 4 << 20, "partitions": 1, "on_stall": None}
-    check_defaults(Channel, mode="zerocopy", backend="cuda", overflow="block", wait="adaptive")
-    check_defaults(Channel, batch_bytes=0, linger=100e-6, consumer_cpus=(), stall_timeout=2)
-    check_defaults(Channel, **shared | {"capacity_bytes": None})
-    check_defaults(Feed, channel=None, backend=None, stall_timeout=None, **shared)
-    check_defaults(Channel.subscribe, copy=True, concurrent=False, on_end=None)
-    for method in [Channel.writer, Channel.push, Feed.reader]:
+    check_defaults(
+        "Channel.__init__", mode="zerocopy", backend="cuda", overflow="block", wait="adaptive"
+    )
+    check_defaults(
+        "Channel.__init__", batch_bytes=0, linger=100e-6, consumer_cpus=(), stall_timeout=2
+    )
+    check_defaults("Channel.__init__", **shared | {"capacity_bytes": None})
+    check_defaults("Feed.__init__", channel=None, backend=None, stall_timeout=None, **shared)
+    check_defaults("Channel.subscribe", copy=True, concurrent=False, on_end=None)
+    for method in ["Channel.writer", "Channel.push", "Feed.reader"]:
         check_defaults(method, partition=None)
-    for method in [Feed.write, Feed.read]:
+    for method in ["Feed.write", "Feed.read"]:
         check_defaults(method, partition=0, timeout=None)
-    for method in [Channel.receive, Channel.lease, Channel.drain, Channel.push]:
+    for method in ["Receiving.receive", "Channel.lease", "Delivering.drain", "Channel.push"]:
         check_defaults(method, timeout=None)
-    for method in [Channel.finish, Feed.finish]:
+    for method in ["Delivering.finish", "Feed.finish"]:
         check_defaults(method, timeout=None)
 
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "endings/scope.cuh"
+#include "managed/managed.hpp"
 
 namespace endings {
 namespace {
@@ -352,19 +353,31 @@ TEST_CASE("a channel that ends in its own callback says that it has lost the res
 }
 
 TEST_CASE("the endings for other languages deliver every record") {
+  using hoststream::detail::Managed;
   std::atomic<u32> count{0};
   Channel<u32> channel(under_test());
   channel.subscribe([&](u32) { ++count; });
   const auto listener = channel.listen([](auto) { throw std::bad_cast(); });
   launch(PushMany{channel.writer()});
+  const auto managed = Managed::adopt(std::move(Access::raw(channel)));
+  Managed::Pin pin = std::make_shared<int>();
+  const std::weak_ptr pinned = pin;
+  const CapturedStderr said;
   SUBCASE("a block that ends normally") {
-    CHECK_THROWS_AS(Access::raw(channel).begin_wind_down()(hoststream::forever), std::bad_cast);
-    CHECK(count == many);
+    CHECK_THROWS_AS(managed->leave_block(true, std::move(pin)), std::bad_cast);
+    CHECK(said.text().empty());
+  }
+  SUBCASE("a block that an exception leaves") {
+    managed->leave_block(false, std::move(pin));
+    CHECK_SAYS(said.text(), "a listener's callback threw");
   }
   SUBCASE("a garbage collector") {
-    hoststream::detail::RawChannel::destroy_later(std::move(Access::raw(channel)));
-    CHECK(eventually([&] { return count == many; }));
+    managed->collect(std::move(pin));
+    CHECK(eventually([&] { return pinned.expired(); }));
+    CHECK_SAYS(said.text(), "a listener's callback threw");
   }
+  CHECK(count == many);
+  CHECK(pinned.expired());
 }
 
 TEST_CASE("time for which the process is suspended does not count towards giving up") {

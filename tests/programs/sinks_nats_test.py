@@ -161,6 +161,34 @@ class Outages(NatsTest):
         [rows] = self.read(server, "scores").values()
         self.assertEqual(rows["value"].tolist(), [1, 2, 3])
 
+    def suspend_during_an_outage(self, server, process, seconds):
+        server.process.send_signal(signal.SIGSTOP)
+        first = sockets_of(process)
+        self.send(process, "3,3\n")
+        eventually(lambda: sockets_of(process) - first)  # The first try has gone unanswered.
+        process.send_signal(signal.SIGSTOP)
+        server.kill()
+        server.start()
+        time.sleep(seconds)
+        process.send_signal(signal.SIGCONT)
+        return process.communicate(timeout=60)[1]
+
+    def test_a_suspension_does_not_count_towards_the_timeout(self):
+        server = self.server()
+        with self.scoring(server, "--output-timeout=4") as process:
+            said = self.suspend_during_an_outage(server, process, 4)
+            self.assertEqual(process.returncode, 0, said)
+        [rows] = self.read(server, "scores").values()
+        self.assertEqual(rows["value"].tolist(), [1, 2, 3])
+
+    def test_nothing_is_sent_again_after_a_suspension_that_the_duplicate_window_may_not_cover(self):
+        server = self.server()
+        server.add_stream("scores", duplicate_window=10)
+        with self.scoring(server) as process:
+            said = self.suspend_during_an_outage(server, process, 5)
+            self.assertEqual(process.returncode, 1)
+        self.assertIn("could now be stored twice", said)
+
     def test_a_server_that_stays_down_fails_the_run_after_the_timeout(self):
         server = self.server()
         with self.scoring(server, "--output-timeout=2") as process:

@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # A folder may include itself and those on later lines.
 RUNTIME = [
     {"c_api", "frames", "sinks", "tap"},
-    {"log"},
+    {"host_kernel", "log", "managed"},
     {"channel", "feed", "resident"},
     {"listeners"},
     {"lifecycle"},

@@ -4,6 +4,7 @@
 #include <hoststream/error.hpp>
 #include <utility>
 
+#include "system/caller.hpp"
 #include "system/exit.hpp"
 #include "system/text.hpp"
 #include "system/waiting.hpp"
@@ -34,15 +35,18 @@ std::string Outbox::account(const std::string& cause) const {
 
 template <class Condition>
 void Outbox::await(Lock& lock, const WeakChannel& caller, Condition condition) {
-  Stopwatch since_cancel;
+  TimeLimit after_cancel(grace);
   while (!failure_ && !condition()) {
     // The end of the process abandons a channel sooner than the sender gives up.
-    if (!caller.cancelled() || process_is_ending()) since_cancel.restart();
-    if (since_cancel.elapsed() > grace) {  // The sink goes on, for other channels.
+    if (!caller.cancelled() || process_is_ending()) after_cancel.renew();
+    if (!after_cancel.lasts()) {  // The sink goes on, for other channels.
       cancelled_ = !is_shared_;
       throw Error(account("the channel was cancelled while the server did not answer"));
     }
     for_writers_.wait_for(lock, std::chrono::milliseconds(10));
+    lock.unlock();
+    Caller::allow_interrupt();
+    lock.lock();
   }
   if (!failure_) return;
   failure_heard_ = true;

@@ -51,8 +51,9 @@ Sender::Sender(Outbox& outbox, const Address& address, const NatsOptions& option
   }
   domain_ = options.domain.empty() ? limits.domain : options.domain;
   // A retry must arrive while the stream still remembers the first try.
-  timeout_shortened_ = limits.duplicate_window / 2 < timeout_;
-  if (timeout_shortened_) timeout_ = limits.duplicate_window / 2;
+  if (limits.duplicate_window < forever) safe_for_ = limits.duplicate_window / 2;
+  timeout_shortened_ = safe_for_ < timeout_;
+  if (timeout_shortened_) timeout_ = safe_for_;
 
   const std::size_t limit = std::min(limits.message_bytes, connection.max_payload());
   const std::size_t header_bytes = wire_bytes(headers(max_partitions - 1, UINT64_MAX, UINT32_MAX));
@@ -147,7 +148,7 @@ void Sender::use(Connection& connection) {
 
 bool Sender::take_parcel() {
   auto parcel = outbox_.take(flights_.size() < eager_flights);
-  if (parcel) flights_.push_back({std::move(*parcel)});
+  if (parcel) flights_.push_back({std::move(*parcel), clock_.now()});
   return parcel.has_value();
 }
 
@@ -155,11 +156,12 @@ bool Sender::send_next(Connection& connection) {
   if (deferral_ || (setbacks_ != 0 && sent_ != 0)) return false;
   if (sent_ == flights_.size()) {
     if (!take_parcel()) return false;
-  } else if (flights_[sent_].age.elapsed() > timeout_) {
-    throw Setback(last_setback_);  // Too late to be safe from doubling.
+  } else if (!why_late(flights_[sent_]).empty()) {
+    throw Setback(last_setback_);
   }
   Flight& flight = flights_[sent_++];
   if (flight.tries.stored()) return true;
+  if (!flight.since_first_try) flight.since_first_try.emplace();
   flight.tries.begin(refused_ids_are_held_);
   ++open_;
   const Parcel& parcel = flight.parcel;
@@ -213,11 +215,19 @@ std::string Sender::why_unanswered() const {
          " answers";
 }
 
+std::string Sender::why_late(const Flight& flight) const {
+  const bool unsafe = flight.since_first_try && flight.since_first_try->elapsed() > safe_for_;
+  const Seconds waited = clock_.now() - flight.taken_at;
+  if (waited <= timeout_ && !unsafe) return "";
+  const bool suspended = waited < timeout_ - std::chrono::seconds(1);
+  return "no acknowledgement came for " + time_text(suspended ? safe_for_ : timeout_) +
+         (timeout_shortened_ ? ", half the stream's duplicate window" : "") +
+         (suspended ? ". The process was suspended, and a retry could now be stored twice" : "");
+}
+
 void Sender::give_up_if_late() const {
-  if (flights_.empty() || flights_.front().age.elapsed() <= timeout_) return;
-  throw Refusal("no acknowledgement came for " + time_text(timeout_) +
-                (timeout_shortened_ ? ", half the stream's duplicate window" : "") + "; " +
-                last_setback_);
+  const std::string why = flights_.empty() ? "" : why_late(flights_.front());
+  if (!why.empty()) throw Refusal(why + "; " + last_setback_);
 }
 
 }  // namespace hoststream::detail::nats

@@ -10,7 +10,7 @@
 #include "sinks/nats/connection.hpp"
 #include "sinks/nats/outbox.hpp"
 #include "sinks/nats/tries.hpp"
-#include "system/waiting.hpp"
+#include "threads/running_clock.hpp"
 
 namespace hoststream::detail::nats {
 
@@ -29,7 +29,8 @@ class Sender {
  private:
   struct Flight {
     Parcel parcel;
-    Stopwatch age{};
+    Seconds taken_at;
+    std::optional<Stopwatch> since_first_try{};
     Tries tries{};
     u64 after = 0;  ///< Its partition's last place in the stream, when it was last sent.
   };
@@ -45,6 +46,8 @@ class Sender {
   void note(const Reply& reply);
   void acknowledge(Flight& flight, const Answer& answer);
   [[nodiscard]] std::string why_unanswered() const;
+  /// Why a message may not be tried again, or nothing.
+  [[nodiscard]] std::string why_late(const Flight& flight) const;
   void give_up_if_late() const;
 
   Outbox& outbox_;
@@ -57,6 +60,9 @@ class Sender {
   const std::string fields_;
   Seconds timeout_;
   bool timeout_shortened_ = false;
+  RunningClock clock_;
+  /// How long after a first try the server is sure to drop a second. Suspensions count here.
+  Seconds safe_for_ = timeout_;
   const Owned<natsOptions> settings_;
   std::optional<Connection> connection_;
 

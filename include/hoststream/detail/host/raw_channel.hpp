@@ -143,9 +143,6 @@ class RawChannel {
   std::optional<Stats> finish_for(Seconds timeout, const Streams& streams);
   RawWait begin_drain(const Streams& streams);
   RawWait begin_finish(const Streams& streams);
-  /// For the normal end of a scope in another language. It asks the kernels to leave as the
-  /// destructor does, and then finishes. The wait also throws a blocking listener's failure.
-  RawWait begin_wind_down();
   void request_stop() noexcept;
   void cancel() noexcept;
   /// These two give what a producer would see.
@@ -158,8 +155,6 @@ class RawChannel {
   [[nodiscard]] WeakChannel weak() const noexcept;
   /// All that the destructor does, except that the memory and the members stay usable.
   void shut_down() noexcept;
-  /// For a garbage collector, which must not wait: a library thread destroys the channel.
-  static void destroy_later(RawChannel channel) noexcept;
 
  private:
   friend struct Access;

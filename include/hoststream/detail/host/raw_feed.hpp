@@ -65,6 +65,8 @@ class RawFeed {
   void shut_down() noexcept;
 
  private:
+  friend class Managed;
+
   [[nodiscard]] bool usable() const noexcept;
   [[nodiscard]] FeedWriting& writing() const;
 

@@ -18,8 +18,13 @@ struct Array {
 };
 
 RawChannel open_tap(const TapOptions& options);
-/// These two throw std::logic_error for a channel that `open_tap` has not made.
-void send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag);
+
+// The rest throws std::logic_error for a channel that `open_tap` has not made.
+
+enum class Sent : std::uint8_t { never, once, with_each_replay };
+Sent send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag);
+/// From now on, a busy tap calls its subscribers with many buffers at once.
+void gather_buffers(const RawChannel& tap);
 std::size_t largest_buffer(const RawChannel& tap);
 
 }  // namespace hoststream::detail

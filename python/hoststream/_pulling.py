@@ -1,0 +1,50 @@
+"""`for` and `async for` over a channel or a tap."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from typing import Any
+
+from hoststream._core import Receiving
+
+
+def batches(source: Receiving) -> Iterator[Any]:
+    """Batches of your own, until the end. Close the channel first, so that there is one."""
+    while (batch := source.receive()) is not None:
+        yield batch
+
+
+async def batches_in_a_loop(source: Receiving) -> AsyncIterator[Any]:
+    """Gives what a plain `for` loop would, in an asyncio loop."""
+    while True:
+        await asyncio.sleep(0)  # A busy channel must not starve other tasks.
+        while (batch := source._poll(0)) is False:
+            await _readable(source.fileno())
+        if batch is None:
+            return
+        yield batch
+
+
+async def _readable(descriptor: int) -> None:
+    """KeyboardInterrupt can come between any two instructions, also just before the release. So
+    that is asked for twice, and calls that run no Python code both act and note that they have."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    own: list[int] = []  # A loop keeps only one reader for each number, so we take a copy.
+    close = partial(next, map(os.close, own), None)
+
+    def release() -> None:
+        for copy in own:
+            loop.remove_reader(copy)
+        close()
+        own.clear()
+
+    try:
+        try:
+            own.extend(map(os.dup, [descriptor]))
+            loop.add_reader(own[0], ready.set)
+            await ready.wait()
+        finally:
+            release()
+    finally:
+        release()

@@ -1,0 +1,99 @@
+#include "gil.hpp"
+
+#include <unistd.h>
+
+#include "managed/managed.hpp"
+
+namespace hoststream::python {
+namespace {
+
+std::atomic<bool> interpreter_is_going{false};
+unsigned long main_thread = 0;
+
+/// The threads between their look at that flag and their hold on the GIL.
+std::atomic<int>& entering() { return detail::per_process<std::atomic<int>>(); }
+
+/// A thread state for a library thread's whole life. Making one takes longer than a callback.
+struct LastingState : detail::Immovable {
+  LastingState() { PyGILState_Ensure(); }
+  ~LastingState() {
+    if (const Gil gil{}) PyGILState_Release(PyGILState_LOCKED);
+  }
+};
+
+void end_all() {
+  const RuntimeCall ending(RuntimeCall::blocks, /*interruptible=*/false);
+  detail::Managed::end_all();
+}
+
+/// `atexit` drops its handlers' arguments once all have run, which is the last moment for
+/// callbacks. The child of a fork may also drop them long before its end.
+void after_all_handlers(void* /*unused*/) noexcept {
+  if (!detail::process_is_ending()) return;
+  end_all();
+  interpreter_is_going = true;
+  const RuntimeCall waiting(RuntimeCall::blocks, /*interruptible=*/false);
+  for (detail::Waiter waiter; entering() != 0;) waiter.pause();
+}
+
+}  // namespace
+
+void park() {
+  while (true) pause();
+}
+
+Gil::Gil() {
+  const detail::Counted counted(entering());
+  held_ = !interpreter_is_going && Py_IsInitialized() != 0;
+  if (held_) before_ = or_park(PyGILState_Ensure);
+  if (held_ && detail::on_library_thread()) {
+    thread_local const LastingState state;
+  }
+}
+
+Gil::~Gil() {
+  if (held_) or_park([&] { PyGILState_Release(before_); });
+}
+
+RuntimeCall::RuntimeCall(std::size_t bytes, bool interruptible)
+    : Caller(interruptible && PyThread_get_thread_ident() == main_thread) {
+  if (bytes > 64 << 10) before_wait();
+}
+
+void RuntimeCall::before_wait() noexcept {
+  if (away_ == nullptr) away_ = PyEval_SaveThread();
+}
+
+void RuntimeCall::take_gil() noexcept {
+  if (away_ != nullptr) or_park([&] { PyEval_RestoreThread(std::exchange(away_, nullptr)); });
+}
+
+void RuntimeCall::check() {
+  take_gil();
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+void end_first_at_exit() {
+  static std::pair<Py_ssize_t, unsigned> seen{0, ~0U};
+  static nb::handle handler;
+  const nb::dict modules = nb::borrow<nb::dict>(PyImport_GetModuleDict());
+  const std::pair now(PyDict_Size(modules.ptr()), detail::fork_depth());
+  if (now == seen) return;
+  const nb::object atexit = nb::module_::import_("atexit");
+  if (now.second != seen.second) {
+    main_thread = nb::cast<unsigned long>(
+        call(nb::module_::import_("threading").attr("main_thread")).attr("ident"));
+    handler = nb::cpp_function(end_all).release();
+    atexit.attr("register")(nb::cpp_function([](nb::handle /*last*/) { end_all(); }),
+                            nb::capsule(&seen, after_all_handlers));
+    // Before Python 3.13, a worker that multiprocessing has forked runs no handler of `atexit`.
+    if (now.second != 0 && modules.contains("multiprocessing.util"))
+      call(modules["multiprocessing.util"].attr("Finalize"), nb::none(), handler,
+           "exitpriority"_a = 0);
+  }
+  atexit.attr("unregister")(handler);
+  atexit.attr("register")(handler);
+  seen = now;
+}
+
+}  // namespace hoststream::python

@@ -1,0 +1,139 @@
+#include "managed/managed.hpp"
+
+#include "channel/port.hpp"
+#include "feed/writing.hpp"
+#include "managed/aside.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+struct Living {
+  std::mutex mutex;
+  std::map<const Managed*, std::weak_ptr<Managed>> all;
+};
+
+std::vector<std::shared_ptr<Managed>> all_living() {
+  std::vector<std::shared_ptr<Managed>> found;
+  auto& living = per_process<Living>();
+  const std::scoped_lock lock(living.mutex);
+  for (const auto& [key, weak] : living.all) {
+    if (auto one = weak.lock()) found.push_back(std::move(one));
+  }
+  return found;
+}
+
+}  // namespace
+
+std::shared_ptr<Managed> Managed::adopt(Object object) {
+  auto made = std::make_shared<Managed>(std::move(object));
+  auto& living = per_process<Living>();
+  const std::scoped_lock lock(living.mutex);
+  living.all.emplace(made.get(), made);
+  return made;
+}
+
+Managed::Managed(Object object) : object_(std::move(object)) {
+  if (std::holds_alternative<RawChannel>(object_)) {
+    core_ = Access::port(channel()).core().shared_from_this();
+  } else {
+    core_ = feed().writing().core();
+    shares_lifecycle_ = !feed().writing().stands_alone();
+  }
+}
+
+Managed::~Managed() {
+  auto& living = per_process<Living>();
+  const std::scoped_lock lock(living.mutex);
+  living.all.erase(this);
+}
+
+void Managed::cancel() noexcept { WeakChannel(core_).cancel(); }
+
+bool Managed::needs_no_thread() const {
+  return ended_ || shares_lifecycle_ || core_->in_forked_child();
+}
+
+void Managed::collect(Pin pin) {
+  needs_no_thread() ? void(end()) : void(end_aside(std::move(pin)));
+}
+
+void Managed::leave_block(bool normally, Pin pin) {
+  if (needs_no_thread()) return void(end());
+  // A host thread may be about to read, although it has asked for no reader.
+  if (auto* const feed = std::get_if<RawFeed>(&object_); feed != nullptr && normally)
+    feed->writing().expect_reading();
+  std::exception_ptr refusal;
+  try {
+    if (normally && !core_->crew().has_this_thread()) core_->ending().insist();
+  } catch (const std::exception&) {
+    refusal = std::current_exception();
+  }
+  await(end_aside(std::move(pin)));
+  if (refusal) std::rethrow_exception(refusal);
+}
+
+std::future<void> Managed::end_aside(Pin pin) {
+  return run_aside([self = shared_from_this(), pin = std::move(pin)] {
+    if (const auto failure = self->end()) std::rethrow_exception(failure);
+  });
+}
+
+void Managed::await(std::future<void> done) {
+  // The ending waits for every callback, also for that of a dropping listener.
+  if (core_->crew().has_this_thread() || ListenerThread::runs_for(*core_)) return;
+  try {
+    await_aside(std::move(done));
+  } catch (...) {
+    if (done.valid()) cancel();  // NOLINT(bugprone-use-after-move): only an interrupt leaves it so
+    throw;
+  }
+}
+
+std::exception_ptr Managed::end() noexcept {
+  if (ended_ || core_->in_forked_child()) return nullptr;
+  const std::scoped_lock lock(end_mutex_);
+  if (ended_) return nullptr;
+  std::vector<std::shared_ptr<ListenerThread>> listeners;
+  if (auto* const feed = std::get_if<RawFeed>(&object_)) feed->shut_down();
+  if (auto* const channel = std::get_if<RawChannel>(&object_)) {
+    channel->shut_down();
+    listeners = Access::port(*channel).listener_threads();
+  }
+  take_resident();
+  const bool throws = !shares_lifecycle_ && core_->ending().insists();
+  std::exception_ptr failure = throws ? core_->lifecycle().take_unheard_failure() : nullptr;
+  for (const auto& listener : listeners) {
+    listener->await_last_call();
+    if (throws && !failure && listener->blocks()) failure = listener->take_unheard_failure();
+    listener->wind_down();
+  }
+  ended_ = true;
+  return failure;
+}
+
+void Managed::start_resident(Launch launch, Seconds slice) {
+  auto made = std::make_shared<RawResident>(channel(), std::move(launch), slice);
+  const std::scoped_lock lock(resident_mutex_);
+  resident_ = std::move(made);
+  if (core_->device().is_gpu()) core_->lifecycle().rethrow();
+}
+
+std::shared_ptr<RawResident> Managed::take_resident() {
+  const std::scoped_lock lock(resident_mutex_);
+  return std::move(resident_);
+}
+
+void Managed::leave_residents_block() {
+  if (!core_->in_forked_child()) await(run_aside([last = take_resident()] {}));
+}
+
+void Managed::cancel_all() {
+  for (const auto& one : all_living()) one->cancel();
+}
+
+void Managed::end_all() {
+  do_exit_duties();
+  for (const auto& one : all_living()) one->end();
+}
+
+}  // namespace hoststream::detail
