@@ -28,6 +28,7 @@ target_include_directories(_core PRIVATE ../runtime)
 target_link_libraries(_core PRIVATE Boost::headers)
 export_only(_core PyInit__core)
 nanobind_add_stub(hoststream_stub MODULE _core OUTPUT _core.pyi INCLUDE_PRIVATE
+  PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/src/stub_patterns.txt
   PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION hoststream COMPONENT python)
 

@@ -52,6 +52,13 @@ install_test_tools() {
     dpkg-deb --extract nats-server_*.deb .) >&2
 }
 
+# install_python_linters: ruff and mypy, and nanobind's headers for clang-tidy, in build-lint.
+install_python_linters() {
+  [[ -x $root/build-lint/bin/pip ]] || /usr/bin/python3 -m venv --system-site-packages "$root/build-lint"
+  "$root/build-lint/bin/pip" install --quiet --disable-pip-version-check ruff==0.6.9 mypy==1.11.2 \
+    'numpy>=1.23,<2' 'nanobind>=3.1,<4' >&2
+}
+
 # tree_of PRESET: its build tree.
 tree_of() { [[ $1 == default ]] && echo "$root/build" || echo "$root/build-$1"; }
 

@@ -2,14 +2,12 @@
 
 import ctypes
 import statistics
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from compiled import load
 from kernel import RECORD, Launcher, launcher
 
 import hoststream
@@ -19,11 +17,7 @@ Launch = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 
 
 def load_cpp_loop() -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_name("loop.cpp"), f"{folder}/loop.so"
-        flags = ["-O3", "-march=native", "-shared", "-fPIC", f"-I{hoststream.include_dir()}"]
-        subprocess.run(["g++", *flags, source, hoststream.library_path(), "-o", built], check=True)
-        library = ctypes.CDLL(built)
+    library = load("loop.cpp")
     library.sum_views.restype = ctypes.c_double
     library.hoststream_last_error.restype = ctypes.c_char_p
     return library
@@ -83,7 +77,8 @@ def main() -> None:
     for name, each in rates.items():
         spread = f"({min(each):.0f} to {max(each):.0f})"
         print(f"{name:30} {medians[name]:6.0f} {spread:16} {medians[name] / best:.2f}")
-    print(f"Python views against the faster C++: {medians['Python, views'] / best:.2f}; target 0.7")
+    for name in "Python, views", "Python, copies":
+        print(f"{name}, against the faster C++: {medians[name] / best:.2f}; target 0.7")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,6 @@ def train(model: torch.nn.Module, inputs: torch.Tensor, targets: torch.Tensor) -
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        tap.close()  # Leaving the block now waits for what is still on its way.
 
     losses = seen["loss"]
     print(f"the loss has gone from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} steps")

@@ -17,10 +17,14 @@ def batches(source: Receiving) -> Iterator[Any]:
 
 async def batches_in_a_loop(source: Receiving) -> AsyncIterator[Any]:
     """Gives what a plain `for` loop would, in an asyncio loop."""
+    has_waited = False
     while True:
-        await asyncio.sleep(0)  # A busy channel must not starve other tasks.
+        if not has_waited:
+            await asyncio.sleep(0)  # A busy channel must not starve other tasks.
+        has_waited = False
         while (batch := source._poll(0)) is False:
             await _readable(source.fileno())
+            has_waited = True
         if batch is None:
             return
         yield batch

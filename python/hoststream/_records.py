@@ -46,7 +46,8 @@ def element_and_shape(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
 def messages_of(given: Any) -> list[bytes]:
     """One message or many."""
     messages = [given] if isinstance(given, bytes | bytearray | memoryview | str) else list(given)
-    for kind in set(map(type, messages)):
+    kinds = set(map(type, messages))
+    for kind in kinds:
         if not issubclass(kind, bytes | bytearray | memoryview):
             raise TypeError(f"hoststream: a message is a {kind.__name__}; allowed: bytes")
-    return list(map(bytes, messages))
+    return messages if kinds == {bytes} else list(map(bytes, messages))

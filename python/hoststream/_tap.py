@@ -47,9 +47,9 @@ class Tap(_core.Tap):
         if not isinstance(name, str):
             raise TypeError(f"hoststream: name is {name!r}; allowed: a string")
         handle, on_gpu = None if stream is None else handle_of(stream), self._on_gpu
-        address, dtype, shape, strides, handle, current, source = reader_for(type(array))(
-            array, handle, on_gpu
-        )
+        kind: Any = type(array)
+        found = reader_for(kind)(array, handle, on_gpu)
+        address, dtype, shape, strides, handle, current, source = found
         if current is not None:
             self._current_streams.add(current)
         self._send((name, dtype, shape), address, strides, handle, source if on_gpu else None)

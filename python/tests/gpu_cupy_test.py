@@ -196,6 +196,15 @@ class CupyTest(unittest.TestCase):
         printed = " ".join(self.run_child("log"))
         self.assertEqual(printed, "a half is 0.50 check failed: threadIdx.x != 7: in thread 7")
 
+    def test_a_close_without_a_stream_covers_every_stream(self):
+        busy = cupy.ones(1 << 28, "f4")
+        with hoststream.Channel(HIT) as hits, self.stream:
+            for _ in range(50):
+                busy += 1
+            self.launch("count_up", 64, 256, hits.writer(), 100_000)
+            hits.close()
+            self.assert_counts_up(list(hits), 100_000)
+
     def test_a_stream_may_be_a_handle_or_the_default(self):
         null = cupy.cuda.Stream.null
         for stream, named in ((self.stream, self.stream.ptr), (null, 0), (null, null)):

@@ -147,7 +147,7 @@ finally:
     subprocess.run(command, cwd=folder, env=variables, check=True, timeout=PATIENCE)
 
 
-def test_ctrl_c_ends_a_write_or_a_flush_during_an_outage_and_loses_nothing(tmp_path):
+def test_ctrl_c_ends_a_write_or_a_flush_during_a_nats_outage_and_loses_nothing(tmp_path):
     body = """
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         with hoststream.nats_sink(f"{server.url}/hits", "i8", window_bytes=80) as sink:

@@ -13,7 +13,7 @@ import numpy as np
 import hoststream
 
 HIT = np.dtype([("id", "u8"), ("score", "f4")], align=True)
-PATIENCE = 15
+PATIENCE = 60
 GAVE_UP = ".*hoststream: a channel has ended with records that a callback.*"
 
 

@@ -255,6 +255,26 @@ class OnAGpu(Case):
         expected = [[("small", 2 * i, 2 * i), ("large", i, i)] for i in range(1, 21)]
         self.assertEqual(found, sum(expected, []))
 
+    def test_a_block_that_is_left_without_a_close_waits_for_replays_on_any_stream(self):
+        x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
+        torch.cuda._sleep(1)
+        with self.tap:
+            with torch.cuda.graph(graph):
+                torch.cuda._sleep(20_000_000)
+                self.tap.send(x)
+            with torch.cuda.stream(torch.cuda.Stream()):
+                for _ in range(50):
+                    graph.replay()
+        self.assertEqual(len(self.got), 50)
+
+    def test_a_send_that_would_wait_for_its_own_thread_is_refused(self):
+        x = torch.ones(MiB // 8, device="cuda")
+        with hoststream.Tap(capacity_bytes=MiB, stall_timeout=0.01, on_stall=repr) as tap:
+            with self.assertRaisesRegex(hoststream.UsageError, "send cannot succeed"):
+                for _ in range(5000):
+                    tap.send(x)
+            tap.cancel()
+
     def test_finish_without_a_stream_waits_for_the_current_one(self):
         with torch.cuda.stream(torch.cuda.Stream()):
             x = torch.ones(5, device="cuda")
