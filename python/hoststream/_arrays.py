@@ -34,10 +34,35 @@ def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
     """
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and issubclass(kind, torch.Tensor):
-        return _of_tensor
+        return _of_tensor if kind in (torch.Tensor, torch.nn.Parameter) else _of_tensor_subclass
     if cupy is not None and issubclass(kind, cupy.ndarray):
         return _of_cupy
     return _of_numpy if issubclass(kind, np.ndarray) else _of_other
+
+
+def local_part(tensor: Any) -> Any:
+    """Of a DTensor, or of the result of a collective. It refuses other tensors that wrap tensors."""
+    if hasattr(tensor, "placements"):
+        for axis, placement in enumerate(tensor.placements):
+            if placement.is_partial() and tensor.device_mesh.size(axis) > 1:
+                raise ValueError(
+                    "hoststream: the DTensor holds a partial result, so its local part is no part "
+                    "of its value. Send its full_tensor(), which every rank must call."
+                )
+        tensor = tensor.to_local()
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        tensor = tensor.trigger_wait()
+    if hasattr(tensor, "__tensor_flatten__") and not tensor.is_nested:
+        raise _only_wraps(tensor)
+    return tensor
+
+
+def _only_wraps(tensor: object) -> TypeError:
+    return TypeError(f"hoststream: a {type(tensor).__name__} only wraps other tensors; send those")
+
+
+def _of_tensor_subclass(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
+    return _of_tensor(local_part(tensor), stream, on_gpu)
 
 
 def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
@@ -49,31 +74,38 @@ def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
         raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
     address, dtype = tensor.data_ptr(), _dtype_of_torch(tensor.dtype)
     if address == tensor.storage_offset() * dtype.itemsize and tensor.numel():
-        raise TypeError(
-            f"hoststream: a {type(tensor).__name__} only wraps other tensors; send those"
-        )
+        raise _only_wraps(tensor)
     strides = None if tensor.is_contiguous() else [s * dtype.itemsize for s in tensor.stride()]
     if not on_gpu:
         return address, dtype, tensor.shape, strides, stream or 0, None, None
-    current = _current_in_torch(tensor.get_device())
+    current = _current_in_torch(device := tensor.get_device())
     usual = current()
-    # PyTorch and CuPy reuse memory in the order of their current stream, and of no other.
-    if stream is None or stream == usual:
-        return address, dtype, tensor.shape, strides, usual, current, None
-    return address, dtype, tensor.shape, strides, stream, current, tensor
+    stream = usual if stream is None else stream
+    if stream != usual or (own := _torch_stream(device, usual)) is None:
+        return address, dtype, tensor.shape, strides, stream, current, tensor.untyped_storage()
+    # PyTorch reuses memory in the order of the stream that allocated it, unless it is told of ours.
+    # Keeping the tensor instead would hold on to activations for as long as the host runs ahead.
+    tensor.record_stream(own)
+    return address, dtype, tensor.shape, strides, usual, current, None
 
 
 def _of_cupy(array: Any, stream: int | None, on_gpu: bool) -> Elements:
     _require_place("cuda", on_gpu)
     current = _current_in_cupy(array.device.id)
-    usual = current()
-    stream, source = (usual, None) if stream is None or stream == usual else (stream, array)
-    return array.data.ptr, array.dtype, array.shape, array.strides, stream, current, source
+    stream = current() if stream is None else stream
+    return array.data.ptr, array.dtype, array.shape, array.strides, stream, current, array
 
 
 @functools.cache
 def _current_in_torch(device: int) -> CurrentStream:
     return functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, device)
+
+
+@functools.lru_cache
+def _torch_stream(device: int, handle: int) -> object:
+    """The current stream, or None if it is another library's, which may destroy it at any time."""
+    stream = sys.modules["torch"].cuda.current_stream(device)
+    return None if handle and stream.stream_id == handle else stream
 
 
 @functools.cache

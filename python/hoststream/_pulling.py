@@ -9,25 +9,37 @@ from typing import Any
 from hoststream._core import Receiving
 
 
+class _Batches(Iterator[Any], AsyncIterator[Any]):
+    """After Ctrl-C or a timeout, a generator would be exhausted, which would pass for the end."""
+
+    def __init__(self, source: Receiving) -> None:
+        self._source, self._has_waited = source, False
+
+    def __next__(self) -> Any:
+        if (batch := self._source.receive()) is None:
+            raise StopIteration
+        return batch
+
+    async def __anext__(self) -> Any:
+        if not self._has_waited:
+            await asyncio.sleep(0)  # A busy channel must not starve other tasks.
+        self._has_waited = False
+        while (batch := self._source._poll(0)) is False:
+            await _readable(self._source.fileno())
+            self._has_waited = True
+        if batch is None:
+            raise StopAsyncIteration
+        return batch
+
+
 def batches(source: Receiving) -> Iterator[Any]:
     """Batches of your own, until the end. Close the channel first, so that there is one."""
-    while (batch := source.receive()) is not None:
-        yield batch
+    return _Batches(source)
 
 
-async def batches_in_a_loop(source: Receiving) -> AsyncIterator[Any]:
+def batches_in_a_loop(source: Receiving) -> AsyncIterator[Any]:
     """Gives what a plain `for` loop would, in an asyncio loop."""
-    has_waited = False
-    while True:
-        if not has_waited:
-            await asyncio.sleep(0)  # A busy channel must not starve other tasks.
-        has_waited = False
-        while (batch := source._poll(0)) is False:
-            await _readable(source.fileno())
-            has_waited = True
-        if batch is None:
-            return
-        yield batch
+    return _Batches(source)
 
 
 async def _readable(descriptor: int) -> None:

@@ -1,7 +1,7 @@
 """Tap: arrays from any stream or graph, with no kernel of the user's."""
 
-import itertools
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,15 @@ from hoststream._arrays import CurrentStream, reader_for
 from hoststream._results import Stats
 from hoststream._streams import handle_of
 
-_numbers = itertools.count(1)
-# A PyTorch operator can take a number, but not a tap.
-by_number: weakref.WeakValueDictionary[int, "Tap"] = weakref.WeakValueDictionary()
+_taps: weakref.WeakSet["Tap"] = weakref.WeakSet()
+_set_ups: list[Callable[["Tap"], object]] = []
+
+
+def for_every_tap(set_up: Callable[["Tap"], object]) -> None:
+    """Calls `set_up` with each tap that exists, and with each that is made later."""
+    _set_ups.append(set_up)
+    for tap in list(_taps):
+        set_up(tap)
 
 
 class Tap(_core.Tap):
@@ -22,7 +28,7 @@ class Tap(_core.Tap):
     and dtype that were sent. Any thread may call any method. It ends as a Channel does.
     """
 
-    _number: int
+    _route: Any  # It belongs to hoststream.torch.
     _current_streams: set[CurrentStream]
     _ends_with_block: ExitStack
 
@@ -31,8 +37,9 @@ class Tap(_core.Tap):
         def __init__(self, **options: Any) -> None:
             super().__init__(**options)
             self._current_streams, self._ends_with_block = set(), ExitStack()
-            self._number = next(_numbers)
-            by_number[self._number] = self
+            _taps.add(self)
+            for set_up in _set_ups:
+                set_up(self)
 
     __iter__ = _pulling.batches
     __aiter__ = _pulling.batches_in_a_loop

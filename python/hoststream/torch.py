@@ -3,49 +3,32 @@
 Both work eagerly, in CUDA graphs and under `torch.compile`. They need PyTorch 2.11 or later.
 """
 
-import dataclasses
+import functools
+import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
-from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
-import torch._dynamo.config
 import torch._inductor.config
-from torch.fx.experimental.sym_node import DynamicInt
-from torch.library import EffectType
-from torch.utils._pytree import keystr, tree_leaves_with_path
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from hoststream._errors import UsageError
-from hoststream._tap import Tap, by_number
+from hoststream import _torch_graphs, _torch_operator
+from hoststream._arrays import local_part
+from hoststream._tap import Tap
+from hoststream._torch_modules import choose, tensors_in
+from hoststream._torch_operator import Route
 
 __all__ = ["hook", "send"]
 
-# Inductor's own launcher holds the GIL while CUDA makes it wait, which may be for a kernel that
-# needs room in a ring. A Python consumer could then never make that room. Triton's releases it.
-torch._inductor.config.use_static_cuda_launcher = False
+# Inductor's own launcher holds the GIL while CUDA makes it wait, which may be for a send that needs
+# room in a ring. A Python consumer could then never make that room. Triton's launcher releases it.
+# Any compiled kernel may be queued behind a send, so this cannot be limited to graphs that send.
+# Assigning the setting would reach only this thread. The default still yields to the user's choice.
+if torch.cuda.device_count():
+    torch._inductor.config._config["use_static_cuda_launcher"].default = False
 
-# The names of hooked modules. A hook passes the index, so that modules can share compiled code.
-_prefixes = [""]
-
-
-def _send_now(tensor: torch.Tensor, tap: int, prefix: int, name: str) -> None:
-    if (found := by_number.get(tap)) is None:
-        raise UsageError("hoststream: a compiled function has sent to a tap that no longer exists")
-    found.send(tensor, _prefixes[prefix] + name)
-
-
-def _send_batch(
-    _info: object, axes: tuple[int, ...], tensor: torch.Tensor, *rest: object
-) -> tuple[None, None]:
-    torch.ops.hoststream.send(tensor.movedim(axes[0], 0), *rest)
-    return None, None
-
-
-_operator = torch.library.custom_op("hoststream::send", _send_now, mutates_args=())
-_operator.register_fake(lambda tensor, tap, prefix, name: None)
-_operator.register_vmap(_send_batch)
-# The compiler removes an operator whose result nobody uses, unless that is known to have an effect.
-_operator.register_effect(EffectType.ORDERED)
+_prepare_send = torch.compiler.assume_constant_result(_torch_graphs.prepare_send)
 
 
 def send(tap: Tap, tensor: torch.Tensor, name: str = "") -> None:
@@ -58,46 +41,47 @@ def send(tap: Tap, tensor: torch.Tensor, name: str = "") -> None:
     _require("tap", tap, Tap)
     _require("tensor", tensor, torch.Tensor)
     _require("name", name, str)
-    _send(tensor, tap._number, 0, name)
+    _send(tensor, tap._route, name)
 
 
-def _is_eager(tensor: torch.Tensor) -> bool:
+def _is_eager(tensor: object) -> bool:
     """True if nothing would see the operator, whose dispatch takes longer than the send itself."""
     return (
         not torch.compiler.is_compiling()
-        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and (type(tensor) is torch.Tensor or type(tensor) is torch.nn.Parameter)
         and not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
         and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         and not (tensor.is_conj() or tensor.is_neg())
     )
 
 
-def _send(tensor: torch.Tensor, tap: int, prefix: int, name: str) -> None:
+def _send(tensor: torch.Tensor, route: Route, name: str) -> None:
     # PyTorch would not pass these on to `tap.send`, which refuses the other kinds.
     if tensor.is_nested:
         raise TypeError("hoststream: the tensor is nested; send its dense parts")
     if tensor.is_meta:
         raise ValueError("hoststream: the tensor is on 'meta', and has no values to send")
-    torch.ops.hoststream.send(tensor.detach(), tap, prefix, name)
+    values = local_part(tensor.detach())
+    is_constant = torch.compiler.is_dynamo_compiling() and _prepare_send()
+    _torch_operator.send(values, guard_scalar(route.number) if is_constant else route.number, name)
 
 
 def hook(tap: Tap, model: torch.nn.Module, *names: str) -> ExitStack:
     """Sends the output of each named submodule, under that name, whenever it runs.
 
     In a name, `*` stands for any text without a dot, so `"blocks.*"` is each block but none of
-    their own submodules. Of an output that holds several tensors, each is sent, with its index or
-    key after the name. Call this before the model is captured in a CUDA graph. The hooks are
-    removed when the result is closed, or when its `with` block or that of the tap is left.
+    their own submodules, and `**` stands for any depth. Of an output that holds several tensors,
+    each is sent, with its index or key after the name. Call this before the model is captured in a
+    CUDA graph. The hooks are removed when the result is closed, or when its `with` block or that of
+    the tap is left.
     """
     _require("tap", tap, Tap)
-    chosen = _choose(model, names)
-    if torch._dynamo.config.skip_nnmodule_hook_guards:
-        # Otherwise code that was compiled for a model without hooks would serve this one too.
-        torch._dynamo.config.skip_nnmodule_hook_guards = False
-        torch.compiler.reset()
+    chosen = choose(model, names)
     hooks = tap._ends_with_block.enter_context(ExitStack())
-    for path, module in chosen.items():
-        hooks.callback(module.register_forward_hook(_Sender(tap, path)).remove)
+    senders = [_Sender(tap, path) for path in chosen]
+    hooks.push(functools.partial(_report_unused, [sender.route for sender in senders]))
+    for sender, module in zip(senders, chosen.values(), strict=True):
+        hooks.callback(sender.attach(module))
     return hooks
 
 
@@ -108,66 +92,53 @@ def _require(name: str, value: object, kind: type) -> None:
         )
 
 
-def _choose(model: torch.nn.Module, names: tuple[str, ...]) -> dict[str, torch.nn.Module]:
-    if not names:
-        raise TypeError("hoststream: hook needs the name of at least one submodule")
-    modules = dict(model.named_modules())
-    chosen: dict[str, torch.nn.Module] = {}
-    for name in names:
-        _require("a name", name, str)
-        found = {path: module for path, module in modules.items() if _matches(path, name)}
-        if not found:
-            some = ", ".join(map(repr, list(modules)[1:9]))
-            raise ValueError(
-                f"hoststream: the model has no submodule {name!r}; its first are {some}"
-            )
-        if all(isinstance(m, torch.nn.ModuleList | torch.nn.ModuleDict) for m in found.values()):
-            raise ValueError(
-                f"hoststream: {name!r} only holds other modules, and never runs; use '{name}.*'"
-            )
-        chosen |= found
-    return chosen
-
-
-def _matches(path: str, name: str) -> bool:
-    parts, patterns = path.split("."), name.split(".")
-    if not path or len(parts) != len(patterns):
-        return path == name
-    return path == name or all(map(fnmatchcase, parts, patterns))
+def _report_unused(routes: list[Route], error: object, *_rest: object) -> None:
+    if error is None and (unused := [route.prefix for route in routes if not route.is_used]):
+        warnings.warn(
+            f"hoststream: PyTorch never called the hooked {', '.join(map(repr, unused))}. A module "
+            "is hooked only where it is called as a whole, and not through `forward` or its weights.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 class _Sender:
-    """The forward hook of one module. Its numbers are dynamic, so no new one is compiled for."""
+    """The forward hook of one module."""
 
     def __init__(self, tap: Tap, path: str) -> None:
-        if path not in _prefixes:
-            _prefixes.append(path)
-        self.tap, self.path, self.number = tap, path, DynamicInt(tap._number)
-        self.prefix = DynamicInt(_prefixes.index(path))
+        self.tap, self.route = tap, Route(tap, path)
+
+    def attach(self, module: torch.nn.Module) -> Callable[[], None]:
+        """Gives the function that undoes it."""
+
+        def others() -> list[_Sender]:
+            return [each for each in module._forward_hooks.values() if isinstance(each, _Sender)]
+
+        def detach() -> None:
+            handle.remove()
+            if not others():
+                self.unmark()
+
+        self.unmark: Callable[[], None] = others()[0].unmark if others() else _mark(module)
+        handle = module.register_forward_hook(self)
+        return detach
 
     def __call__(self, module: object, _inputs: object, output: Any) -> None:
-        if _is_eager(output) and not output.is_nested:
-            return self.tap.send(output, self.path)
-        if dataclasses.is_dataclass(output) and not isinstance(output, dict):
-            output = {
-                field.name: getattr(output, field.name) for field in dataclasses.fields(output)
-            }
-        found = [
-            pair for pair in tree_leaves_with_path(output) if isinstance(pair[1], torch.Tensor)
-        ]
+        found = [("", output)] if isinstance(output, torch.Tensor) else tensors_in(output)
         if not found:
             raise TypeError(
                 f"hoststream: the output of a hooked {type(module).__name__} is neither a tensor, "
                 "nor a tuple, list, dict or dataclass with one"
             )
-        for keys, tensor in found:
+        for path, tensor in found:
             # TransformerEncoder makes nested tensors by itself, and pads them like this at its end.
             dense = tensor.to_padded_tensor(0.0) if tensor.is_nested else tensor
-            name = "" if len(found) == 1 else keystr(keys)
+            name = "" if len(found) == 1 else path
             if _is_eager(dense):
-                self.tap.send(dense, self.path + name)
+                self.route.is_used = True
+                self.tap.send(dense, self.route.prefix + name)
             else:
-                _send(dense, self.number, self.prefix, name)
+                _send(dense, self.route, name)
 
     def __reduce__(self) -> Any:
         """A copy of the model, or a saved one, sends nothing."""
@@ -177,3 +148,23 @@ class _Sender:
 class _Idle:
     def __call__(self, *_: object) -> None:
         pass
+
+
+def _mark(module: torch.nn.Module) -> Callable[[], None]:
+    """Keeps code that was compiled without hooks from serving this module, and gives the undoing.
+
+    Such code does not check for new hooks, but it does check that the module has no other `forward`.
+    """
+    own = vars(module).get("forward")
+    mark = module.forward if own is None else functools.wraps(own)(functools.partial(_call, own))
+    vars(module)["forward"] = mark
+
+    def unmark() -> None:
+        if vars(module).get("forward") is mark:
+            vars(module).pop("forward") if own is None else vars(module).update(forward=own)
+
+    return unmark
+
+
+def _call(function: Any, /, *arguments: object, **keywords: object) -> Any:
+    return function(*arguments, **keywords)

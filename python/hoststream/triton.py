@@ -18,6 +18,8 @@ import triton
 import triton.language as tl
 from numpy.typing import DTypeLike
 
+from hoststream._triton_tuning import mute_trial_runs
+
 __all__ = [
     "CANCELLED",
     "DROPPED",
@@ -79,6 +81,7 @@ def _leaves(dtype: np.dtype[Any], offset: int) -> Iterator[str]:
 
 def layout(dtype: DTypeLike) -> tl.constexpr:
     """What `push` needs to know of a channel's dtype. Keep it in a global or a constexpr."""
+    mute_trial_runs()  # No kernel pushes without a layout, and by now PyTorch may be imported.
     record = np.dtype(dtype)
     fields = tuple(_leaves(record, 0))
     if not fields:

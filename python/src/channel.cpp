@@ -134,7 +134,7 @@ void bind_channel(nb::module_& module) {
           "lease",
           [](nb::pointer_and_handle<Receiving> self, const Float& timeout)
               ->As<"contextlib.AbstractContextManager[hoststream._results.Lease | None]"> {
-                return nb::cast(Views(self, timeout));
+                return make<Views>(self, timeout);
               },
           "timeout"_a = nb::none(),
           "For `with`: a Lease that is valid in the block, or None at the end.")

@@ -21,16 +21,11 @@ struct LastingState : detail::Immovable {
   }
 };
 
-void end_all() {
-  const RuntimeCall ending(RuntimeCall::blocks, /*interruptible=*/false);
-  detail::Managed::end_all();
-}
-
 /// `atexit` drops its handlers' arguments once all have run, which is the last moment for
 /// callbacks. The child of a fork may also drop them long before its end.
 void after_all_handlers(void* /*unused*/) noexcept {
   if (!detail::process_is_ending()) return;
-  end_all();
+  in_runtime(RuntimeCall::blocks, detail::Managed::end_all, /*interruptible=*/false);
   interpreter_is_going = true;
   const RuntimeCall waiting(RuntimeCall::blocks, /*interruptible=*/false);
   for (detail::Waiter waiter; entering() != 0;) waiter.pause();
@@ -73,11 +68,12 @@ void RuntimeCall::check() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
+void end_all() { in_runtime(RuntimeCall::blocks, detail::Managed::end_all); }
+
 void end_first_at_exit() {
   static std::pair<Py_ssize_t, unsigned> seen{0, ~0U};
   static nb::handle handler;
-  const nb::dict modules = nb::borrow<nb::dict>(PyImport_GetModuleDict());
-  const std::pair now(PyDict_Size(modules.ptr()), detail::fork_depth());
+  const std::pair now(PyDict_Size(PyImport_GetModuleDict()), detail::fork_depth());
   if (now == seen) return;
   const nb::object atexit = nb::module_::import_("atexit");
   if (now.second != seen.second) {
@@ -86,10 +82,6 @@ void end_first_at_exit() {
     handler = nb::cpp_function(end_all).release();
     atexit.attr("register")(nb::cpp_function([](nb::handle /*last*/) { end_all(); }),
                             nb::capsule(&seen, after_all_handlers));
-    // Before Python 3.13, a worker that multiprocessing has forked runs no handler of `atexit`.
-    if (now.second != 0 && modules.contains("multiprocessing.util"))
-      call(modules["multiprocessing.util"].attr("Finalize"), nb::none(), handler,
-           "exitpriority"_a = 0);
   }
   atexit.attr("unregister")(handler);
   atexit.attr("register")(handler);

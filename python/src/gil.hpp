@@ -67,6 +67,7 @@ auto in_runtime(std::size_t bytes, Code code, bool interruptible = true) {
   return code();
 }
 
+void end_all();
 /// Has the interpreter's exit end all objects, before the handlers of the libraries that are
 /// imported by now. CuPy's unloads modules, which waits for the very kernels that ours frees.
 void end_first_at_exit();

@@ -34,7 +34,7 @@ class Holder : public detail::Interface {
       code();
     } catch (const nb::python_error& error) {
       const nb::object text = call(imported<"hoststream._callbacks", "described">(), error.value());
-      throw CallbackFailure(nb::cast<std::string>(text), keep(error.value()));
+      throw CallbackFailure(nb::cast<std::string>(text), keep_failure(error.value()));
     }
   }
 
@@ -55,6 +55,7 @@ class Holder : public detail::Interface {
   }
 
  protected:
+  virtual nb::handle keep_failure(nb::handle exception) { return keep(exception); }
   /// The object has become garbage. It may make itself reachable again for a while.
   virtual void finalize() {}
 
@@ -63,6 +64,15 @@ class Holder : public detail::Interface {
  private:
   nb::dict kept_;
 };
+
+/// Makes a Holder that Python cannot construct.
+template <class Bound, class... Arguments>
+nb::object make(Arguments&&... arguments) {
+  nb::object made = nb::inst_alloc(nb::type<Bound>());
+  new (nb::inst_ptr<Bound>(made)) Bound(made, std::forward<Arguments>(arguments)...);
+  nb::inst_mark_ready(made);
+  return made;
+}
 
 /// Binds a class whose objects cannot be copied or pickled.
 template <class Bound, class... Extras>

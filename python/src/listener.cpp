@@ -63,6 +63,12 @@ class Listener final : public Holder {
   }
 
  private:
+  /// The channel's block may raise it when the listener is gone.
+  nb::handle keep_failure(nb::handle exception) override {
+    channels_kept_[nb::int_(reinterpret_cast<std::uintptr_t>(exception.ptr()))] = exception;
+    return exception;
+  }
+
   nb::handle channels_kept_;  // It has the channel's failure too.
   detail::ChannelPort& port_;
   std::shared_ptr<detail::ListenerThread> thread_;
@@ -90,10 +96,8 @@ void bind_listener(nb::module_& module, nb::class_<Channel, Receiving>& channel)
                                 integer<std::size_t>("capacity_bytes", capacity_bytes),
                                 integer<std::size_t>("min_records", min_records),
                                 seconds("max_delay", max_delay)};
-    nb::object made = nb::inst_alloc(nb::type<Listener>());
-    auto* const listener = new (nb::inst_ptr<Listener>(made)) Listener(made, self);
-    nb::inst_mark_ready(made);
-    listener->start(self, callback, options);
+    nb::object made = make<Listener>(self);
+    nb::cast<Listener&>(made).start(self, callback, options);
     return made;
   };
   const ListenOptions usual;

@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   module.def(
       "cancel_all", hoststream::detail::Managed::cancel_all,
       "Cancels every channel, feed, tap and log of this process, which lets their kernels leave.");
+  module.def("is_writer", hoststream::detail::Managed::is_writer);
   module.def(
       "trim_cache",
       [] {

@@ -39,7 +39,7 @@ nb::object Views::next_lease() {
 }
 
 void bind_receiving(nb::module_& module) {
-  nb::class_<Views>(module, "_Views")
+  nb::class_<Views>(module, "_Views", Holder::slots())
       .def("__iter__", [](nb::handle self) { return nb::borrow(self); })
       .def("__next__",
            [](Views& self) {
@@ -71,7 +71,7 @@ void bind_receiving(nb::module_& module) {
       .def(
           "views",
           [](nb::pointer_and_handle<Receiving> self)->As<"collections.abc.Iterator[typing.Any]"> {
-            return nb::cast(Views(self, nb::none()));
+            return make<Views>(self, nb::none());
           },
           "Read-only views of the ring itself. Each is valid until the loop's next step.")
       .def(

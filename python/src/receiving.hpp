@@ -30,10 +30,12 @@ class Receiving : public Delivering {
 };
 
 /// Holds one view at a time. It is the iterator of `views` and the block of `lease`.
-class Views {
+class Views final : public Holder {
  public:
-  Views(nb::pointer_and_handle<Receiving> source, nb::object timeout)
-      : source_(*source.p), alive_(nb::borrow(source.h)), timeout_(std::move(timeout)) {}
+  Views(nb::handle self, nb::pointer_and_handle<Receiving> source, nb::handle timeout)
+      : Holder(self), source_(*source.p), timeout_(keep(timeout)) {
+    keep(source.h);
+  }
 
   /// None at the end.
   nb::object next();
@@ -42,8 +44,7 @@ class Views {
 
  private:
   Receiving& source_;
-  nb::object alive_;
-  nb::object timeout_;
+  nb::handle timeout_;
   detail::RawLease lease_;
 };
 

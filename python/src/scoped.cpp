@@ -3,7 +3,7 @@
 namespace hoststream::python {
 
 void Scoped::start(const std::function<detail::Managed::Object()>& make, Scoped* partner) {
-  end_first_at_exit();
+  expect_exit();
   if (partner != nullptr) blocks_ = partner->blocks_, keep(partner->self_);
   const RuntimeCall making(RuntimeCall::blocks, /*interruptible=*/false);
   managed_ = detail::Managed::adopt(make());
@@ -16,7 +16,10 @@ detail::Managed::Pin Scoped::pin() {
 }
 
 void Scoped::finalize() {
-  if (const Gil gil{}; !gil) return;  // Once the interpreter is going, the destructor does it.
+  if (const Gil gil{}; !gil) {  // The interpreter is going, and library threads may still need it.
+    if (!managed_->has_ended()) self_.inc_ref();
+    return;
+  }
   auto kept = pin();
   const RuntimeCall collecting(0, /*interruptible=*/false);
   managed_->collect(std::move(kept));
@@ -74,6 +77,11 @@ PyStats Delivering::finish(const nb::args& streams, const Float& timeout) {
 void bind_scoped(nb::module_& module) {
   auto scoped = bind_unique<Scoped>(module, "Scoped", Holder::slots());
   bind_block(scoped, [](Scoped& self) { self.count_block(1); }, &Scoped::leave_block);
+  const auto on_subclass = [](nb::handle subclass) {
+    call(imported<"hoststream._process", "keep_finalizer">(), subclass,
+ nb::type<Scoped>().attr("__del__"));
+  };
+  scoped.attr("__init_subclass__") = imported<"builtins", "classmethod">()(nb::cpp_function(on_subclass));
   scoped.def(
       "cancel", [](Scoped& self) { self.managed().cancel(); },
       "Ends delivery and reading at once. What is left is counted as discarded.");

@@ -33,7 +33,7 @@ class Sink : detail::Immovable {
   /// Opening and closing a `remote` sink may take seconds, so another thread does that.
   Sink(nb::handle dtype, bool remote, std::function<Raw(const detail::Field&)> open)
       : dtype_(record_dtype(dtype)), remote_(remote) {
-    end_first_at_exit();
+    expect_exit();
     const detail::Field record = detail::checked_record(field_of(dtype_));
     record_bytes_ = record.bytes;
     const auto made = std::make_shared<Raw>();

@@ -44,6 +44,11 @@ Seconds seconds(const char* name, nb::handle value) {
   return std::min(Seconds(number), forever);
 }
 
+void expect_exit() {
+  call(imported<"hoststream._process", "end_with_worker">(), nb::cpp_function(end_all));
+  end_first_at_exit();
+}
+
 detail::Stream stream_at(std::uintptr_t handle) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python has it
   return detail::resolved<false>(reinterpret_cast<detail::Stream>(handle));

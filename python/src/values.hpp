@@ -77,6 +77,9 @@ Enum choice(const char* name, nb::handle value) {
   refuse(name, value, allowed, PyExc_ValueError);
 }
 
+/// Call it when an object is made, so that each kind of process ends that object.
+void expect_exit();
+
 detail::Stream stream_at(std::uintptr_t handle);
 detail::Streams streams_of(nb::handle streams);
 /// The dtype, if a kernel's bytes can be read as it.

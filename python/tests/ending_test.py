@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import gc
 import os
+import subprocess
+import sys
+import textwrap
 import threading
 import time
 import weakref
@@ -116,6 +119,67 @@ def test_a_script_that_just_ends_delivers_all(run):
         {run}
     """
     assert run_python(script).split() == [str(value) for value in range(50)]
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_worker_that_imports_the_package_itself_delivers_all(tmp_path, method):
+    script = f"""
+        import multiprocessing, threading, time
+        def work():
+            import hoststream
+            global out
+            out = hoststream.Channel("i8", backend="cpu")
+            out.listen(lambda batch: print(len(batch), flush=True), min_records=1000)
+            out.push(1)
+            threading.Timer(0.1, out.push, [2]).start()
+        if __name__ == "__main__":
+            multiprocessing.get_context({method!r}).Process(target=work).start()
+    """
+    (path := tmp_path / "script.py").write_text(textwrap.dedent(script))
+    assert subprocess.check_output([sys.executable, path], timeout=PATIENCE) == b"2\n"
+
+
+def test_a_subclass_with_a_finalizer_of_its_own_still_winds_down():
+    class Noted(hoststream.Channel):
+        def __del__(self):
+            seen.append("gone")
+
+    seen, out = [], Noted("i4", backend="cpu")
+    out.listen(seen.extend, min_records=10)
+    out.push(1)
+    del out
+    wait_until(lambda: seen == ["gone", 1])
+
+
+def test_a_push_after_the_block_is_counted_and_reported(capfd):
+    with channel() as out:
+        out.subscribe(len)
+        out.push(hits(1))
+    assert out.push(hits(3)).stopped and out.stats().discarded == 3
+    del out
+    assert "had ended when 3 more records came" in capfd.readouterr().err
+
+
+def test_a_blocking_listener_beside_a_loop_that_is_left_early_gets_what_the_loop_got():
+    heard = []
+    with channel("i4") as out:
+        out.writer()
+        out.listen(heard.extend, min_records=1000)
+        out.push(1)
+        next(iter(out))
+    assert heard == [1]
+
+
+def test_ctrl_c_ends_a_slow_exit():
+    script = """
+        import numpy
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        out = hoststream.Channel("V4096", backend="cpu")
+        out.subscribe(lambda batch: time.sleep(3))
+        out.push(numpy.zeros(1000, "V4096"))
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+    """
+    run_python(script, says=".*KeyboardInterrupt.*")
 
 
 def test_a_file_that_only_a_callback_has_is_complete_after_the_exit(tmp_path):
@@ -277,6 +341,10 @@ def test_the_interpreter_exits_cleanly_with_callbacks_in_flight():
         tap.subscribe(lambda name, array: array.sum())
         forever(lambda: out.push(range(100)), lambda: tap.send(numpy.ones(100)))
         forever(lambda: pulled.push([1]), pulled.receive)
+        def forget():
+            made = hoststream.Channel("i8", backend="cpu", capacity_bytes=64)
+            made.listen(len), made.push(1), time.sleep(0.001)
+        forever(forget)
         time.sleep(random.random() / 50)
     """
     with ThreadPoolExecutor(2) as pool:

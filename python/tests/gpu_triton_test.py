@@ -187,6 +187,23 @@ class Promises(unittest.TestCase):
         self.assertEqual(seen, 6400)
 
 
+class Autotuning(unittest.TestCase):
+    def test_only_the_real_run_pushes(self):
+        configs = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+        values = torch.ones(64, dtype=torch.bfloat16, device="cuda")
+        for compiles in False, True:
+            tuned = triton.autotune(configs, key=[])(push_doubled)
+
+            def launch(handle, tuned=tuned):
+                tuned[(1,)](handle, values)
+
+            with self.subTest(compiles), hoststream.Channel(ml_dtypes.bfloat16) as channel:
+                handle = torch.tensor([channel.writer()], device="cuda")
+                torch.compile(launch)(handle) if compiles else launch(channel.writer())
+                channel.close()
+                self.assertEqual(sum(map(len, channel)), 64)
+
+
 class Layouts(unittest.TestCase):
     def test_a_plain_dtype_of_any_width_is_one_field(self):
         for name in ["u1", "i2", "f2", "f4", "f8"]:

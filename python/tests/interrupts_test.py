@@ -189,16 +189,32 @@ def test_a_half_made_object_goes_with_its_traceback(make):
 
 
 @pytest.mark.parametrize("error", [None, ZeroDivisionError()])
-def test_ctrl_c_while_a_block_is_left_cancels_and_the_threads_still_end(alarm, error):
+def test_ctrl_c_while_a_block_is_left_loses_nothing(alarm, error):
     go, out = threading.Event(), channel("i4")
     out.subscribe(lambda batch: go.wait())
-    out.push(1)
+    out.push(range(100_000))
     with pytest.raises(KeyboardInterrupt):
         alarm(0.05)
         out.__exit__(error and type(error), error, None)
-    assert out.stats().cancelled
     go.set()
     wait_until(ended)
+    assert out.stats().delivered == 100_000
+
+
+def test_a_loops_iterator_goes_on_after_an_interrupt_or_a_timeout(alarm):
+    async def after_a_timeout(batches):
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(anext(batches), 0.01)
+        out.push(2)
+        return await anext(batches)
+
+    with channel("i4") as out:
+        batches = iter(out)
+        with pytest.raises(KeyboardInterrupt):
+            alarm(0.01)
+            next(batches)
+        out.push(1)
+        assert next(batches) == 1 and asyncio.run(after_a_timeout(aiter(out))) == 2
 
 
 @pytest.mark.parametrize("error", [None, ZeroDivisionError()])

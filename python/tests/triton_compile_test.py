@@ -8,6 +8,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import hoststream
+
 triton = pytest.importorskip("triton")
 
 import triton.language as tl  # noqa: E402
@@ -34,6 +36,22 @@ def compiled(kernel, handle="i64", values="*bf16", architecture=90, num_ctas=1, 
     signature = {"handle": handle, "values": values, **dict.fromkeys(constants, "constexpr")}
     source = triton.compiler.ASTSource(kernel, signature, constants)
     return triton.compile(source, GPUTarget("cuda", architecture, 32), {"num_ctas": num_ctas})
+
+
+def test_an_autotuners_trial_runs_get_no_handle_and_the_real_run_does():
+    def run(*arguments, **keywords):
+        given.append((*arguments, keywords["values"]))
+
+    def do_bench(call, quantiles):
+        call()
+        return [1.0] * 3
+
+    given, configs = [], [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+    tuned = triton.autotune(configs, key=[], do_bench=do_bench)(triton.jit(every_call.fn))
+    tuned.fn.run = run
+    with hoststream.Channel("i8", backend="cpu") as out:
+        tuned.run(out.writer(), values=2**40)
+        assert given == [(0, 2**40), (0, 2**40), (out.writer(), 2**40)]
 
 
 def causes(error):

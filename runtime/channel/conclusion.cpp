@@ -63,8 +63,8 @@ u64 ChannelPort::refusals() const {
 }
 
 bool ChannelPort::count_late_pushes(bool may_start) {
-  if (!lifecycle_.reached(Phase::ended) || lifecycle_.requested(Request::abandon) ||
-      lifecycle_.stats_with({}).cancelled || core_.supervisor().is_cut_off()) {
+  if (!lifecycle_.reached(Phase::ended) || lifecycle_.stats_with({}).cancelled ||
+      core_.supervisor().is_cut_off()) {
     return true;
   }
   if (may_start && refusals() != refusals_counted_ && !auditing_.exchange(true)) {

@@ -82,16 +82,17 @@ void Ending::ask_to_leave() {
   lifecycle.request(Request::stop);
 }
 
-void Ending::cancel_if_pulled() {
+bool Ending::discards() const {
   const Delivery now = core_.lifecycle().owner().delivery();
-  if (now.pulled && !now.over) core_.lifecycle().request(Request::cancel);
+  return now.pulled && !now.over;
 }
 
 void Ending::insist() {
-  cancel_if_pulled();
-  ask_to_leave();
-  // Host threads cannot be waited for, so there the wind-down closes once the feeds are read.
-  if (core_.device().is_gpu() && !core_.lifecycle().cancelled()) core_.close({});
+  if (!discards() && !core_.lifecycle().cancelled()) {
+    ask_to_leave();
+    // Host threads cannot be waited for, so there the wind-down closes once the feeds are read.
+    if (core_.device().is_gpu()) core_.close({});
+  }
   insists_ = true;
 }
 
@@ -101,7 +102,7 @@ void Ending::wind_down() noexcept {
   has_begun_ = true;
   lifecycle.changes().ring();
   try {
-    cancel_if_pulled();
+    if (discards()) lifecycle.request(Request::cancel);
     if (core_.crew().has_this_thread()) {
       if (!lifecycle.cancelled() && !lifecycle.owner().delivery().over)
         tell(
@@ -115,15 +116,20 @@ void Ending::wind_down() noexcept {
       has_waited_ = true;
     }
     tell_of_stop();
-    count_late_pushes();
-    const Stats stats = lifecycle.stats();
-    if (stats.discarded != 0 && !stats.cancelled && !stats.failed) {
-      tell("had ended when " + std::to_string(stats.discarded) +
-           " more records came, so they were discarded. Call close or finish after the last "
-           "launch, with every stream that pushes.");
-    }
   } catch (...) {
     lifecycle.abort(std::current_exception());
+  }
+  tell_of_late_pushes_and_failure();
+}
+
+void Ending::tell_of_late_pushes_and_failure() noexcept {
+  Lifecycle& lifecycle = core_.lifecycle();
+  count_late_pushes();
+  const Stats stats = lifecycle.stats();
+  if (stats.discarded != 0 && !stats.cancelled && !stats.failed) {
+    tell("had ended when " + std::to_string(stats.discarded) +
+         " more records came, so they were discarded. Call close or finish after the last "
+         "launch, with every stream that pushes.");
   }
   if (const auto failure = insists_ ? nullptr : lifecycle.take_unheard_failure()) {
     say(message(core_.settings().name,

@@ -25,6 +25,7 @@ class Ending : Immovable {
   /// For the normal end of a block, on its thread. The wind-down that follows waits as `finish`
   /// does, and leaves a failure to whoever called this.
   void insist();
+  void relent() { insists_ = false; }
   [[nodiscard]] bool insists() const { return insists_; }
   /// Asks the kernels to leave, waits for them for a limited time, and delivers what is published.
   /// Whatever is lost, and any failure that nobody has heard of, goes to stderr.
@@ -35,6 +36,10 @@ class Ending : Immovable {
   void wind_down_slices() noexcept;
   /// Waits, for a limited time, until the counts have the pushes that came after the end.
   void count_late_pushes() noexcept;
+  /// Says so on stderr if there are any, or a failure that no call has thrown or is about to.
+  void tell_of_late_pushes_and_failure() noexcept;
+  /// True if the ending will cancel, since somebody has pulled records and not all of them.
+  [[nodiscard]] bool discards() const;
   /// A push was under way at the end. Returns true, and says so, if a wind-down had set that end.
   bool excuses_unfinished_push();
 
@@ -43,7 +48,6 @@ class Ending : Immovable {
   void ask_to_leave();
   /// Says so if a kernel has seen a stop that only `ask_to_leave` has requested.
   void tell_of_stop();
-  void cancel_if_pulled();
   [[nodiscard]] u64 awaited_input() const;
   bool stands_unwanted();
   void await_kernels();

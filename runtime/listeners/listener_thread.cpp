@@ -117,9 +117,13 @@ void ListenerThread::await_last_call() noexcept {
   persist([&](Seconds time) { return await(time, [&] { return listening_->ended(); }); });
 }
 
-void ListenerThread::wind_down() noexcept {
+void ListenerThread::take_rest() noexcept {
   if (listening_->blocks() && listening_->accepts()) await_published_();
   persist([&](Seconds time) { return detach(time); });
+}
+
+void ListenerThread::wind_down() noexcept {
+  take_rest();
   if (const auto failure = take_unheard_failure())
     say(message("a listener's callback threw, and nobody called its finish: ", text_of(failure)));
 }

@@ -35,8 +35,9 @@ class ListenerThread : Immovable {
   void catch_up(bool may_await_end);
   /// After the channel's end, waits until the callback has had what is in the queue.
   void await_last_call() noexcept;
-  /// Takes what is published, if it blocks, and detaches. A failure that nobody has heard goes to
-  /// stderr.
+  /// Takes what is published, if it blocks, and detaches.
+  void take_rest() noexcept;
+  /// Does that too, and a failure that nobody has heard goes to stderr.
   void wind_down() noexcept;
   [[nodiscard]] bool in_forked_child() const noexcept { return core_->in_forked_child(); }
 

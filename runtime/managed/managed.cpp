@@ -53,8 +53,13 @@ bool Managed::needs_no_thread() const {
   return ended_ || shares_lifecycle_ || core_->in_forked_child();
 }
 
-void Managed::collect(Pin pin) {
-  needs_no_thread() ? void(end()) : void(end_aside(std::move(pin)));
+void Managed::collect(Pin pin) { needs_no_thread() ? end_or_tell() : void(end_aside(std::move(pin))); }
+
+/// The object outlives its block, and so may have seen pushes since.
+void Managed::end_or_tell() noexcept {
+  end();
+  if (!shares_lifecycle_ && !core_->in_forked_child())
+    core_->ending().tell_of_late_pushes_and_failure();
 }
 
 void Managed::leave_block(bool normally, Pin pin) {
@@ -84,7 +89,7 @@ void Managed::await(std::future<void> done) {
   try {
     await_aside(std::move(done));
   } catch (...) {
-    if (done.valid()) cancel();  // NOLINT(bugprone-use-after-move): only an interrupt leaves it so
+    core_->ending().relent();
     throw;
   }
 }
@@ -96,8 +101,11 @@ std::exception_ptr Managed::end() noexcept {
   std::vector<std::shared_ptr<ListenerThread>> listeners;
   if (auto* const feed = std::get_if<RawFeed>(&object_)) feed->shut_down();
   if (auto* const channel = std::get_if<RawChannel>(&object_)) {
-    channel->shut_down();
     listeners = Access::port(*channel).listener_threads();
+    for (const auto& listener : listeners) {  // The cancel is not to take a recorder's last records.
+      if (listener->blocks() && core_->ending().discards()) listener->take_rest();
+    }
+    channel->shut_down();
   }
   take_resident();
   const bool throws = !shares_lifecycle_ && core_->ending().insists();
@@ -107,6 +115,7 @@ std::exception_ptr Managed::end() noexcept {
     if (throws && !failure && listener->blocks()) failure = listener->take_unheard_failure();
     listener->wind_down();
   }
+  if (!shares_lifecycle_) core_->ending().relent();
   ended_ = true;
   return failure;
 }
@@ -131,9 +140,23 @@ void Managed::cancel_all() {
   for (const auto& one : all_living()) one->cancel();
 }
 
+bool Managed::is_writer(u64 handle) {
+  return std::ranges::any_of(all_living(), [&](const auto& one) {
+    return ((one->core_->lifecycle().signals().handle ^ handle) & handle_address) == 0;
+  });
+}
+
 void Managed::end_all() {
-  do_exit_duties();
-  for (const auto& one : all_living()) one->end();
+  std::future<void> done = run_aside([] {
+    do_exit_duties();
+    for (const auto& one : all_living()) one->end_or_tell();
+  });
+  try {
+    await_aside(std::move(done));
+  } catch (...) {
+    cancel_all();
+    throw;
+  }
 }
 
 }  // namespace hoststream::detail

@@ -26,12 +26,13 @@ class Managed : public std::enable_shared_from_this<Managed> {
   /// It keeps the rings' memory.
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
   void cancel() noexcept;
+  [[nodiscard]] bool has_ended() const { return ended_; }
 
   /// For the collector: a library thread winds the object down.
   void collect(Pin pin);
   /// Winds down, and waits for that unless a callback calls. If the block ends `normally`, it
-  /// waits for the kernels as `finish` does, and throws a failure that no call has thrown. An
-  /// interrupt cancels.
+  /// waits for the kernels as `finish` does, and throws a failure that no call has thrown. After an
+  /// interrupt, the wind-down goes on as the collector's would.
   void leave_block(bool normally, Pin pin);
 
   /// Throws what `launch` has thrown on this thread.
@@ -39,7 +40,9 @@ class Managed : public std::enable_shared_from_this<Managed> {
   void leave_residents_block();
 
   static void cancel_all();
-  /// For the end of the interpreter. It may be repeated.
+  /// True if the number is a writer's handle of a channel that exists.
+  static bool is_writer(u64 handle);
+  /// For the end of the interpreter. It may be repeated, and an interrupt cancels all.
   static void end_all();
 
  private:
@@ -48,6 +51,7 @@ class Managed : public std::enable_shared_from_this<Managed> {
   void await(std::future<void> done);
   /// Gives the failure that a block is to throw.
   std::exception_ptr end() noexcept;
+  void end_or_tell() noexcept;
   std::shared_ptr<RawResident> take_resident();
 
   Object object_;

@@ -11,7 +11,9 @@ endif()
 # nvcc is called directly, so that a project which links the tap need not enable the CUDA language.
 include(${PROJECT_SOURCE_DIR}/cmake/Architectures.cmake)
 hoststream_library_architectures(architectures)
-list(GET architectures -1 newest)
+# Any GPU that the compiler knows, or a later one, can load the PTX for the oldest.
+hoststream_supported_architectures(supported)
+list(GET supported 0 oldest)
 list(TRANSFORM architectures REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1")
 set(host_compiler $ENV{CUDAHOSTCXX} ${CMAKE_CUDA_HOST_COMPILER})
 list(TRANSFORM host_compiler PREPEND -ccbin=)
@@ -20,7 +22,7 @@ list(POP_BACK host_compiler host_flag)
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.o)
 add_custom_command(OUTPUT ${kernels}
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -c ${host_flag} -Xcompiler=-fPIC
-          ${architectures} -gencode=arch=compute_${newest},code=compute_${newest}
+          ${architectures} -gencode=arch=compute_${oldest},code=compute_${oldest}
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/runtime
           -MD -MF ${kernels}.d ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${kernels}
   DEPENDS kernels.cu DEPFILE ${kernels}.d VERBATIM)

@@ -16,19 +16,20 @@ class CudaLauncher final : public Launcher {
       const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
       if (status == cudaSuccess) continue;
       fail(status, "cannot load a tap's kernels",
-           "If CMAKE_CUDA_ARCHITECTURES was set for the build, it must include this GPU.");
+           "The Toolkit of the build must support this GPU, and the driver that Toolkit.");
     }
   }
 
-  bool launch(const Sending& sending, Stream stream) override {
+  bool launch(const Sending& given, Stream stream) override {
+    Sending sending = given;
     const ContextScope scope(context_for_launches(context_));
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     if (cudaStreamIsCapturing(stream, &capture) != cudaSuccess) cudaGetLastError();
     const bool captured = capture != cudaStreamCaptureStatusNone;
-    if (sending.from.bytes != 0) require_readable(sending.from.data, captured);
+    if (sending.from.bytes != 0) sending.from.data = on_device(sending.from.data, captured);
     const bool small = sending.from.bytes <= largest_small_buffer;
     const dim3 blocks(small ? 1 : std::min(pieces_of(sending.from.bytes), most_pieces / 2));
-    void* argument = const_cast<Sending*>(&sending);
+    void* argument = &sending;
     const cudaError_t status =
         cudaLaunchKernel(small ? small_buffer_kernel() : large_buffer_kernel(), blocks,
                          dim3(block_threads), &argument, 0, stream);
@@ -39,8 +40,9 @@ class CudaLauncher final : public Launcher {
   }
 
  private:
-  /// A kernel that read such memory would fault, and take the whole context with it.
-  void require_readable(const void* data, bool captured) const {
+  /// The address at which kernels read the memory, which differs for registered host memory on some
+  /// systems. It throws for memory on which they would fault, and take the whole context with them.
+  const Byte* on_device(const Byte* data, bool captured) const {
     cudaPointerAttributes found{};
     if (cudaPointerGetAttributes(&found, data) != cudaSuccess) cudaGetLastError();
     if (found.type == cudaMemoryTypeDevice && found.device != context_.device) {
@@ -48,8 +50,11 @@ class CudaLauncher final : public Launcher {
                                           ", and the tap on device ", context_.device,
                                           ". Make a tap for each device."));
     }
+    if (found.type == cudaMemoryTypeHost && found.devicePointer != nullptr)
+      return static_cast<const Byte*>(found.devicePointer);
+    if (found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged) return data;
     // What cudaMallocAsync gives during a capture has no memory behind it yet.
-    if (found.type != cudaMemoryTypeUnregistered || captured) return;
+    if (found.type == cudaMemoryTypeUnregistered && captured) return data;
     throw std::invalid_argument(
         message("the buffer is in ordinary host memory, or has been freed. A tap sends device, "
                 "managed or pinned memory."));

@@ -35,7 +35,7 @@ class Monitor : Immovable {
   void set_due(Key key, Seconds due) noexcept;
   [[nodiscard]] Seconds due_after(Seconds delay) const;
 
-  const Stopwatch clock_;
+  const Stopwatch clock_{};
   Doorbell changes_;
   std::mutex mutex_;
   std::map<Key, Entry> jobs_;

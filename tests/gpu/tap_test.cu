@@ -129,6 +129,16 @@ TEST_CASE("ordinary host memory is refused before a kernel can fault on it") {
   CHECK(tap.finish(0).delivered == 0);
 }
 
+TEST_CASE("registered host memory is sent") {
+  std::vector<int> values(1000, 7);
+  REQUIRE(cudaHostRegister(values.data(), 1000 * sizeof(int), cudaHostRegisterMapped) == cudaSuccess);
+  Tap tap;
+  tap.send(nullptr, &values[999], sizeof(int));
+  const auto lease = tap.receive();
+  CHECK(std::ranges::equal((*lease.begin()).bytes(), std::as_bytes(std::span(values).last(1))));
+  CHECK(cudaHostUnregister(values.data()) == cudaSuccess);
+}
+
 TEST_CASE("what a tap has sent before a trap arrives") {
   if (!in_own_process()) return;
   const Producers lane;

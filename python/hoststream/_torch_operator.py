@@ -1,0 +1,123 @@
+"""The operators that stand for a send wherever PyTorch traces, and the routes that they take."""
+
+import functools
+import itertools
+import weakref
+from typing import Any
+
+import torch
+from torch.fx.experimental.sym_node import DynamicInt
+from torch.library import EffectType
+
+from hoststream import _tap
+from hoststream._errors import UsageError
+
+
+class Route:
+    """A tap and the start of a name, as a number that an operator can take.
+
+    The number is dynamic. So one compiled graph serves all taps and modules, and the compiler never
+    finds all arguments constant, which would make it run the send while it traces.
+    """
+
+    def __init__(self, tap: _tap.Tap, prefix: str = "") -> None:
+        number = next(_numbers)
+        self.tap, self.prefix, self.number = weakref.ref(tap), prefix, DynamicInt(number)
+        self.is_used = False
+        _routes[number] = self
+
+
+_numbers = itertools.count(2)  # PyTorch compiles 0 and 1 apart.
+_routes: weakref.WeakValueDictionary[int, Route] = weakref.WeakValueDictionary()
+_open_tickets: set[int] = set()
+_TICKET = torch.float64  # The backward pass of torch.cond takes no result that is an integer.
+
+
+def _send(tensor: torch.Tensor, number: int, name: str) -> None:
+    route = _routes.get(number)
+    if route is None or (tap := route.tap()) is None:
+        raise UsageError("hoststream: a compiled function has sent to a tap that no longer exists")
+    route.is_used = True
+    tap.send(tensor, route.prefix + name)
+
+
+def _open_ticket() -> torch.Tensor:
+    _open_tickets.add(number := next(_numbers))
+    return torch.tensor(number, dtype=_TICKET, device="cpu")
+
+
+def _send_with_ticket(
+    tensor: torch.Tensor, number: int, name: str, ticket: torch.Tensor
+) -> torch.Tensor:
+    """The backward pass runs a branch or a loop again, with a ticket that is closed by then."""
+    if int(ticket) in _open_tickets:
+        _send(tensor, number, name)
+    return ticket.clone()
+
+
+def _close_ticket(ticket: torch.Tensor) -> None:
+    _open_tickets.discard(int(ticket))
+
+
+def fake_ticket(*_arguments: object) -> torch.Tensor:
+    return torch.empty((), dtype=_TICKET, device="cpu")
+
+
+_library = torch.library.Library("hoststream", "DEF")
+
+
+def _define(schema: str, function: Any, ordered: bool) -> Any:
+    """`torch.library.custom_op` would make each call take several times as long."""
+    name = _library.define(schema)
+    _library.impl(name, torch.compiler.disable(function), "CompositeExplicitAutograd")
+    fake = fake_ticket if schema.endswith("Tensor") else lambda *_arguments: None
+    torch.library.register_fake(f"hoststream::{name}", fake, lib=_library)
+    operator = getattr(torch.ops.hoststream, name).default
+    if ordered:  # Otherwise the compiler could move it, or remove it since nothing uses its result.
+        torch.library._register_effectful_op(operator, EffectType.ORDERED, lib=_library)
+    return operator
+
+
+_ARGUMENTS = "Tensor tensor, SymInt route, str name"
+send = _define(f"send({_ARGUMENTS}) -> ()", _send, ordered=True)
+# _torch_graphs.py puts these three in the place of a send within control flow.
+open_ticket = _define("open_ticket() -> Tensor", _open_ticket, ordered=True)
+close_ticket = _define("close_ticket(Tensor ticket) -> ()", _close_ticket, ordered=True)
+send_with_ticket = _define(
+    f"send_with_ticket({_ARGUMENTS}, Tensor ticket) -> Tensor", _send_with_ticket, ordered=False
+)
+
+
+@functools.cache
+def keep_order_in_inductor() -> None:
+    """Some releases of Inductor, such as 2.11, file an effect's order under a name that they never
+    look up. Its import is slow, so this waits until something is compiled."""
+    from torch._inductor import lowering
+    from torch._inductor.virtualized import V
+
+    def lower(operator: Any, *arguments: object) -> object:
+        result = lowering.fallback_handler(operator, add_to_fallback_set=False)(*arguments)
+        earlier = V.graph.effectful_ops.get(EffectType.ORDERED)
+        if earlier is not None and hasattr(V.graph, "additional_star_deps"):
+            own = next(op for op in reversed(V.graph.operations) if _runs(op, operator))
+            V.graph.additional_star_deps[own.get_operation_name()].add(earlier.get_name())
+        return result
+
+    for operator in send, open_ticket, close_ticket:
+        lowering.register_lowering(operator, type_promotion_kind=None)(functools.partial(lower, operator))
+
+
+def _runs(operation: object, operator: object) -> bool:
+    return getattr(operation, "op_overload", None) is operator
+
+
+def _send_batch(
+    _info: object, axes: tuple[int, ...], tensor: torch.Tensor, *rest: object
+) -> tuple[None, None]:
+    send(tensor.movedim(axes[0], 0), *rest)
+    return None, None
+
+
+torch.library.register_vmap(send, _send_batch, lib=_library)
+# A compiled function cannot make a route, so each tap has its own from the start.
+_tap.for_every_tap(lambda tap: setattr(tap, "_route", Route(tap)))
