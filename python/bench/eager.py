@@ -24,7 +24,7 @@ ROUNDS, TOKENS = 7, 128
 
 
 def medians(ways: dict[str, Callable[[], float]]) -> dict[str, float]:
-    """In turns, so that a change in the machine's load meets all alike. The first round warms up."""
+    """In turns, so that a change in the machine's load meets all alike. One round warms up."""
     rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS + 1)]
     return {name: statistics.median(one[name] for one in rounds[1:]) for name in ways}
 

@@ -41,7 +41,7 @@ def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
 
 
 def local_part(tensor: Any) -> Any:
-    """Of a DTensor, or of the result of a collective. It refuses other tensors that wrap tensors."""
+    """Of a DTensor, or of the result of a collective. It refuses other wrappers of tensors."""
     if hasattr(tensor, "placements"):
         for axis, placement in enumerate(tensor.placements):
             if placement.is_partial() and tensor.device_mesh.size(axis) > 1:

@@ -61,7 +61,9 @@ def prepare_send() -> bool:
 def _rewrite(module: GraphModule, ticket: Node | None = None) -> Node | None:
     """Within control flow there is a `ticket`, and it returns that of the last send."""
     graph = module.graph
-    while regions := [n for n in graph.nodes if _kind(n) == "invoke_subgraph" and _sends(module, n)]:
+    while regions := [
+        n for n in graph.nodes if _kind(n) == "invoke_subgraph" and _sends(module, n)
+    ]:
         _inline(module, regions[0])
     for node in [node for node in graph.nodes if _sends(module, node)]:
         if node.target is ops.send:

@@ -9,7 +9,12 @@ import torch
 from torch.nn import Module
 from torch.utils._pytree import keystr, tree_leaves_with_path
 
-_CONTAINERS = torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.ParameterList, torch.nn.ParameterDict
+_CONTAINERS = (
+    torch.nn.ModuleList,
+    torch.nn.ModuleDict,
+    torch.nn.ParameterList,
+    torch.nn.ParameterDict,
+)
 
 
 def choose(model: Module, names: tuple[str, ...]) -> dict[str, Module]:
@@ -27,7 +32,9 @@ def choose(model: Module, names: tuple[str, ...]) -> dict[str, Module]:
         found = [p for p in modules if p == name or (p and _matches(p.split("."), name.split(".")))]
         if not found:
             some = ", ".join(map(repr, list(modules)[1:9]))
-            raise ValueError(f"hoststream: the model has no submodule {name!r}; its first are {some}")
+            raise ValueError(
+                f"hoststream: the model has no submodule {name!r}; its first are {some}"
+            )
         running = [path for path in found if not _why_never_called(path, modules)]
         if not running:
             raise ValueError(f"hoststream: {name!r} {_why_never_called(found[0], modules)}")
@@ -70,7 +77,7 @@ def tensors_in(output: Any, prefix: str = "") -> list[tuple[str, torch.Tensor]]:
             found += tensors_in(dict(leaf), path)
         elif isinstance(leaf, list | tuple):
             found += tensors_in(list(leaf), path)
-        elif dataclasses.is_dataclass(leaf) and not isinstance(leaf, type):
+        elif leaf is not None and hasattr(leaf, "__dataclass_fields__"):
             for field in dataclasses.fields(leaf):
                 step = f".{field.name}" if path else f"['{field.name}']"
                 found += tensors_in(getattr(leaf, field.name), path + step)

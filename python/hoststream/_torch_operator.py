@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
 from torch.fx.experimental.sym_node import DynamicInt
 from torch.library import EffectType
 
@@ -16,8 +17,7 @@ from hoststream._errors import UsageError
 class Route:
     """A tap and the start of a name, as a number that an operator can take.
 
-    The number is dynamic. So one compiled graph serves all taps and modules, and the compiler never
-    finds all arguments constant, which would make it run the send while it traces.
+    The number is dynamic. So one compiled graph serves all taps and modules.
     """
 
     def __init__(self, tap: _tap.Tap, prefix: str = "") -> None:
@@ -34,6 +34,8 @@ _TICKET = torch.float64  # The backward pass of torch.cond takes no result that 
 
 
 def _send(tensor: torch.Tensor, number: int, name: str) -> None:
+    if TracingContext.try_get() is not None:
+        return  # The compiler is trying to fold constants.
     route = _routes.get(number)
     if route is None or (tap := route.tap()) is None:
         raise UsageError("hoststream: a compiled function has sent to a tap that no longer exists")
@@ -104,7 +106,9 @@ def keep_order_in_inductor() -> None:
         return result
 
     for operator in send, open_ticket, close_ticket:
-        lowering.register_lowering(operator, type_promotion_kind=None)(functools.partial(lower, operator))
+        lowering.register_lowering(operator, type_promotion_kind=None)(
+            functools.partial(lower, operator)
+        )
 
 
 def _runs(operation: object, operator: object) -> bool:

@@ -96,7 +96,7 @@ def _report_unused(routes: list[Route], error: object, *_rest: object) -> None:
     if error is None and (unused := [route.prefix for route in routes if not route.is_used]):
         warnings.warn(
             f"hoststream: PyTorch never called the hooked {', '.join(map(repr, unused))}. A module "
-            "is hooked only where it is called as a whole, and not through `forward` or its weights.",
+            "sends only when it is called as a whole, and not through `forward` or its weights.",
             RuntimeWarning,
             stacklevel=3,
         )
@@ -153,7 +153,7 @@ class _Idle:
 def _mark(module: torch.nn.Module) -> Callable[[], None]:
     """Keeps code that was compiled without hooks from serving this module, and gives the undoing.
 
-    Such code does not check for new hooks, but it does check that the module has no other `forward`.
+    Such code does not check for new hooks, but does check that the module has no other `forward`.
     """
     own = vars(module).get("forward")
     mark = module.forward if own is None else functools.wraps(own)(functools.partial(_call, own))

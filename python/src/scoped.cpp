@@ -79,9 +79,10 @@ void bind_scoped(nb::module_& module) {
   bind_block(scoped, [](Scoped& self) { self.count_block(1); }, &Scoped::leave_block);
   const auto on_subclass = [](nb::handle subclass) {
     call(imported<"hoststream._process", "keep_finalizer">(), subclass,
- nb::type<Scoped>().attr("__del__"));
+         nb::type<Scoped>().attr("__del__"));
   };
-  scoped.attr("__init_subclass__") = imported<"builtins", "classmethod">()(nb::cpp_function(on_subclass));
+  scoped.attr("__init_subclass__") =
+      imported<"builtins", "classmethod">()(nb::cpp_function(on_subclass));
   scoped.def(
       "cancel", [](Scoped& self) { self.managed().cancel(); },
       "Ends delivery and reading at once. What is left is counted as discarded.");

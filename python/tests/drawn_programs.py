@@ -24,6 +24,7 @@ def _indented(lines):
 class _Drawing:
     def __init__(self, chance):
         self.chance, self.numbers, self.definitions = chance, itertools.count(), []
+        self.dispensable = set()
         self.places = []  # The kinds of the blocks around the line that is being drawn.
 
     def program(self):
@@ -42,7 +43,10 @@ class _Drawing:
             if not self.places:
                 kinds += AT_THE_TOP
             lines += getattr(self, self.chance.choice(kinds))(values)
-        return [*lines, f"return ({values[-1]} + {self.chance.choice(values)} @ w).tanh().contiguous()"]
+        # Nothing needs some branches and loops but their sends. All other values are used, since a
+        # compiled backward pass runs with zeros where an eager one would not run at all.
+        used = [value for value in values if value not in self.dispensable]
+        return [*lines, f"return (({' + '.join(used)}) @ w / {len(used)}).tanh().contiguous()"]
 
     def function_of(self, kind, decorator=()):
         name = f"{kind}{next(self.numbers)}"
@@ -58,18 +62,31 @@ class _Drawing:
         values.append(f"v{next(self.numbers)}")
         return [f"{values[-1]} = {text}"]
 
+    def maybe_unused(self, values, text):
+        lines = self.new(values, text)
+        if self.chance.random() < 0.3:
+            self.dispensable.add(values[-1])
+        return lines
+
     def name(self):
         """A send that a checkpoint may repeat says so."""
         return repr(f"{'again' if 'checkpoint' in self.places else 'once'}{next(self.numbers)}")
 
     def compute(self, values):
         shift = round(self.chance.uniform(-1, 1), 2)
-        texts = ["({} @ w).sin()", "{} * {} - 0.5", "{}.T.cos()", f"({{}} + {shift}).tanh()"]
+        texts = [
+            "({} @ w).sin()",
+            "{} * {} - 0.5",
+            "{}.t().contiguous().cos()",
+            f"({{}} + {shift}).tanh()",
+        ]
         return self.new(values, self.chance.choice(texts))
 
     def in_place(self, values):
         lines, own = self.new(values, "{} + {}"), values[-1]
-        change = self.chance.choice([f"{own}.mul_(0.5)", f"{own}[1].add_(1)", f"{own}.T[:2].neg_()"])
+        change = self.chance.choice(
+            [f"{own}.mul_(0.5)", f"{own}[1].add_(1)", f"{own}.t()[:2].neg_()"]
+        )
         sends = [f"send({own}, {self.name()})" for _ in range(2)]
         return [*lines, sends[0], change, sends[1]]
 
@@ -77,25 +94,31 @@ class _Drawing:
         return [f"send({self.chance.choice(values)}, {self.name()})"]
 
     def send_view(self, values):
-        view = self.chance.choice([".T", "[1:, ::2]", "[2, 3]", "[:0]", "[0].expand(2, 4)"])
+        view = self.chance.choice([".t()", "[1:, ::2]", "[2, 3]", "[:0]", "[0].expand(2, 4)"])
         return [f"send({self.chance.choice(values)}{view}, {self.name()})"]
 
     def send_dropped(self, values):
         return [f"send({self.chance.choice(values)}.exp().sum(0), {self.name()})"]
 
     def constant(self, _values):
-        made = self.chance.choice(["torch.tensor(3.0, device=device)", "torch.ones(2, device=device)"])
+        made = self.chance.choice(
+            ["torch.tensor(3.0, device=device)", "torch.ones(2, device=device)"]
+        )
         return [f"send({made}, {self.name()})"]
 
     def cond(self, values):
         one, other = self.function_of("cond"), self.function_of("cond")
         flag = f"flags[{self.chance.randrange(2)}] > 0"
-        return self.new(values, f"cond({flag}, {one}, {other}, ({{}}.contiguous() + 0, w, flags))")
+        return self.maybe_unused(
+            values, f"cond({flag}, {one}, {other}, ({{}}.contiguous() + 0, w, flags))"
+        )
 
     def loop(self, values):
         step = f"lambda i, y: (i + 1, {self.function_of('loop')}(y, w, flags))"
         start = "(flags[0] * 0, {}.contiguous() + 0)"
-        return self.new(values, f"while_loop(lambda i, y: i < flags[2], {step}, {start})[1]")
+        return self.maybe_unused(
+            values, f"while_loop(lambda i, y: i < flags[2], {step}, {start})[1]"
+        )
 
     def region(self, values):
         call = f"{self.function_of('region', ['@region'])}({{}} + 0, w, flags)"

@@ -25,7 +25,9 @@ from hoststream.torch import hook, send
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SEEDS = range(*map(int, os.environ.get("HOSTSTREAM_SEEDS", "0:24").split(":")))
-GRAPHS = {"mode": "reduce-overhead"} if DEVICE == "cuda" else {"dynamic": True, "backend": "aot_eager"}
+GRAPHS = (
+    {"mode": "reduce-overhead"} if DEVICE == "cuda" else {"dynamic": True, "backend": "aot_eager"}
+)
 COMPILERS = [None, {"backend": "eager"}, {"backend": "aot_eager"}, {}, GRAPHS]
 # Without a GPU, a CUDA build of PyTorch crashes once the first thread that has compiled is gone.
 WORKER = ThreadPoolExecutor(1)
@@ -72,7 +74,9 @@ def results(seed, flow, compiler, sender, watch):
     layer = torch.nn.ModuleList(torch.nn.Linear(4, 4, device=DEVICE) for _ in range(2))
     watch(layer)
     made = vars(sys.modules.setdefault(name := f"drawn{next(MODULES)}", types.ModuleType(name)))
-    made.update(flow, torch=torch, device=DEVICE, layer=layer, graph_break=torch._dynamo.graph_break)
+    made.update(
+        flow, torch=torch, device=DEVICE, layer=layer, graph_break=torch._dynamo.graph_break
+    )
     made.update(send=sender, side=partial(on_a_side_stream, sender))
     exec(draw(seed), made)
     torch.compiler.reset()
@@ -80,6 +84,7 @@ def results(seed, flow, compiler, sender, watch):
     trains, found = seed % 3 != 0, []
     for flags in FLAGS:
         x, w = (torch.randn(4, 4, device=DEVICE).div(2).requires_grad_(trains) for _ in range(2))
+        sender(x, "the start of a run")
         with torch.set_grad_enabled(trains):
             output = run(x, w, torch.tensor(flags, device=DEVICE))
         if trains:

@@ -1,12 +1,17 @@
 """hoststream.torch, on a GPU or else on the CPU backend. Skipped without PyTorch."""
 
+import asyncio
 import copy
 import ctypes
 import dataclasses
 import importlib.util
 import pickle
+import subprocess
+import sys
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -17,12 +22,16 @@ if importlib.util.find_spec("torch") is None:
 
 import torch
 from torch._dynamo.utils import counters
+from torch._higher_order_ops.scan import scan
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import checkpoint
 
 from hoststream.torch import hook, send
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 MiB = 1 << 20
+# Without a GPU, a CUDA build of PyTorch crashes once the first thread that has compiled is gone.
+WORKER = ThreadPoolExecutor(1)
 needs_gpu = unittest.skipUnless(DEVICE == "cuda", "needs a GPU")
 
 
@@ -30,9 +39,13 @@ def bits(tensor):
     return tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
 
 
+class Cache:
+    pass
+
+
 class Pair(torch.nn.Module):
     def forward(self, x):
-        return {"sum": x + 1, "nothing": None, "product": x * 2}
+        return {"sum": x + 1, "nothing": None, "rank": x.dim(), "cache": Cache(), "product": x * 2}
 
 
 class Model(torch.nn.Module):
@@ -142,6 +155,64 @@ class Eager(Case):
         model(dataclasses.make_dataclass("Out", "ab")(rows[0], torch.nested.nested_tensor(rows)))
         self.assert_arrived([("['a']", rows[0]), ("['b']", torch.tensor([[1.0, 0], [1, 1]]))])
 
+    def test_a_hook_finds_tensors_at_any_depth_of_an_output(self):
+        x, model = torch.ones(2, device=DEVICE), torch.nn.Identity()
+        hook(self.tap, model, "")
+        inner = dataclasses.make_dataclass("Inner", ["load"])
+        model((x, inner([x * 2]), type("Outputs", (dict,), {})(last=x * 3)))
+        self.assert_arrived([("[0]", x), ("[1].load[0]", x * 2), ("[2]['last']", x * 3)])
+
+    def test_two_stars_match_any_depth(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        for pattern, names in [
+            ("**.1", "blocks.0.1 blocks.1.1 blocks.1 blocks.2.1"),
+            ("blocks.2.**", "blocks.2.0 blocks.2.1"),
+            ("**.2.**.0", "blocks.2.0"),
+        ]:
+            with hook(self.tap, model, pattern):
+                model(x)
+            self.assertEqual([name for name, _ in self.taken()], names.split())
+
+    def test_a_module_with_two_names_or_that_is_never_called_is_named(self):
+        shared, attention = torch.nn.Tanh(), torch.nn.MultiheadAttention(8, 2)
+        model = torch.nn.Sequential(shared, shared, attention)
+        with self.assertRaisesRegex(ValueError, "'0' and '1' are one module"):
+            hook(self.tap, model, "1")
+        with self.assertRaisesRegex(ValueError, "'2.out_proj' never runs.*use '2'"):
+            hook(self.tap, model, "2.out_proj")
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        warns = self.assertWarnsRegex(RuntimeWarning, "never called the hooked 'head'\\.")
+        with warns, hook(self.tap, model, "blocks.0", "head"):
+            model.head.forward(model.blocks[0](x))
+
+    def test_a_slice_of_a_tensor_that_wraps_others_is_refused(self):
+        values = torch.arange(8.0, device=DEVICE)
+        for way in self.tap.send, partial(send, self.tap):
+            with self.assertRaisesRegex(TypeError, "TwoTensor only wraps"):
+                way(TwoTensor(values, values.clone())[2:])
+
+    def test_removing_hooks_leaves_the_model_as_it_was(self):
+        model = Model()
+        model.head.forward = partial(Pair.forward, model.head)
+        before = [dict(vars(module)) for module in model.modules()]
+        first, second = (hook(self.tap, model, "**") for _ in range(2))
+        model.to(DEVICE)(torch.rand(4, 8, device=DEVICE))
+        first.close(), second.close()
+        self.assertEqual([vars(module) for module in model.modules()], before)
+
+    def test_importing_and_hooking_change_no_setting_but_the_launcher_of_a_gpu(self):
+        script = """if True:
+            import torch, torch._dynamo.config as dynamo, torch._inductor.config as inductor
+            settings = lambda: dynamo.get_config_copy() | inductor.get_config_copy()
+            before = settings()
+            import hoststream.torch
+            hoststream.torch.hook(hoststream.Tap(backend="cpu"), torch.nn.ReLU(), "")
+            print(*[name for name, value in settings().items() if value != before[name]])
+        """
+        changed = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+        launcher = {"use_static_cuda_launcher", "use_static_triton_launcher"}
+        self.assertLessEqual(changed, launcher if DEVICE == "cuda" else set())
+
     def test_under_vmap_the_batch_arrives_as_one_array(self):
         x = torch.rand(3, 5, device=DEVICE)
         torch.vmap(lambda column: send(self.tap, column * 2) or column, in_dims=1)(x)
@@ -205,15 +276,66 @@ class Compiled(Case):
 
     def test_code_that_was_compiled_without_hooks_does_not_serve_a_hooked_model(self):
         x = torch.rand(4, 8, device=DEVICE)
-        with torch._dynamo.config.patch(skip_nnmodule_hook_guards=True):
-            for _ in range(2):  # Before the first hook of a process, and after it.
-                model = Model().to(DEVICE)
-                compiled = torch.compile(model, backend="aot_eager")
+        for has_own_forward in False, True:
+            model = Model().to(DEVICE)
+            if has_own_forward:
+                model.head.forward = partial(Pair.forward, model.head)
+            compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+            compiled(x)
+            with hook(self.tap, model, "head"):
                 compiled(x)
-                with hook(self.tap, model, "blocks.0"):
-                    compiled(x)
-                compiled(x)
-                self.assertEqual(len(self.taken()), 1)
+            compiled(x)
+            self.assertEqual(len(self.taken()), 2)
+
+    def test_hooking_leaves_other_compiled_code_alone_on_any_thread_or_task(self):
+        async def request():
+            with hook(self.tap, model, ""):
+                model(x)
+
+        x, model = torch.ones(2, device=DEVICE), torch.nn.ReLU()
+        other = torch.compile(lambda x: x.sin(), backend="aot_eager")
+        for _ in range(3):
+            other(x)
+            asyncio.run(request())
+            WORKER.submit(asyncio.run, request()).result()
+        self.assertEqual(counters["stats"]["unique_graphs"], 1)
+
+    def test_a_model_that_is_hooked_here_is_compiled_and_run_on_a_worker(self):
+        model, x = Model().to(DEVICE).requires_grad_(False), torch.rand(4, 8, device=DEVICE)
+        hook(self.tap, model, "blocks.0")
+        compiled = torch.compile(model, mode="reduce-overhead")
+        for _ in range(4):
+            WORKER.submit(compiled, x).result()
+        self.assertEqual(len(self.taken()), 4)
+
+    def test_one_graph_serves_any_number_of_taps_in_a_global(self):
+        global current_tap
+        step = torch.compile(
+            lambda x: send(current_tap, x + 1), backend="aot_eager", fullgraph=True
+        )
+        for _ in range(12):
+            with hoststream.Tap(backend=DEVICE, capacity_bytes=4096) as current_tap:
+                step(torch.zeros(1, device=DEVICE))
+                self.assertEqual(current_tap.receive(30)[1], 1)
+        self.assertEqual(counters["stats"]["unique_graphs"], 1)
+
+    def test_where_pytorch_cannot_keep_a_send_the_error_is_ours_and_nothing_is_sent(self):
+        def in_a_condition(x):
+            return torch.while_loop(
+                lambda x: send(self.tap, x) or x.sum() < 9, lambda x: (x * 2,), (x,)
+            )
+
+        def in_a_scan(x):
+            return scan(
+                lambda total, row: send(self.tap, row) or (total + row, row * 2), x[0] * 0, x
+            )
+
+        for function, place in (in_a_condition, "the condition"), (in_a_scan, "scan"):
+            with self.assertRaisesRegex(
+                hoststream.UsageError, f"within {place}.* send it afterwards"
+            ):
+                torch.compile(function, backend="aot_eager")(torch.ones(2, 2, device=DEVICE))
+        self.assertEqual(self.taken(), [])
 
     def test_blocks_and_taps_share_their_compiled_code(self):
         model = torch.nn.Sequential(*(Model().to(DEVICE) for _ in range(10)))
@@ -302,6 +424,19 @@ class OnAGpu(Case):
         x * 3  # It would get the same memory.
         self.tap.drain(side)
         self.assert_arrived([("", x * 2)])
+
+    def test_a_tensor_that_is_dropped_outlasts_its_send_on_a_current_side_stream(self):
+        side, x = torch.cuda.Stream(), torch.ones(1 << 16, device="cuda")
+        for way in self.tap.send, partial(send, self.tap):
+            temporary = x * 2
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(200_000_000)
+                way(temporary)
+            del temporary
+            x * 3  # It would get the same memory.
+            self.tap.drain(side)
+            self.assert_arrived([("", x * 2)])
 
     def test_a_plain_stream_is_taken_and_a_tensor_on_the_cpu_is_not(self):
         x, stream = torch.ones(5, device="cuda"), torch.Stream("cuda")

@@ -53,7 +53,9 @@ bool Managed::needs_no_thread() const {
   return ended_ || shares_lifecycle_ || core_->in_forked_child();
 }
 
-void Managed::collect(Pin pin) { needs_no_thread() ? end_or_tell() : void(end_aside(std::move(pin))); }
+void Managed::collect(Pin pin) {
+  needs_no_thread() ? end_or_tell() : void(end_aside(std::move(pin)));
+}
 
 /// The object outlives its block, and so may have seen pushes since.
 void Managed::end_or_tell() noexcept {
@@ -102,7 +104,8 @@ std::exception_ptr Managed::end() noexcept {
   if (auto* const feed = std::get_if<RawFeed>(&object_)) feed->shut_down();
   if (auto* const channel = std::get_if<RawChannel>(&object_)) {
     listeners = Access::port(*channel).listener_threads();
-    for (const auto& listener : listeners) {  // The cancel is not to take a recorder's last records.
+    for (const auto& listener :
+         listeners) {  // The cancel is not to take a recorder's last records.
       if (listener->blocks() && core_->ending().discards()) listener->take_rest();
     }
     channel->shut_down();

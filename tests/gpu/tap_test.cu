@@ -131,7 +131,8 @@ TEST_CASE("ordinary host memory is refused before a kernel can fault on it") {
 
 TEST_CASE("registered host memory is sent") {
   std::vector<int> values(1000, 7);
-  REQUIRE(cudaHostRegister(values.data(), 1000 * sizeof(int), cudaHostRegisterMapped) == cudaSuccess);
+  REQUIRE(cudaHostRegister(values.data(), 1000 * sizeof(int), cudaHostRegisterMapped) ==
+          cudaSuccess);
   Tap tap;
   tap.send(nullptr, &values[999], sizeof(int));
   const auto lease = tap.receive();
