@@ -92,7 +92,7 @@ void bind_block(nb::class_<Bound>& bound, Enter enter, Leave leave) {
       "__enter__", [enter](nb::pointer_and_handle<Bound> self) { return enter(*self.p), self.h; },
       nb::sig("def __enter__(self) -> typing_extensions.Self"));
   bound.def("__exit__", [leave](Bound& self, const nb::args& error) {
-    std::invoke(leave, self, error.size() == 0 || error[0].is_none());
+    std::invoke(leave, self, error.empty() || error[0].is_none());
   });
 }
 

@@ -63,13 +63,14 @@ void Labels::tidy(bool thoroughly) {
     return true;
   });
   std::erase_if(senders_, [](const auto& entry) {
-    return entry.second.ids.size() == 0 && entry.second.sources.empty();
+    return entry.second.ids.empty() && entry.second.sources.empty();
   });
   tidy_at_ = 2 * labels_.size();
 }
 
 void Labels::release_sources() {
   std::vector<decltype(Sender::sources)> freed;
+  freed.reserve(senders_.size());
   for (auto& [key, sender] : senders_) freed.push_back(std::exchange(sender.sources, {}));
   sources_ = 0;
 }

@@ -100,7 +100,8 @@ class Tap final : public Receiving {
           const auto bytes = buffer.bytes();
           if (subscriber.copies && !copy.owner)
             copy = wait(bytes.size(), [&] { return Memory::copy_of(bytes); });
-          Memory memory = subscriber.copies ? std::move(copy) : Memory{bytes, managed().core()};
+          Memory memory =
+              subscriber.copies ? std::exchange(copy, {}) : Memory{bytes, managed().core()};
           call(subscriber.function, label[0], std::move(memory).array(label[2], label[1]));
         }
         ++done;

@@ -19,13 +19,17 @@ void Caller::announce_wait() noexcept {
 }
 
 void Caller::allow_interrupt() {
-  if (can_interrupt() && !current->since_check_) current->since_check_.emplace();
-  if (can_interrupt() && current->since_check_->elapsed() >= interval) {
-    // The check may run any code of the user's, whose waits are not this caller's.
-    Caller* const caller = std::exchange(current, nullptr);
-    caller->check();
-    caller->since_check_.emplace();
-    current = caller;
+  if (can_interrupt()) {
+    auto& since_check = current->since_check_;
+    if (!since_check) {
+      since_check.emplace();
+    } else if (since_check->elapsed() >= interval) {
+      // The check may run any code of the user's, whose waits are not this caller's.
+      Caller* const caller = std::exchange(current, nullptr);
+      caller->check();
+      since_check.emplace();
+      current = caller;
+    }
   }
   announce_wait();
 }
