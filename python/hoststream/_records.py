@@ -45,7 +45,8 @@ def element_and_shape(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Shape]:
 
 def messages_of(given: Any) -> list[bytes]:
     """One message or many."""
-    messages = [given] if isinstance(given, bytes | bytearray | memoryview | str) else list(given)
+    is_one = isinstance(given, bytes | bytearray | memoryview | str)
+    messages: list[Any] = [given] if is_one else list(given)
     kinds = set(map(type, messages))
     for kind in kinds:
         if not issubclass(kind, bytes | bytearray | memoryview):

@@ -104,7 +104,8 @@ def _detached(ticket: Node) -> Node:
 
 
 def _kind(node: Node) -> str:
-    return node.target.name() if isinstance(node.target, torch._ops.HigherOrderOperator) else ""
+    is_of_subgraphs = isinstance(node.target, torch._ops.HigherOrderOperator)
+    return str(node.target.name()) if is_of_subgraphs else ""
 
 
 def _subgraphs(module: GraphModule, node: Node) -> list[GraphModule]:
