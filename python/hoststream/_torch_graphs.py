@@ -46,16 +46,26 @@ def prepare_send() -> bool:
     """Dynamo calls this as it traces a send. Returns True if the route must be a constant.
 
     That is so in a tensor's hook under PyTorch 2.11, which moves the inputs of such a hook into the
-    middle of the graph.
+    middle of the graph, and in an export.
     """
     ops.keep_order_in_inductor()
+    ops.keep_sends_in_compiled_autograd()
     output = InstructionTranslator.current_tx().output
+    if torch._C._are_functorch_transforms_active() and _is_in_control_flow(output.current_tracer):
+        raise _Refusal("a branch or a loop under torch.vmap or torch.func")
     if _rewrite not in output.register_finalizer_fns:
         output.add_graph_finalizer(_rewrite)
     frame = output.current_tx
     while frame is not None and frame.f_code is not _HOOK_CALLER:
         frame = frame.parent
-    return frame is not None
+    return frame is not None or torch.compiler.is_exporting()
+
+
+def _is_in_control_flow(tracer: Any) -> bool:
+    return tracer is not None and (
+        getattr(tracer.source_target, "__name__", "") in ("cond", "while_loop")
+        or _is_in_control_flow(tracer.parent)
+    )
 
 
 def _rewrite(module: GraphModule, ticket: Node | None = None) -> Node | None:
@@ -162,12 +172,41 @@ def _pass_through(module: GraphModule, node: Any, ticket: Node) -> Node:
         changed, results = _with_ticket(original, len(arguments[operands]), not is_condition)
         with graph.inserting_before(node):
             arguments[place] = _add_attribute(module, changed)
+    skipped = len(arguments[2]) + 1 if operands == 2 else 0
+    inputs = [
+        _attribute(module, arguments[at]).graph.find_nodes(op="placeholder") for at in functions
+    ]
     arguments[operands] = (*arguments[operands], ticket)
+    arguments[3] = tuple(
+        _without_gradient(node, operand) if _is_only_sent(*uses) else operand
+        for operand, *uses in zip(arguments[3], *(each[skipped:] for each in inputs), strict=True)
+    )
     node.args = tuple(arguments)
     node.meta["example_value"] = (*node.meta["example_value"], _example())
     with graph.inserting_after(node):
         last = _described(graph.call_function(operator.getitem, (node, results)))
     return _detached(last)
+
+
+def _is_only_sent(*nodes: Node) -> bool:
+    """True if a send is the only reason for these nodes, and there is one."""
+    users = [u for node in nodes for u in node.users if u.users or u.target is not getattr]
+    return bool(users) and all(
+        user.meta.get("is_sent")
+        or (user.target is ops.send_with_ticket and user.args[0] in nodes)
+        or (not getattr(user.meta.get("example_value"), "_version", 0) and _is_only_sent(user))
+        for user in users
+    )
+
+
+def _without_gradient(user: Node, operand: Node) -> Node:
+    """Control flow gives each operand a gradient, if only of zeros, which can turn into NaN."""
+    if not getattr(example := operand.meta.get("example_value"), "requires_grad", False):
+        return operand
+    with user.graph.inserting_before(user):
+        detached = user.graph.call_method("detach", (operand,))
+    detached.meta.update(example_value=example.detach(), is_sent=True)
+    return detached
 
 
 def _with_ticket(original: GraphModule, place: int, returns: bool) -> tuple[GraphModule, int]:

@@ -1,6 +1,7 @@
 """The operators that stand for a send wherever PyTorch traces, and the routes that they take."""
 
 import functools
+import importlib
 import itertools
 import weakref
 from typing import Any
@@ -23,7 +24,9 @@ class Route:
     def __init__(self, tap: _tap.Tap, prefix: str = "") -> None:
         number = next(_numbers)
         self.tap, self.prefix, self.number = weakref.ref(tap), prefix, DynamicInt(number)
-        self.is_used = False
+        self.is_used = self.is_muted = False
+        # Each of these lives until its checkpoint can no longer repeat the code that has sent.
+        self.checkpoints: weakref.WeakSet[Any] = weakref.WeakSet()
         _routes[number] = self
 
 
@@ -37,9 +40,14 @@ def _send(tensor: torch.Tensor, number: int, name: str) -> None:
     if TracingContext.try_get() is not None:
         return  # The compiler is trying to fold constants.
     route = _routes.get(number)
+    if route is not None and route.is_muted:
+        return
     if route is None or (tap := route.tap()) is None:
         raise UsageError("hoststream: a compiled function has sent to a tap that no longer exists")
     route.is_used = True
+    saving = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    if saving and getattr(saving[1], "__module__", None) == "torch.utils.checkpoint":
+        route.checkpoints.add(saving[1])
     tap.send(tensor, route.prefix + name)
 
 
@@ -109,6 +117,32 @@ def keep_order_in_inductor() -> None:
         lowering.register_lowering(operator, type_promotion_kind=None)(
             functools.partial(lower, operator)
         )
+
+
+@functools.cache
+def keep_sends_in_compiled_autograd() -> None:
+    """It copies a compiled backward pass, and then removes the effects in it as dead code."""
+    compiler: Any = importlib.import_module(
+        "torch._dynamo.compiled_autograd"
+    ).AutogradCompilerInstance
+    remove_dead_code, prims = compiler.dce, torch.ops.prims
+
+    def restore_sends_first(self: Any) -> None:
+        graph = self.fx_tracer.graph
+        for node in graph.find_nodes(
+            op="call_function", target=torch.ops.higher_order.with_effects
+        ):
+            if node.args[1] is send:
+                with graph.inserting_before(node):
+                    graph.call_function(send, node.args[2:])
+                for result in list(node.users):
+                    result.replace_all_uses_with(node.args[0])
+        for sink in graph.find_nodes(op="call_function", target=prims._sink_tokens.default):
+            if all(token.target is prims._make_token.default for token in sink.args[0]):
+                graph.erase_node(sink)  # Inductor cannot compile a token that orders nothing.
+        remove_dead_code(self)
+
+    compiler.dce = restore_sends_first
 
 
 def _runs(operation: object, operator: object) -> bool:

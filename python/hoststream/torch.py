@@ -5,7 +5,7 @@ Both work eagerly, in CUDA graphs and under `torch.compile`. They need PyTorch 2
 
 import functools
 import warnings
-from collections.abc import Callable
+import weakref
 from contextlib import ExitStack
 from typing import Any
 
@@ -16,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from hoststream import _torch_graphs, _torch_operator
 from hoststream._arrays import local_part
 from hoststream._tap import Tap
+from hoststream._torch_marks import Mark
 from hoststream._torch_modules import choose, tensors_in
 from hoststream._torch_operator import Route
 
@@ -62,8 +63,12 @@ def _send(tensor: torch.Tensor, route: Route, name: str) -> None:
     if tensor.is_meta:
         raise ValueError("hoststream: the tensor is on 'meta', and has no values to send")
     values = local_part(tensor.detach())
-    is_constant = torch.compiler.is_dynamo_compiling() and _prepare_send()
-    _torch_operator.send(values, guard_scalar(route.number) if is_constant else route.number, name)
+    number = route.number
+    if torch.compiler.is_dynamo_compiling():
+        number = guard_scalar(number) if _prepare_send() else number
+    elif torch.compiler.is_exporting():
+        number = int(number)
+    _torch_operator.send(values, number, name)
 
 
 def hook(tap: Tap, model: torch.nn.Module, *names: str) -> ExitStack:
@@ -79,10 +84,24 @@ def hook(tap: Tap, model: torch.nn.Module, *names: str) -> ExitStack:
     chosen = choose(model, names)
     hooks = tap._ends_with_block.enter_context(ExitStack())
     senders = [_Sender(tap, path) for path in chosen]
-    hooks.push(functools.partial(_report_unused, [sender.route for sender in senders]))
+    routes, removal = [sender.route for sender in senders], ExitStack()
+    hooks.push(functools.partial(_report_unused, routes))
+    hooks.callback(_remove, removal, routes)
     for sender, module in zip(senders, chosen.values(), strict=True):
-        hooks.callback(sender.attach(module))
+        removal.callback(Mark.of(module).release)
+        removal.enter_context(module.register_forward_hook(sender))
     return hooks
+
+
+def _remove(removal: ExitStack, routes: list[Route]) -> None:
+    """A checkpoint gives wrong gradients unless it repeats the very code that was compiled with the
+    hooks. So they fall silent at once, but stay for as long as one may need them."""
+    for route in routes:
+        route.is_muted = True
+    if waiting := [each for route in routes for each in route.checkpoints]:
+        weakref.finalize(waiting[0], _remove, removal, routes).atexit = False
+    else:
+        removal.close()
 
 
 def _require(name: str, value: object, kind: type) -> None:
@@ -108,21 +127,6 @@ class _Sender:
     def __init__(self, tap: Tap, path: str) -> None:
         self.tap, self.route = tap, Route(tap, path)
 
-    def attach(self, module: torch.nn.Module) -> Callable[[], None]:
-        """Gives the function that undoes it."""
-
-        def others() -> list[_Sender]:
-            return [each for each in module._forward_hooks.values() if isinstance(each, _Sender)]
-
-        def detach() -> None:
-            handle.remove()
-            if not others():
-                self.unmark()
-
-        self.unmark: Callable[[], None] = others()[0].unmark if others() else _mark(module)
-        handle = module.register_forward_hook(self)
-        return detach
-
     def __call__(self, module: object, _inputs: object, output: Any) -> None:
         found = [("", output)] if isinstance(output, torch.Tensor) else tensors_in(output)
         if not found:
@@ -134,7 +138,7 @@ class _Sender:
             # TransformerEncoder makes nested tensors by itself, and pads them like this at its end.
             dense = tensor.to_padded_tensor(0.0) if tensor.is_nested else tensor
             name = "" if len(found) == 1 else path
-            if _is_eager(dense):
+            if _is_eager(dense) and not self.route.is_muted:
                 self.route.is_used = True
                 self.tap.send(dense, self.route.prefix + name)
             else:
@@ -148,23 +152,3 @@ class _Sender:
 class _Idle:
     def __call__(self, *_: object) -> None:
         pass
-
-
-def _mark(module: torch.nn.Module) -> Callable[[], None]:
-    """Keeps code that was compiled without hooks from serving this module, and gives the undoing.
-
-    Such code does not check for new hooks, but does check that the module has no other `forward`.
-    """
-    own = vars(module).get("forward")
-    mark = module.forward if own is None else functools.wraps(own)(functools.partial(_call, own))
-    vars(module)["forward"] = mark
-
-    def unmark() -> None:
-        if vars(module).get("forward") is mark:
-            vars(module).pop("forward") if own is None else vars(module).update(forward=own)
-
-    return unmark
-
-
-def _call(function: Any, /, *arguments: object, **keywords: object) -> Any:
-    return function(*arguments, **keywords)

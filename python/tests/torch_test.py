@@ -4,6 +4,7 @@ import asyncio
 import copy
 import ctypes
 import dataclasses
+import gc
 import importlib.util
 import pickle
 import subprocess
@@ -148,6 +149,13 @@ class Eager(Case):
             self.assertEqual(len(list(tap)), 1)
         self.assertEqual(model(x).shape, x.shape)
 
+    def test_a_shallow_copy_of_a_hooked_module_uses_its_own_weights(self):
+        model = torch.nn.Linear(2, 2, bias=False, device=DEVICE)
+        with hook(self.tap, model, ""):
+            for other in copy.copy(model), model._replicate_for_data_parallel():
+                other._parameters = {"weight": torch.eye(2, device=DEVICE), "bias": None}
+                self.assertEqual(other(torch.ones(2, device=DEVICE)).tolist(), [1, 1])
+
     def test_a_hook_sends_a_dataclass_and_pads_a_nested_tensor(self):
         rows = [torch.ones(length, device=DEVICE) for length in (1, 2)]
         model = torch.nn.Identity()
@@ -287,6 +295,75 @@ class Compiled(Case):
             compiled(x)
             self.assertEqual(len(self.taken()), 2)
 
+    def test_hooks_on_and_in_regions_that_share_their_code_change_nothing(self):
+        class Block(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.inner = torch.nn.Linear(3, 3)
+
+            @torch.compiler.nested_compile_region
+            def forward(self, x):
+                return self.inner(x).sin()
+
+        model = torch.nn.Sequential(Block(), Block(), Block()).to(DEVICE)
+        x = torch.rand(3, device=DEVICE)
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+        expected = compiled(x)
+        for pattern, names in (
+            ("1.inner", ["1.inner"]),
+            ("*", ["0", "1", "2"]),
+            ("*.inner", ["0.inner", "1.inner", "2.inner"]),
+        ):
+            with hook(self.tap, model, pattern):
+                self.assertEqual(bits(compiled(x)), bits(expected))
+            self.assertEqual([name for name, _ in self.taken()], names)
+
+    def test_a_tensor_that_a_branch_only_sends_gets_no_gradient_from_it(self):
+        def function(x, w):
+            steep = (w * 0).sqrt()  # A gradient of zero would come out as NaN.
+            return torch.cond(
+                x.sum() > 0, lambda x: send(self.tap, steep * 2) or x * w, torch.sin, (x,)
+            )
+
+        for run in function, torch.compile(function, backend="aot_eager", fullgraph=True):
+            x, w = (torch.ones(3, device=DEVICE, requires_grad=True) for _ in range(2))
+            run(x, w).sum().backward()
+            self.assertEqual(w.grad.tolist(), [1, 1, 1])
+            self.assertEqual(len(self.taken()), 1)
+
+    def test_compiled_autograd_keeps_the_sends_of_a_compiled_backward_pass(self):
+        def function(x):
+            y = x * 2
+            y.register_hook(lambda gradient: send(self.tap, gradient))
+            return (y * 3).sum()
+
+        for backend in "aot_eager", "inductor":
+            x = torch.ones(2, device=DEVICE, requires_grad=True)
+            loss = torch.compile(function, backend=backend)(x)
+            with torch._dynamo.compiled_autograd._enable(partial(torch.compile, backend=backend)):
+                loss.backward()
+            self.assertEqual(x.grad.tolist(), [6, 6])
+            self.assertEqual([array.tolist() for _, array in self.taken()], [[3, 3]])
+
+    def test_hooks_that_end_before_the_backward_pass_of_a_checkpoint_change_nothing(self):
+        layers = [torch.nn.Linear(4, 4, bias=False), torch.nn.Tanh(), torch.nn.Linear(4, 4)]
+        model, x = torch.nn.Sequential(*layers).to(DEVICE), torch.rand(4, 4, device=DEVICE)
+        expected = torch.autograd.grad(model(x).sum(), model.parameters())
+        with hook(self.tap, model, "0"):
+            y = checkpoint(torch.compile(model, backend="aot_eager"), x, use_reentrant=False)
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), model.parameters()), expected)
+        self.assertEqual(len(self.taken()), 1)
+        del y
+        gc.collect()
+        self.assertFalse(model[0]._forward_hooks)
+
+    def test_an_exported_model_sends_while_its_hooks_last(self):
+        model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
+        for strict in False, True:
+            with hook(self.tap, model, "blocks.1"):
+                torch.export.export(model, (x,), strict=strict).module()(x)
+            self.assertEqual([name for name, _ in self.taken()], ["blocks.1"])
+
     def test_hooking_leaves_other_compiled_code_alone_on_any_thread_or_task(self):
         async def request():
             with hook(self.tap, model, ""):
@@ -330,7 +407,14 @@ class Compiled(Case):
                 lambda total, row: send(self.tap, row) or (total + row, row * 2), x[0] * 0, x
             )
 
-        for function, place in (in_a_condition, "the condition"), (in_a_scan, "scan"):
+        def in_a_branch(x):
+            return torch.cond(x.sum() > 0, lambda x: send(self.tap, x) or x * 2, torch.sin, (x,))
+
+        for function, place in (
+            (in_a_condition, "the condition"),
+            (in_a_scan, "scan"),
+            (torch.vmap(in_a_branch), "a branch or a loop under torch.vmap"),
+        ):
             with self.assertRaisesRegex(
                 hoststream.UsageError, f"within {place}.* send it afterwards"
             ):
