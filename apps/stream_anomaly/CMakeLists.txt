@@ -2,11 +2,11 @@
 find_library(HOSTSTREAM_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 find_path(HOSTSTREAM_CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(HOSTSTREAM_ICU_LIBRARY NAMES libicuuc.a icuuc REQUIRED)
+find_library(HOSTSTREAM_ICU_DATA_LIBRARY NAMES libicudata.a icudata REQUIRED)
 find_path(HOSTSTREAM_ICU_INCLUDE_DIR unicode/ucnv.h REQUIRED)
 
 # All that handles untrusted text, apart so that the fuzzer can link it.
 add_library(hoststream_anomaly_text STATIC
-  input/decimals.cpp
   input/decoder.cpp
   input/header.cpp
   input/lines.cpp
@@ -19,7 +19,8 @@ target_include_directories(hoststream_anomaly_text PUBLIC ..)
 target_include_directories(hoststream_anomaly_text SYSTEM
   PUBLIC ${HOSTSTREAM_CSV_INCLUDE_DIR} ${HOSTSTREAM_ICU_INCLUDE_DIR})
 target_link_libraries(hoststream_anomaly_text
-  PUBLIC ${HOSTSTREAM_CSV_LIBRARY} ${HOSTSTREAM_ICU_LIBRARY} ${CMAKE_DL_LIBS} Boost::headers)
+  PUBLIC ${HOSTSTREAM_CSV_LIBRARY} ${HOSTSTREAM_ICU_LIBRARY} ${HOSTSTREAM_ICU_DATA_LIBRARY}
+         ${CMAKE_DL_LIBS} Boost::headers)
 
 hoststream_program(stream_anomaly
   ledger.cpp

@@ -1,6 +1,7 @@
-#include <chrono>
 #include <filesystem>
 #include <iostream>
+#include <map>
+#include <set>
 #include <stdexcept>
 #include <vector>
 
@@ -20,19 +21,9 @@ std::string place(const app::Input& source, std::uint64_t line) {
 /// Moves input to the kernel until its end or a signal, after which half a line is left unread.
 /// Returns true if the input has ended and proved readable.
 bool pump(app::Input& source, Table& table, Scorer& scorer) {
-  using Clock = std::chrono::steady_clock;
   std::vector<char> buffer(std::size_t{128} << 10);
-  Clock::duration waited{};
   while (!app::interrupted()) {
-    const auto start = Clock::now();
-    const std::size_t got = source.read(buffer);
-    waited += Clock::now() - start;
-    if (got != 0) {
-      // A stream may be slow and yet never pause.
-      if (waited > std::chrono::milliseconds(100)) {
-        waited = {};
-        table.hurry();
-      }
+    if (const std::size_t got = source.read(buffer); got != 0) {
       table.feed({buffer.data(), got});
     } else if (!source.ended()) {
       table.pause();
@@ -41,15 +32,30 @@ bool pump(app::Input& source, Table& table, Scorer& scorer) {
     }
     scorer.flush();
   }
-  table.pause();
   return false;
 }
 
-bool score_file(const std::string& path, const Dialect& dialect, Scorer& scorer) {
+/// The series of each file's rows if no column names it: its stem, or its path if another file has
+/// that stem too.
+std::map<std::string, std::string> series_names(const std::vector<std::string>& files) {
+  const auto normal = [](const std::string& file) {
+    return std::filesystem::path(file == "-" ? "stdin" : file).lexically_normal();
+  };
+  std::map<std::string, std::set<std::string>> by_stem;
+  for (const std::string& file : files) by_stem[normal(file).stem()].insert(normal(file));
+  std::map<std::string, std::string> names;
+  for (const std::string& file : files) {
+    const std::filesystem::path path = normal(file);
+    names[file] = by_stem[path.stem()].size() == 1 ? path.stem() : path;
+  }
+  return names;
+}
+
+bool score_file(const std::string& path, const std::string& series, const Dialect& dialect,
+                Scorer& scorer) {
   app::Input source(path);
-  const std::string stem = std::filesystem::path(source.name()).stem();
   const Listener listener{
-      [&](const Reading& row) { scorer.add(row.series.empty() ? stem : row.series, row); },
+      [&](const Reading& row) { scorer.add(row.series.empty() ? series : row.series, row); },
       [&](std::uint64_t line, const std::string& text) {
         std::cerr << "stream_anomaly: " + place(source, line) + "warning: " + text + '\n';
       }};
@@ -69,9 +75,11 @@ void run(const Settings& settings) {
       settings.output.npy.overwrite && std::filesystem::exists(settings.output.target);
   Scorer scorer(settings);
   try {
+    const auto names = series_names(settings.files);
     bool readable = true;
     for (const std::string& path : settings.files) {
-      readable = !app::interrupted() && score_file(path, settings.dialect, scorer) && readable;
+      readable = !app::interrupted() &&
+                 score_file(path, names.at(path), settings.dialect, scorer) && readable;
     }
     // Input without rows gives an empty recording, but doubtful input replaces no old one.
     if (readable || (!replaces && !app::interrupted())) scorer.open_output();

@@ -49,6 +49,12 @@ Dialect read_dialect(const app::CommandLine& line) {
   for (const std::string& text : line.texts("missing"))
     dialect.missing.emplace_back(unpadded(text));
   dialect.skip_bad_rows = line.given("skip-bad-rows");
+  dialect.keep_unlike_rows = line.given("keep-unlike-rows");
+  if (line.given("hash-lines")) {
+    const std::string kind = line.text("hash-lines");
+    if (kind != "comment" && kind != "data") line.refuse("hash-lines", "comment or data");
+    dialect.hash_lines = kind == "data" ? Dialect::Hash::data : Dialect::Hash::comment;
+  }
   const std::string decimal = line.text("decimal");
   if (decimal == "point" || decimal == "comma") {
     dialect.decimal_mark = decimal == "point" ? '.' : ',';
@@ -92,8 +98,11 @@ std::optional<Settings> read_settings(int argc, char** argv) {
       .option("series-column", "NAME", nullptr,
               "the column that names a row's series: series if there is one, else the file's stem")
       .option("header", "LINE", nullptr, "the header of input that has none, as from tail -f")
-      .option("decimal", "MARK", "auto", "point, comma, or auto: as each file's values show")
+      .option("decimal", "MARK", "auto", "point, comma, or auto: as a file's earlier values show")
       .list("missing", "TEXT", "a value to skip like an empty one, such as NA or -999; repeatable")
+      .option("hash-lines", "KIND", nullptr,
+              "what a line is that starts with # and could be a row: comment or data")
+      .flag("keep-unlike-rows", "score rows whose width or timestamp is unlike the first row's")
       .flag("skip-bad-rows", "skip and count the rows that cannot be read, instead of stopping")
       .option("max-series", "N", nullptr,
               "the series to reserve memory for: 100000, or as many as fit in 1 GiB")

@@ -103,6 +103,8 @@ std::size_t check_reader(std::string_view input) {
   dialect.decimal_mark = "\0\0.,"[flags % 4];
   if ((flags & 4) != 0) dialect.missing = {"NA", "7"};
   dialect.skip_bad_rows = (flags & 128) != 0;
+  dialect.hash_lines = static_cast<Dialect::Hash>(piece % 3);
+  dialect.keep_unlike_rows = piece % 2 == 0;
   if ((flags & 24) == 24) dialect.header = "timestamp;value";
   if ((flags & 120) == 96) dialect.series_column = "series";
 

@@ -5,7 +5,8 @@ import re
 from stream_anomaly_support import AnomalyTest, anomaly, rows_of
 from support import main
 
-SKIP = "--skip-bad-rows"
+SKIP, KEEP = "--skip-bad-rows", "--keep-unlike-rows"
+COMMENT, DATA = "--hash-lines=comment", "--hash-lines=data"
 
 
 class Export(AnomalyTest):
@@ -24,72 +25,67 @@ class Export(AnomalyTest):
 
 
 class UnlikeRows(Export):
-    def test_another_width_gets_a_warning_that_names_both_lines(self):
+    def test_another_width_is_refused_with_both_lines_and_the_flag(self):
         header = "timestamp,value,note\n"
-        said = ["stdin:3: warning: this row has 3 fields, but line 2 has 2"]
-        self.check(header + "1,950\n2,1,234\n3,980\n", "950 1 980", said=said)
-        said = ["stdin:4: warning: this row has 2 fields, but line 2 has 3"]
-        self.check(header + "1,1,234\n" + header + "2,950\n", "1 950", said=said)
+        text = header + "1,950\n2,1,234\n3,980\n"
+        said = ["stdin:3: this row has 3 fields, but line 2 has 2", KEEP, SKIP]
+        self.check(text, "950", said=said, status=1)
+        self.check(text, "950 1 980", KEEP)
+        self.check(text, "950 980", SKIP, said=["skipped 1 row"])
+        said = ["stdin:4: this row has 2 fields, but line 2 has 3"]
+        self.check(header + "1,1,234\n" + header + "2,950\n", "1", said=said, status=1)
 
-    def test_another_form_of_timestamp_gets_a_warning_that_names_both_lines(self):
+    def test_another_form_of_timestamp_is_refused_with_both_lines_and_the_flag(self):
         for usual, odd in [
-            ("2026-01-01 00:00", "Mean"),
+            ("2026-01-01 00:00", "Median"),
             ("2026-01-01 00:00", "Mittelwert 2026"),
             ("2026-01-01 00:00", "00:02"),
             ("2026-01-01", "2026-01-01 Total"),
             ("2026-01-01", "2026-01"),
-            ("2026-01-01", "01/02/2026"),
             ("01.02.2026", "02.2026"),
             ("1767225600", "合計"),
             ("17", "2 rows"),
-            ("13/01/2026", "2026/01/14"),
-            ("1767225600", "1767225601000"),
-            ("1767225600", "17"),
         ]:
             for first, second in [(usual, odd), (odd, usual)]:
-                said = [f"stdin:3: warning: the timestamp '{second}' is unlike '{first}' in line 2"]
-                self.check(f"timestamp,value\n{first},5\n{second},6\n", "5 6", said=said)
+                said = [f"stdin:3: the timestamp '{second}' is unlike '{first}' in line 2", KEEP]
+                text = f"timestamp,value\n{first},5\n{second},6\n"
+                self.check(text, "5", said=said, status=1)
+                self.check(text, "5 6", KEEP)
 
-    def test_what_varies_within_one_export_gets_none(self):
+    def test_what_varies_within_one_export_is_read(self):
         for timestamps in [
             ["9", "10", "-1", "10.5", "1e-05"],
             ["2026-01-01T00:00:00Z", "2026-01-01T00:00:00.25Z", "2026-07-01T00:00:00+01:00"],
             ["2026-03-29 01:00:00-01:00", "2026-03-29 02:00:00.5+00:00"],
             ["9/30/26 9:59 AM", "10/1/26 12:00 PM"],
             ["Sep  9 10:00:00", "Oct 10 10:00:00"],
+            ["2026-01-01", "2026-01-01 01:00"],
             ["May", "Août"],
         ]:
             rows = "".join(f"{timestamp},1\n" for timestamp in timestamps)
             self.check("timestamp,value\n" + rows, "1 " * len(timestamps))
 
     def test_many_are_counted_and_only_the_first_five_are_named(self):
-        result = anomaly(data=b"timestamp,value\n1,1\n" + b"x,1\n" * 1000)
-        self.expect(result, 0, "stdin:3: warning: found 1000 rows unlike the others")
+        result = anomaly(SKIP, data=b"timestamp,value\n1,1\n" + b"x,1\n" * 1000)
+        self.expect(result, 0, "stdin:3: warning: skipped 1000 rows")
         self.assertEqual(len(result.stderr.splitlines()), 6)
 
 
 class Comments(Export):
-    def test_a_comment_is_skipped_and_counted_whatever_it_holds(self):
-        for comment in ["#", '# 5" disks, "new', "#a,b,c", "# timestamp, in UTC", "#REF!,#REF!"]:
+    def test_a_comment_that_cannot_be_a_row_is_skipped_and_counted(self):
+        for comment in ["#", '# 5" disks, "new', "#a,b,c", "# restarted at 10:02"]:
             text = f"timestamp,value\n{comment}\n1,5\n{comment}\r\n2,6\n"
             self.check(text, "5 6", said=["stdin:2: warning: skipped 2 rows commented out"])
 
-    def test_a_row_that_is_commented_out_is_not_scored(self):
-        for text, line in [
-            ("timestamp,value\n1,5\n# 2,600\n3,6\n", 3),
-            ("timestamp,value\n1,5\n#2,600\n3,6\n", 3),
-            ("timestamp,value\n# 1,600\n2,5\n3,6\n", 2),
-            ("series,timestamp,value\na,1,5\n# a,2,600\na,3,6\n", 3),
-            ("host,timestamp,value\na,1,5\n# a,2,600\na,3,6\n", 3),
-        ]:
-            self.check(text, "5 6", said=[f"stdin:{line}: warning: skipped 1 row commented out"])
+    def test_a_line_that_could_be_a_row_or_a_header_needs_the_flag(self):
+        for line in ["# 2,600", "#2,600", "# when,temperature"]:
+            text = f"timestamp,value\n1,5\n{line}\n3,6\n"
+            for flags in [], [SKIP]:
+                self.check(text, "5", *flags, said=["stdin:3: ", COMMENT, DATA], status=1)
+            self.check(text, "5 6", COMMENT, said=["stdin:3: warning: skipped 1 row commented out"])
 
-    def test_data_that_starts_with_a_hash_stays_data(self):
-        said = ["rows that start with # are read as data"]
-        self.check("series,timestamp,value\ndev,1,5\n#ops,2,6\n", "5 6", said=said)
-        self.check("series,timestamp,value\ncpu,1,5\n# of jobs,2,6\n", "5 6", said=said)
-        self.check("id,timestamp,value\n# 1,1,5\n# 2,2,6\n", "5 6", said=said)
-        self.check("timestamp,value\n#1,5\n#2,6\n", "5 6", said=said)
+    def test_data_may_start_with_a_hash(self):
+        self.check("series,timestamp,value\ndev,1,5\n#ops,2,6\n# of jobs,2,7\n", "5 6 7", DATA)
         self.check('series,timestamp,value\na,1,5\n"# b",2,6\n"c\n# d",3,7\n', "5 6 7")
 
 
@@ -143,7 +139,7 @@ class MissingValues(Export):
     def test_a_number_is_missing_however_it_is_spelled(self):
         text = "timestamp;value\n1;5\n2;-999,0\n3;-9,99e2\n4;6\n"
         self.check(text, "5 6", "--missing=-999", said=["skipped 2 rows"])
-        text = "timestamp;value\n1;9.999\n2;1.234,5\n"
+        text = "timestamp;value\n1;1.234,5\n2;9.999\n"
         self.check(text, "1234.5", "--missing=9999", said=["skipped 1 row"])
         text = "timestamp,value\n1,5 ms\n2,-1.0\n3,-1 ms\n"
         self.check(text, "5", "--missing=-1", said=["skipped 2 rows"])
@@ -177,8 +173,8 @@ class Units(Export):
             self.check(text, "5", said=["stdin:3: ", said], status=1)
 
     def test_a_series_keeps_its_unit_in_the_next_file(self):
-        (self.folder / "stdin.csv").write_text("timestamp,value\n1,5 ms\n")
-        files = [self.folder / "stdin.csv", "-"]
+        (self.folder / "first.csv").write_text("series,timestamp,value\nstdin,1,5 ms\n")
+        files = [self.folder / "first.csv", "-"]
         self.check("timestamp,value\n2,1 s\n", "5", *files, said=["the unit 's'"], status=1)
 
 
@@ -213,7 +209,7 @@ class Advice(Export):
             self.assertNotIn(SKIP, anomaly(data=text.encode()).stderr)
 
     def test_each_decimal_mark_that_is_offered_gives_the_number_promised(self):
-        for values in [["7", "1,234"], ["2.5", "1,234"], ["1.234", "2,5"], ["1.234", "5,678"]]:
+        for values in [["7", "1,234"], ["1.234", "5,678"]]:
             data = ("timestamp\tvalue\n" + "".join(f"t\t{value}\n" for value in values)).encode()
             offers = re.findall(r"(--decimal=\w+) for ([\d.]+)", anomaly(data=data).stderr)
             self.assertTrue(offers, values)

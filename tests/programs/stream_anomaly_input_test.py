@@ -13,7 +13,7 @@ from stream_anomaly_support import (
 )
 from support import main
 
-VALUES = ["45.868", "47.5", "-3", "1200.25", "44"]
+VALUES = ["47.5", "45.868", "-3", "1200.25", "44"]
 ROWS = [("Zürich 🌡", f"2025-03-03 09:0{n}", value) for n, value in enumerate(VALUES)]
 WANTED = [(*row, score) for row, score in zip(ROWS, reference(map(float, VALUES)), strict=True)]
 
@@ -77,6 +77,14 @@ class AsPeopleSaveThem(AnomalyTest):
         wanted = [("a.b", "1", "1.5", 0), ("stdin", "3", "4", 0), ("a.b", "2", "2.5", 1)]
         self.assertEqual(rows, wanted)
 
+    def test_files_with_one_stem_are_series_by_their_paths(self):
+        files = [self.folder / host / "cpu.csv" for host in ("h1", "h2")]
+        for value, path in enumerate(files):
+            path.parent.mkdir()
+            path.write_text(f"timestamp,value\n1,{value}\n")
+        wanted = [(str(path), "1", str(value), 0) for value, path in enumerate(files)]
+        self.assertEqual(self.rows(*files, files[0]), [*wanted, (str(files[0]), "1", "0", 0.5)])
+
     def test_missing_values_are_skipped_and_counted(self):
         data = with_values(["1", "", "NaN", "-nan", " ", "NA", "1"], ",")
         result = anomaly("--missing=NA", data=data)
@@ -94,15 +102,16 @@ class Numbers(AnomalyTest):
     def test_a_spelling_is_read_as_the_file_or_the_flag_shows(self):
         for delimiter, flags, written, wanted in [
             (",", [], ["+1.50", "\u22122", ".5", "1E3", "1.234"], "1.50 -2 .5 1E3 1.234"),
-            (",", [], ["1,234", "7", "1,234,567.5"], "1234 7 1234567.5"),
-            (",", [], ["1,234", "7", "0,125"], "1.234 7 0.125"),
-            (";", [], ["1.234", "1.234,5", "1,5e3"], "1234 1234.5 1.5e3"),
+            (",", [], ["1,234,567.5", "7", "1,234"], "1234567.5 7 1234"),
+            (",", [], ["41.2", "1,210"], "41.2 1210"),
+            (",", [], ["0,125", "7", "1,234"], "0.125 7 1.234"),
+            (";", [], ["1.234,5", "1.234", "1,5e3"], "1234.5 1234 1.5e3"),
             (";", [], ["1 234,5", "1\u202f234", "1'234'567"], "1234.5 1234 1234567"),
-            ("\t", [], ["950", "1.234", "1.234.567"], "950 1234 1234567"),
-            (",", [], ["1.234", "950", "1.234,5"], "1234 950 1234.5"),
+            ("\t", [], ["950", "1.234.567", "1.234"], "950 1234567 1234"),
+            (",", [], ["1.234", "2.5", "1,234"], "1.234 2.5 1234"),
             (",", [], ["1.234", "950"], "1.234 950"),
             (",", [], ["41 %", "4.5%", "-1e2 %"], "41 4.5 -1e2"),
-            (";", [], ["1.234 €", "1.234,5\u00a0€"], "1234 1234.5"),
+            (";", [], ["1.234,5\u00a0€", "1.234 €"], "1234.5 1234"),
             (",", ["--decimal=point"], ["1,234", "1.234"], "1234 1.234"),
             (",", ["--decimal=comma"], ["1,234", "1.234"], "1.234 1234"),
         ]:
@@ -112,17 +121,20 @@ class Numbers(AnomalyTest):
                 pairs = zip(wanted.split(), scores, strict=True)
                 self.expect_rows(rows, [("stdin", "t", *pair) for pair in pairs])
 
-    def test_where_scores_cannot_differ_semicolons_decide_with_a_warning(self):
-        result = anomaly(data=with_values(["1,234", "5,678"] * 6000, ";"))
-        self.expect(result, 0, "stdin:2: warning: reading '1,234' as 1.234")
-        self.assertEqual([row[2] for row in rows_of(result.stdout)], ["1.234", "5.678"] * 6000)
-
     def test_doubt_and_disagreement_are_refused(self):
         for delimiter, flags, written, line, said in [
             (",", [], ["7", "1,234"], 3, "--decimal=comma for 1.234, or --decimal=point for 1234"),
-            ("\t", [], ["1,234", "oops"], 2, "'1,234' is ambiguous"),
-            (",", [], ["2.5", "1,234"], 3, "'1,234' is ambiguous"),
-            (";", [], ["987", "1.234"], 3, "'1.234' is ambiguous"),
+            ("\t", [], ["1,234", "2,5"], 2, "is ambiguous"),
+            (";", [], ["1,200", "1,300"], 2, "is ambiguous"),
+            (",", [], ["1.234", "1,234"], 3, "is ambiguous"),
+            (
+                ";",
+                [],
+                ["987", "1.234"],
+                3,
+                "=point for 1.234, or --decimal=comma for 1234",
+            ),
+            (",", [], ["1.234", "1.234,5"], 3, "for lack of --decimal, line 2 was read with"),
             (";", [], ["1,5", "2.5"], 3, "line 2 was read with a decimal comma"),
             (";", ["--decimal=point"], ["1,5"], 2, "--decimal says point"),
         ]:
@@ -220,7 +232,7 @@ class Output(AnomalyTest):
     def printed(self, texts):
         quoted = ['"' + text.replace('"', '""') + '"' for text in texts]
         data = "series,timestamp,value\n" + "".join(f"{text},{text},-1\n" for text in quoted)
-        return [row[:3] for row in self.rows(data=data.encode())]
+        return [row[:3] for row in self.rows("--keep-unlike-rows", data=data.encode())]
 
     def test_text_passes_through_unaltered(self):
         texts = ["a,b", 'say "hi"', "a\r\nb", "a\rb", " x ", "007", "-5", "+1.5", "-", "a=b", "'x"]
@@ -246,6 +258,7 @@ class Usage(AnomalyTest):
             (["--step=1", "--max-series=1000000"], "--max-series is '1000000'"),
             (["--partitions=65"], "from 1 to 64"),
             (["--decimal=dot"], "auto, point or comma"),
+            (["--hash-lines=maybe"], "comment or data"),
             (["--value-column=Timestamp"], "--value-column is 'Timestamp'"),
             (["--header=a,b"], "--header is 'a,b'"),
             (["-", "no-such-file"], "'no-such-file': No such file"),

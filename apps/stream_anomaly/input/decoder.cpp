@@ -2,9 +2,6 @@
 
 #include <unicode/unistr.h>
 
-// Unicode's own encodings need none of ICU's 30 MB of tables, so this takes their place.
-extern "C" alignas(16) const char U_ICUDATA_ENTRY_POINT[64] = {};
-
 namespace anomaly {
 
 std::string_view Decoder::decode(std::string_view bytes, bool last) {

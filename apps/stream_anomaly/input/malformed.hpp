@@ -12,8 +12,6 @@ inline constexpr std::size_t max_row_bytes = 65536;
 /// For a series name, a timestamp and a value.
 inline constexpr std::size_t max_field_bytes = 1024;
 inline constexpr std::size_t max_title_lines = 64;
-/// How far ahead the reader looks for a value that shows the decimal mark.
-inline constexpr std::size_t max_held_rows = 10000;
 
 struct Malformed : std::runtime_error {
   Malformed(std::uint64_t at, const std::string& cause) : runtime_error(cause), line(at) {}

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <tuple>
 
+#include "stream_anomaly/input/malformed.hpp"
 #include "stream_anomaly/input/text.hpp"
 
 namespace anomaly {
 namespace {
+
+std::string name_of(char mark) { return mark == '.' ? "point" : "comma"; }
 
 bool take(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
@@ -31,8 +35,7 @@ void take_groups(std::string_view& rest, Number& number) {
     if (take_digits(ahead).size() != 3) return;
     if (separator == "." || separator == ",") {
       number.doubtful = ahead.empty();
-      number.grouped = ahead.starts_with('.') || ahead.starts_with(',');
-      if (!number.grouped) return;
+      if (!ahead.starts_with('.') && !ahead.starts_with(',')) return;
       number.mark = separator == "." ? ',' : '.';
     }
     for (ahead = rest; take(ahead, separator); rest = ahead) {
@@ -50,7 +53,7 @@ Number::Kind Number::read(std::string_view field) {
   text.clear();
   mark = 0;
   unit.clear();
-  grouped = doubtful = false;
+  doubtful = false;
   std::string_view rest = unpadded(field);
   if (rest.empty()) return Kind::missing;
 
@@ -86,10 +89,29 @@ Number::Kind Number::read(std::string_view field) {
   return std::isnan(value) ? Kind::missing : Kind::finite;
 }
 
-void Number::take_mark_for_grouping() {
-  mark = mark == '.' ? ',' : '.';
-  std::erase(text, '.');
-  std::from_chars(text.data(), text.data() + text.size(), value);
+void DecimalMark::apply(Number& number, std::uint64_t line, char delimiter) {
+  if (number.mark == 0) return;
+  // Semicolons are what spreadsheets write where a point groups thousands.
+  if (mark_ == 0 && (!number.doubtful || (number.mark == '.' && delimiter != ';')))
+    std::tie(mark_, line_, is_presumed_) = std::tuple(number.mark, line, true);
+  if (number.mark == mark_) {
+    is_presumed_ = is_presumed_ && number.doubtful;
+    return;
+  }
+  if (!number.doubtful) {
+    throw Malformed(line, "the value needs a decimal " + name_of(number.mark) + ", but " +
+                              (line_ == 0 ? "--decimal says "
+                                          : "for lack of --decimal, " + line_name(line_) +
+                                                " was read with a decimal ") +
+                              name_of(mark_));
+  }
+  const std::string fraction = number.text;
+  std::erase(number.text, '.');
+  std::from_chars(number.text.data(), number.text.data() + number.text.size(), number.value);
+  if (mark_ != 0 && !is_presumed_) return;
+  throw Malformed(line, "the value is ambiguous: pass --decimal=" + name_of(number.mark) + " for " +
+                            fraction + ", or --decimal=" + name_of(number.mark == '.' ? ',' : '.') +
+                            " for " + number.text);
 }
 
 }  // namespace anomaly

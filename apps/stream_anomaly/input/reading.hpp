@@ -23,6 +23,9 @@ struct Dialect {
   std::vector<std::string> missing{};
   /// '.', ',' or 0 to find out.
   char decimal_mark = 0;
+  /// What a line is that starts with # and could be a row.
+  enum class Hash : std::uint8_t { refuse, comment, data } hash_lines = Hash::refuse;
+  bool keep_unlike_rows = false;
   bool skip_bad_rows = false;
 };
 

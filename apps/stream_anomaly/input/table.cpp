@@ -5,7 +5,7 @@
 namespace anomaly {
 namespace {
 
-constexpr const char* summaries[] = {"total", "subtotal", "grand total", "sum", "average"};
+constexpr const char* summaries[] = {"total", "subtotal", "grand total", "sum", "average", "mean"};
 
 /// Fields that the header lacks must be empty, and only unused ones may be left off the end.
 void check_width(const Header& header, const Splitter& row, const Line& line) {
@@ -33,38 +33,33 @@ std::string_view checked_field(const Splitter& row, std::optional<std::size_t> c
                                std::to_string(max_field_bytes) + " bytes");
 }
 
-/// The pattern of a timestamp, with 0 for each number and a for each word. Fractions of a second
-/// and the time zone's offset vary within one export, so they make no difference. The length of a
-/// Unix time does, and so does a year that comes first.
-std::string form_of(std::string_view timestamp) {
-  timestamp = unpadded(timestamp);
-  const std::size_t digits = std::ranges::find_if_not(timestamp, is_digit) - timestamp.begin();
-  if (Number number; number.read(timestamp) == Number::Kind::finite) {
-    return std::to_string(digits < 10 ? 0 : digits) + number.unit;
+/// Tells a timestamp from the label of a summary, such as Mean, 2026-01 or 2026-01-01 Total. That
+/// is by how many numbers it has, up to the three of a date, and by whether it has a word.
+std::pair<int, bool> form_of(std::string_view timestamp) {
+  int numbers = 0;
+  bool has_word = false;
+  for (char before = ' '; const char c : unpadded(timestamp)) {
+    numbers += static_cast<int>(is_digit(c) && !is_digit(before));
+    has_word = has_word || (is_letter(c) && is_letter(before));
+    before = c;
   }
-  std::string form = digits == 4 ? "year" : "";
-  for (const char c : timestamp) {
-    const char kind = is_digit(c) ? '0' : is_letter(c) ? 'a' : c == '+' ? '-' : c;
-    if (!form.ends_with(kind)) form += kind;
-    if (form.ends_with(":0.0") || form.ends_with(":0,0")) form.resize(form.size() - 2);
-  }
-  return timestamp.ends_with('Z') && form.ends_with(":0a")
-             ? form.replace(form.size() - 1, 1, "-0:0")
-             : form;
+  return {std::min(numbers, 3), has_word};
 }
 
 bool same_form(std::string_view a, std::string_view b) {
   const auto alike = [](char x, char y) { return x == y || (is_digit(x) && is_digit(y)); };
-  return std::ranges::equal(a, b, alike) || form_of(a) == form_of(b);
+  const auto is_plain = [](std::string_view text) {
+    Number number;
+    return number.read(text) == Number::Kind::finite && number.unit.empty();
+  };
+  return std::ranges::equal(a, b, alike) || form_of(a) == form_of(b) ||
+         (is_plain(a) && is_plain(b));
 }
 
 }  // namespace
 
 Table::Table(Dialect dialect, const Listener& listener)
-    : dialect_(std::move(dialect)),
-      listener_(listener),
-      decimals_(dialect_.decimal_mark,
-                {[this](const Reading& row) { pass(row); }, listener.on_warning}) {
+    : dialect_(std::move(dialect)), listener_(listener) {
   for (const std::string& text : dialect_.missing) {
     Number number;
     if (number.read(text) == Number::Kind::finite && !number.doubtful)
@@ -75,19 +70,15 @@ Table::Table(Dialect dialect, const Listener& listener)
   if (!row_ || !header_.lack.empty()) throw Malformed(0, "it does not name the columns to read");
 }
 
-void Table::feed(std::string_view bytes, bool last) try {
+void Table::feed(std::string_view bytes, bool last) {
   std::string_view text = decoder_.decode(bytes, last);
   while (const auto line = lines_.take(text)) read_line(*line);
   if (decoder_.problem) throw Malformed(lines_.number(), *decoder_.problem);
   text = last ? "\n" : "";
   if (const auto line = lines_.take(text)) read_line(*line);
-} catch (const Malformed&) {
-  decimals_.settle();  // If this throws, it is about an earlier line.
-  throw;
 }
 
 void Table::pause() {
-  decimals_.settle();
   if (row_ || !search_.complaint || std::exchange(warned_of_header_, true)) return;
   const Malformed& complaint = *search_.complaint;
   listener_.on_warning(complaint.line, std::string("so far, ") + complaint.what());
@@ -95,19 +86,18 @@ void Table::pause() {
 
 bool Table::finish() {
   feed({}, true);
-  decimals_.settle();
   if (row_) row_->finish();
   if (!row_ && search_.complaint) throw Malformed(*search_.complaint);
-  if (!header_.lack.empty() && timestamp_.empty()) throw Malformed(bad_.first_line, header_.lack);
+  if (!header_.lack.empty() && !any_row_) throw Malformed(bad_.first_line, header_.lack);
   if (!any_text_) listener_.on_warning(1, "the input is empty");
   return any_text_ && missing_.count + commented_.count + bad_.count == 0;
 }
 
 void Table::report() const {
-  for (const Tally& tally : {missing_, commented_, bad_, unlike_}) {
+  for (const Tally& tally : {missing_, commented_, bad_}) {
     if (tally.count == 0) continue;
     const std::string rows = tally.count == 1 ? "1 row" : std::to_string(tally.count) + " rows";
-    listener_.on_warning(tally.first_line, tally.verb + rows + tally.kind + ", starting here");
+    listener_.on_warning(tally.first_line, "skipped " + rows + tally.kind + ", starting here");
   }
 }
 
@@ -126,21 +116,19 @@ void Table::read_line(Line line) try {
   reject(bad);
 }
 
-// Data may start with # too, as the series #ops does. A line that has a value is a comment only if
-// the # spoils a timestamp, or stands apart from a field that is otherwise like those before it.
+// Data may start with # too, as the series #ops does, and so may the header of another table.
 bool Table::skip_comment(const Line& line) {
   Splitter row(header_.delimiter);
   const bool sound = row.try_add(line);
   const bool prose = line.text.find(", ") != std::string::npos;
   if (sound && take_header(row, prose)) return true;
-  if (sound && has_value(row, header_)) {
-    const bool apart = line.text.starts_with("# ");
-    const bool alike = header_.series != 0 || same_form(row[0].substr(1), reading_.series);
-    const bool later = !timestamp_.empty();
-    if (hash_is_data_ || !(header_.timestamp == 0 ? apart || later : apart && later && alike)) {
-      if (!std::exchange(hash_is_data_, true))
-        listener_.on_warning(line.number, "rows that start with # are read as data");
-      return false;
+  const bool as_wide = row.size() == header_.width || row.size() == width_;
+  if (sound && (as_wide || has_value(row, header_))) {
+    if (dialect_.hash_lines == Dialect::Hash::data) return false;
+    if (dialect_.hash_lines == Dialect::Hash::refuse) {
+      throw Malformed(line.number,
+                      "this line could be a comment, a row or the header of another table; pass "
+                      "--hash-lines=comment or --hash-lines=data, or split the file");
     }
   }
   note(commented_, line.number);
@@ -186,37 +174,33 @@ void Table::read_row(const Splitter& row, const Line& line) {
   reading_.line = row.line();
   reading_.series = checked_field(row, header_.series, "series name");
   reading_.timestamp = checked_field(row, header_.timestamp, "timestamp");
-  compare_with_others(row);
-  decimals_.add(reading_, header_.delimiter);
+  if (!dialect_.keep_unlike_rows) compare_with_others(row);
+  decimal_mark_.apply(reading_.number, row.line(), header_.delimiter);
+  any_row_ = true;
+  if (std::ranges::count(missing_numbers_, reading_.number.value) != 0)
+    return note(missing_, row.line());
+  listener_.on_reading(reading_);
 }
 
 void Table::compare_with_others(const Splitter& row) {
   const std::string& timestamp = reading_.timestamp;
+  const auto refuse = [&](const std::string& cause) {
+    throw BadRow(row.line(), cause + "; if it is data, pass --keep-unlike-rows");
+  };
   // Among timestamps such as Jan and Feb, only its word gives away a spreadsheet's row of totals.
   const auto is_label = [&](std::string_view word) { return same_name(timestamp, word); };
-  const bool skips = dialect_.skip_bad_rows && has_digit(timestamp_);
-  if (!has_digit(timestamp) && (skips || std::ranges::any_of(summaries, is_label))) {
-    throw BadRow(row.line(), "the timestamp " + excerpt(timestamp) + " marks a summary of rows");
-  }
+  if (!has_digit(timestamp) && std::ranges::any_of(summaries, is_label))
+    refuse("the timestamp " + excerpt(timestamp) + " marks a summary of rows");
+  if (timestamp_.empty()) std::tie(timestamp_, timestamp_line_) = std::pair(timestamp, row.line());
   if (width_ == 0) std::tie(width_, width_line_) = std::pair(row.size(), row.line());
-  if (!timestamp_.empty() && !same_form(timestamp, timestamp_)) {
-    return note(unlike_, row.line(),
-                "the timestamp " + excerpt(timestamp) + " is unlike " + excerpt(timestamp_) +
-                    " in " + line_name(timestamp_line_));
+  if (!same_form(timestamp, timestamp_)) {
+    refuse("the timestamp " + excerpt(timestamp) + " is unlike " + excerpt(timestamp_) + " in " +
+           line_name(timestamp_line_));
   }
-  std::tie(timestamp_, timestamp_line_) = std::tie(timestamp, reading_.line);
-  if (row.size() == width_) return;
-  note(unlike_, row.line(),
-       "this row has " + std::to_string(row.size()) + " fields, but " + line_name(width_line_) +
+  if (row.size() != width_) {
+    refuse("this row has " + std::to_string(row.size()) + " fields, but " + line_name(width_line_) +
            " has " + std::to_string(width_));
-}
-
-// Only here is the value final: 9.999 may have become 9999.
-void Table::pass(const Reading& row) try {
-  const bool listed = std::ranges::count(missing_numbers_, row.number.value) != 0;
-  listed ? note(missing_, row.line) : listener_.on_reading(row);
-} catch (const BadRow& bad) {
-  reject(bad);
+  }
 }
 
 void Table::reject(const BadRow& row) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "stream_anomaly/input/decimals.hpp"
 #include "stream_anomaly/input/decoder.hpp"
 #include "stream_anomaly/input/header.hpp"
 
@@ -17,20 +16,17 @@ class Table {
   Table(Dialect dialect, const Listener& listener);
 
   void feed(std::string_view bytes, bool last = false);
-  /// Bytes are coming slowly, so a row that is probably read right may not wait for more.
-  void hurry() { decimals_.hurry(); }
-  /// No more bytes are coming for now, so nothing may wait for them.
+  /// No more bytes are coming for now, so it warns if there is still no header.
   void pause();
   /// Returns false if the input has not proved readable: it was empty, or rows were skipped.
   bool finish();
 
-  /// Gives the counts of the rows that were skipped, or were unlike the others.
+  /// Gives the counts of the rows that were skipped.
   void report() const;
 
  private:
   /// Counts rows of one kind. The first few, as many as `named`, get a warning of their own.
   struct Tally {
-    const char* verb;
     const char* kind;
     std::uint64_t named, count = 0, first_line = 0;
   };
@@ -41,7 +37,6 @@ class Table {
   void use(const Header& header, std::uint64_t line);
   void read_row(const Splitter& row, const Line& line);
   void compare_with_others(const Splitter& row);
-  void pass(const Reading& row);
   void reject(const BadRow& row);
   void note(Tally& tally, std::uint64_t line, const std::string& text = "");
 
@@ -52,18 +47,17 @@ class Table {
   HeaderSearch search_{dialect_};
   Header header_;
   std::optional<Splitter> row_;  // There is one from the first header on.
-  Decimals decimals_;
+  DecimalMark decimal_mark_{dialect_.decimal_mark};
   std::vector<double> missing_numbers_;
   Reading reading_;
-  // What the rows are like: the first's width under this header, and the latest usual timestamp.
+  // What the rows are like: the first's width under this header, and the first's timestamp.
   std::size_t width_ = 0;
   std::string timestamp_;
   std::uint64_t width_line_ = 0, timestamp_line_ = 0;
-  bool hash_is_data_ = false, warned_of_header_ = false, any_text_ = false;
-  Tally missing_{"skipped ", " with an empty, NaN or --missing value", 0};
-  Tally commented_{"skipped ", " commented out with # (quotes would make it data)", 0};
-  Tally bad_{"skipped ", " that could not be read", 5};
-  Tally unlike_{"found ", " unlike the others", 5};
+  bool warned_of_header_ = false, any_text_ = false, any_row_ = false;
+  Tally missing_{" with an empty, NaN or --missing value", 0};
+  Tally commented_{" commented out with #", 0};
+  Tally bad_{" that could not be read", 5};
 };
 
 }  // namespace anomaly
