@@ -38,7 +38,9 @@ class Logger {
 /// HOSTSTREAM_CHECK(logger, condition, format, ...) gives the condition, and logs an error if it is
 /// false. The kernel goes on. The format may be left out, and its arguments are evaluated only if
 /// the check fails.
-#define HOSTSTREAM_CHECK(logger, condition, ...)     \
-  (__builtin_expect(static_cast<bool>(condition), 1) \
-       ? true                                        \
+#define HOSTSTREAM_CHECK(logger, condition, ...)                                      \
+  (static_cast<void>(sizeof(::hoststream::detail::WholeCondition<                     \
+                            ::hoststream::detail::closes_a_template(#__VA_ARGS__)>)), \
+   __builtin_expect(static_cast<bool>(condition), 1)                                  \
+       ? true                                                                         \
        : HOSTSTREAM_LOG_CALL(logger, __FILE__ "\0" #condition, #__VA_ARGS__, true)(__VA_ARGS__))

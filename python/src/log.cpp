@@ -33,7 +33,7 @@ class Log final : public Delivering {
       };
     }
     start([&] {
-      detail::log::LogChannel opened(options, callback, /*writes_aside=*/false);
+      detail::log::LogChannel opened(options, callback);
       reporter_ = opened.reporter;
       return std::move(detail::Access::raw(opened.channel));
     });

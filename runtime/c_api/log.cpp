@@ -14,8 +14,7 @@ hoststream_status hoststream_log_create(const hoststream_log_options* options,
   return guarded([&] {
     auto& made = cleared(log, "log");
     const LogOptions checked = to_options(options);
-    detail::log::LogChannel opened(checked, adapted(options->on_entry, options->on_entry_context),
-                                   /*writes_aside=*/false);
+    detail::log::LogChannel opened(checked, adapted(options->on_entry, options->on_entry_context));
     made = new hoststream_channel{
         .raw = std::move(detail::Access::raw(opened.channel)),
         .record_bytes = HOSTSTREAM_MESSAGES,

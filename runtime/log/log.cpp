@@ -1,7 +1,5 @@
-// A Log's members. They add the wait for lines that other threads are still writing.
 #include "log/reporter.hpp"
 #include "system/text.hpp"
-#include "system/waiting.hpp"
 
 namespace hoststream {
 
@@ -11,7 +9,7 @@ class detail::OpenLog : public log::LogChannel {
 };
 
 Log::Log(const LogOptions& options, const detail::LogCallback& callback)
-    : log_(std::make_shared<detail::OpenLog>(options, callback, /*writes_aside=*/true)) {}
+    : log_(std::make_shared<detail::OpenLog>(options, callback)) {}
 
 Log::Log(Log&&) noexcept = default;
 Log& Log::operator=(Log&&) noexcept = default;
@@ -31,19 +29,7 @@ void Log::cancel() noexcept {
 }
 
 bool Log::drain_after(Seconds timeout, const detail::Streams& streams) {
-  detail::OpenLog& log = open();
-  const detail::Stopwatch waited;
-  const auto await_writes = [&] {
-    return log.reporter->writes().wait_for(timeout >= forever ? forever
-                                                              : timeout - waited.elapsed());
-  };
-  try {
-    if (!log.channel.drain_for(timeout, streams)) return false;
-  } catch (const Error&) {
-    await_writes();  // The program may end at this throw, and the last lines matter most.
-    throw;
-  }
-  return await_writes();
+  return open().channel.drain_for(timeout, streams);
 }
 
 std::optional<Stats> Log::finish_after(Seconds timeout, const detail::Streams& streams) {

@@ -60,53 +60,49 @@ void Reporter::take(const Messages& messages) {
     for (const Message message : messages) take_one(Received(message));
   } catch (...) {
     has_thrown_ = true;
-    write_lines();
+    lines_.write_to(file_);
     throw;
   }
-  write_lines();
-}
-
-void Reporter::take_aside(Records<Message> messages) {
-  constexpr std::size_t worth_a_thread = 256;
-  const auto is_check = [](Message message) { return header_of(message).failures != 0; };
-  if (messages.size() < worth_a_thread || std::ranges::any_of(messages, is_check)) {
-    return take(messages);
-  }
-  struct Copied {
-    std::size_t size;
-    DeviceClock::Wall::time_point time;
-  };
-  std::vector<Copied> copied;
-  std::string bytes;
-  copied.reserve(messages.size());
-  bytes.reserve(messages.size() * (*messages.begin()).size());
-  clock_.note_arrival(DeviceClock::Steady::now(), DeviceClock::Wall::now());
-  for (const Message message : messages) {
-    copied.push_back({message.size(), clock_.to_host(header_of(message).time)});
-    bytes.append(message.data(), message.size());
-  }
-  writes_.start([copied = std::move(copied), bytes = std::move(bytes)] {
-    Lines lines;
-    std::string text;
-    const char* next = bytes.data();
-    for (const auto& [size, time] : copied) {
-      lines.add(printed(Received({next, size}), time, text));
-      next += size;
-    }
-    return lines;
-  });
-}
-
-void Reporter::write_lines() {
-  writes_.wait_for(forever);
   lines_.write_to(file_);
 }
 
+void Reporter::take_many(Records<Message> messages) {
+  constexpr std::size_t slice = 128;
+  const auto is_check = [](Message message) { return header_of(message).failures != 0; };
+  if (messages.size() < 2 * slice || std::ranges::any_of(messages, is_check)) return take(messages);
+  if (!formatters_) formatters_.emplace();
+  clock_.note_arrival(DeviceClock::Steady::now(), DeviceClock::Wall::now());
+  std::vector<std::future<Lines>> slices;
+  slices.reserve(messages.size() / slice + 1);
+  try {
+    for (auto next = messages.begin(); next != messages.end();) {
+      std::vector<std::pair<Message, DeviceClock::Wall::time_point>> timed;
+      timed.reserve(slice);
+      for (; next != messages.end() && timed.size() < slice; ++next)
+        timed.emplace_back(*next, clock_.to_host(header_of(*next).time));
+      slices.push_back(formatters_->start(Formatters::Task([timed = std::move(timed)] {
+        Lines lines;
+        std::string text;
+        for (const auto& [message, time] : timed) lines.add(printed(Received(message), time, text));
+        return lines;
+      })));
+    }
+    for (std::future<Lines>& lines : slices) {
+      formatters_->await(lines);
+      lines.get().write_to(file_);
+    }
+  } catch (...) {
+    formatters_.reset();  // They read the ring, which is given back after this call.
+    throw;
+  }
+}
+
 void Reporter::end() {
+  formatters_.reset();
   for (auto& [place, check] : checks_) {
     if (check.told != check.failures) tell_count(place, check);
   }
-  write_lines();
+  lines_.write_to(file_);
 }
 
 void Reporter::take_one(const Received& received) {
@@ -120,7 +116,7 @@ void Reporter::take_failure(const Received& received, LogEntry entry) {
   const u32 threads = received.header.failures;
   failed_checks_ += threads;
   entry.level = LogLevel::error;
-  const std::tuple here(entry.line, received.file, received.condition);
+  const std::tuple here(entry.line, received.file, received.condition, received.format);
   auto found = checks_.find(here);
   if (found == checks_.end()) found = checks_.emplace(here, Check{}).first;
   Check& check = found->second;
@@ -146,7 +142,7 @@ void Reporter::take_failure(const Received& received, LogEntry entry) {
 }
 
 void Reporter::tell_count(const Place& place, Check& check) {
-  const auto& [line, file, condition] = place;
+  const auto& [line, file, condition, format] = place;
   text_ = "check has failed " + std::to_string(check.failures) + " times: " + condition;
   check.told = check.failures;
   LogEntry entry = check.last;
@@ -160,7 +156,7 @@ void Reporter::pass_on(LogEntry& entry) {
   if (!has_thrown_) callback_(entry);
 }
 
-LogChannel::LogChannel(const LogOptions& options, const LogCallback& callback, bool writes_aside)
+LogChannel::LogChannel(const LogOptions& options, const LogCallback& callback)
     : channel(Access::around<Channel<Message>>({{sizeof(MessageUnit), true},
                                                 channel_options(options, callback != nullptr),
                                                 {},
@@ -177,11 +173,8 @@ LogChannel::LogChannel(const LogOptions& options, const LogCallback& callback, b
       if (std::exchange(first, false)) weak.precede_statics();
     };
     channel.subscribe(take, ending);
-  } else if (writes_aside) {
-    channel.subscribe_batches([kept = reporter](Records<Message> many) { kept->take_aside(many); },
-                              ending);
   } else {
-    channel.subscribe_batches([kept = reporter](Records<Message> many) { kept->take(many); },
+    channel.subscribe_batches([kept = reporter](Records<Message> many) { kept->take_many(many); },
                               ending);
   }
   logger = Logger(channel.writer().handle());

@@ -3,17 +3,18 @@
 #include <atomic>
 #include <hoststream/log.hpp>
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "log/clock.hpp"
+#include "log/formatters.hpp"
 #include "log/lines.hpp"
 #include "log/received.hpp"
-#include "log/writes.hpp"
 
 namespace hoststream::detail::log {
 
 /// A log's subscriber. It turns messages into entries, counts failed checks, and passes the entries
-/// on. The channel calls `take`, `take_aside` and `end` one at a time.
+/// on. The channel calls `take`, `take_many` and `end` one at a time.
 class Reporter {
  public:
   /// Without a callback, it writes lines to the options' file.
@@ -22,9 +23,8 @@ class Reporter {
   /// Passes on entries that have just arrived.
   template <class Messages>
   void take(const Messages& messages);
-  /// Does what `take` does, but may leave a flood of lines to other threads: see `writes`.
-  void take_aside(Records<Message> messages);
-  [[nodiscard]] const Writes& writes() const { return writes_; }
+  /// Does what `take` does for a file, with the help of other threads in a flood.
+  void take_many(Records<Message> messages);
   /// Gives the final count of each check whose failures have not all been shown.
   void end();
   [[nodiscard]] u64 failed_checks() const { return failed_checks_; }
@@ -37,10 +37,9 @@ class Reporter {
     u32 entries = 0;
     LogEntry last;  ///< Of the last failure, without its views.
   };
-  /// The line, the file and the condition.
-  using Place = std::tuple<u32, std::string, std::string>;
+  /// The line, the file, the condition and the format.
+  using Place = std::tuple<u32, std::string, std::string, std::string>;
 
-  void write_lines();
   void take_one(const Received& received);
   void take_failure(const Received& received, LogEntry entry);
   void tell_count(const Place& place, Check& check);
@@ -51,7 +50,7 @@ class Reporter {
   bool stops_at_failed_check_;
   DeviceClock clock_;
   Lines lines_;
-  Writes writes_{file_};
+  std::optional<Formatters> formatters_;  // From the first flood until the end.
   std::string text_;
   std::map<Place, Check, std::less<>> checks_;
   std::atomic<u64> failed_checks_{0};
@@ -60,8 +59,7 @@ class Reporter {
 
 /// A channel of messages, with the reporter that is subscribed to it.
 struct LogChannel {
-  /// With `writes_aside`, whoever drains the channel must then wait for the reporter's `writes`.
-  LogChannel(const LogOptions& options, const LogCallback& callback, bool writes_aside);
+  LogChannel(const LogOptions& options, const LogCallback& callback);
 
   Channel<Message> channel;
   std::shared_ptr<Reporter> reporter;

@@ -7,12 +7,14 @@ import unittest
 from pathlib import Path
 
 INCLUDE = Path(__file__).resolve().parents[2] / "include"
+START = "#include <hoststream/logger.cuh>\ntemplate <int, int> bool inside(int);\n"
 MISFITS = {
     'HOSTSTREAM_PRINTF(l, "%d and" " %d\\n", 1)': "needs more arguments",
     'HOSTSTREAM_PRINTF(l, "100%%", 1)': "no conversion for the last argument",
     'HOSTSTREAM_PRINTF(l, "%d", 1.5)': "wrong type",
     'HOSTSTREAM_PRINTF(l, "%s", &l)': "wrong type",
     'HOSTSTREAM_CHECK(l, true, "%*d", 1.5, 1)': "wrong type",
+    'HOSTSTREAM_CHECK(l, inside<2, 3>(7), "%d", 7)': "put parentheses around the condition",
     'HOSTSTREAM_PRINTF(l, "%n", &l)': "%n is not allowed",
     'HOSTSTREAM_PRINTF(l, "%y", 1)': "unknown conversion",
     'HOSTSTREAM_PRINTF(l, "%5000d", 1)': "above 4096",
@@ -24,6 +26,9 @@ AS_IN_PYTORCH = """
 #include <hoststream/logger.cuh>
 __global__ void kernel(hoststream::Logger l, __half* h, __nv_bfloat16* b) {
   if (HOSTSTREAM_CHECK(l, h != nullptr)) HOSTSTREAM_PRINTF(l, "%f %f", *h, *b);
+  struct { const char* text; } row{"a"}, *at = &row;
+  HOSTSTREAM_CHECK(l, h < h + 1, at->text);
+  HOSTSTREAM_CHECK(l, h < h + 1, h > h + 1 ? "a" : "b");
 }
 """
 
@@ -32,7 +37,7 @@ class Compiling(unittest.TestCase):
     def test_a_literal_that_does_not_fit_is_a_compile_error(self):
         command = [os.environ["CXX"], "-std=c++17", f"-I{INCLUDE}", "-fsyntax-only", "-xc++", "-"]
         for call, said in MISFITS.items():
-            source = f"#include <hoststream/logger.cuh>\nvoid f(hoststream::Logger l) {{ {call}; }}"
+            source = f"{START}void f(hoststream::Logger l) {{ {call}; }}"
             done = subprocess.run(
                 command, input=source, capture_output=True, text=True, check=False
             )

@@ -1,9 +1,12 @@
 // What reaches a log, and when: lines, failed checks, and the log's ending.
 #include <regex.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "log/clock.hpp"
 #include "log/support.cuh"
 #include "support/captured_stderr.hpp"
+#include "support/footprint.hpp"
 
 namespace {
 
@@ -46,6 +49,16 @@ struct FailTwoChecks {
       HOSTSTREAM_CHECK(logger, t.index % 2 == 1);
     } else {
       HOSTSTREAM_CHECK(logger, t.index % 2 == 0);
+    }
+  }
+  Logger logger;
+};
+
+struct FailTwoOnOneLine {
+  HOSTSTREAM_HOST_DEVICE void operator()(const Thread& /*t*/) const {
+    const Logger l = logger;
+    for (int i = 0; i < 6; ++i) {
+      i < 5 ? HOSTSTREAM_CHECK(l, i < 0, "a") : HOSTSTREAM_CHECK(l, i < 0, "b");
     }
   }
   Logger logger;
@@ -127,6 +140,39 @@ TEST_CASE("a flood of lines is in its file, in order, when drain returns") {
   CHECK(in_order == grid.size() * steps);
 }
 
+TEST_CASE("a flood is whole although no thread can be started for it") {
+  if (on_cuda() || footprint::sanitized || !in_own_process()) return;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  Log log(log_under_test({.file = file.get()}));
+  const rlimit one{1, 1};
+  REQUIRE((getuid() != 0 || setuid(65534) == 0));  // The limit does not bind root.
+  REQUIRE(setrlimit(RLIMIT_NPROC, &one) == 0);
+  flockfile(file.get());
+  NumberLines{log.logger(), 5000}(Thread{});
+  funlockfile(file.get());
+  log.finish();
+  std::fseek(file.get(), 0, SEEK_SET);
+  int lines = 0;
+  for (std::array<char, 512> line{}; std::fgets(line.data(), line.size(), file.get()) != nullptr;)
+    ++lines;
+  CHECK(lines == 5000);
+}
+
+TEST_CASE("waiting for a file that takes nothing is a stall") {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  std::atomic<int> stalls{0};
+  Log log(log_under_test(
+      {.file = file.get(), .stall_timeout = 100ms, .on_stall = [&](const auto&) { ++stalls; }}));
+  Producers producers;
+  flockfile(file.get());
+  producers.launch(Grid{}, NumberLines{log.logger(), 1000});
+  producers.wait();
+  std::thread draining([&] { log.drain(); });
+  CHECK(eventually([&] { return stalls != 0; }));
+  funlockfile(file.get());
+  draining.join();
+}
+
 TEST_CASE("a line appears while its kernel spins") {
   LogRig rig;
   const LogAndSpin body{rig.logger};
@@ -173,6 +219,13 @@ TEST_CASE("lanes that fail different checks are counted apart") {
   REQUIRE(entries.size() == 10);
   CHECK(entries[8].text == count + ": t.index % 2 == 1");
   CHECK(entries[9].text == count + ": t.index % 2 == 0");
+}
+
+TEST_CASE("checks on one line that differ only in their formats are counted apart") {
+  LogRig rig;
+  const auto entries = rig.run(Grid{}, FailTwoOnOneLine{rig.logger});
+  REQUIRE(entries.size() == 5);
+  CHECK(entries[4].text == "check failed: i < 0: b");
 }
 
 TEST_CASE("the host can stop at the first failed check") {

@@ -139,6 +139,28 @@ HOSTSTREAM_INLINE constexpr Signature signature_of(const char* format, u32 size)
   return found;
 }
 
+/// `source` is what follows a check's condition. True if it starts with the rest of a template's
+/// arguments, as `3>(i)` does once the preprocessor has cut `inside<2, 3>(i)` at its comma.
+HOSTSTREAM_INLINE constexpr bool closes_a_template(const char* source) {
+  int brackets = 0, angles = 0;
+  bool closes = false, quoted = false;
+  for (char before = 0; *source != 0; before = *source++) {
+    if (*source == '?') return false;  // A comparison may choose the format.
+    quoted = quoted || *source == '"';
+    brackets += int{is_one_of(*source, "([{")} - int{is_one_of(*source, ")]}")};
+    if (brackets == 0 && before != '-') angles += int{*source == '<'} - int{*source == '>'};
+    closes = closes || (angles < 0 && !quoted);
+  }
+  return closes;
+}
+
+template <bool is_cut>
+struct WholeCondition {
+  static_assert(!is_cut,
+                "hoststream: the condition of a HOSTSTREAM_CHECK has a comma between a template's "
+                "arguments; put parentheses around the condition");
+};
+
 /// `source` is a macro's arguments as they were written. If the first is a string literal whose
 /// conversions can be read there, this gives its signature. Otherwise the host checks the format.
 HOSTSTREAM_INLINE constexpr Signature signature_in_source(const char* source) {
