@@ -55,6 +55,18 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session() { jsCtx_Destroy(context); }
 
+  /// The name of the stream that takes the subject.
+  [[nodiscard]] std::string stream() const {
+    jsOptions options;
+    check(jsOptions_Init(&options));
+    options.Stream.Info.SubjectsFilter = subject.c_str();
+    jsStreamNamesList* names = nullptr;
+    check(js_StreamNames(&names, context, &options, nullptr));
+    std::string name = names->List[0];
+    jsStreamNamesList_Destroy(names);
+    return name;
+  }
+
   const std::string subject;
   jsCtx* context = nullptr;
 
@@ -93,16 +105,23 @@ hoststream::Seconds through_client(const std::string& url, std::span<const char>
   return std::chrono::steady_clock::now() - start;
 }
 
+void require_empty(const std::string& url) {
+  const Session session(Target(url), default_options());
+  jsStreamInfo* info = nullptr;
+  check(js_GetStreamInfo(&info, session.context, session.stream().c_str(), nullptr, nullptr));
+  const std::uint64_t messages = info->State.Msgs;
+  jsStreamInfo_Destroy(info);
+  if (messages == 0) return;
+  throw std::runtime_error("the stream " + session.stream() + " holds messages, which the " +
+                           "benchmark could delete or push out; give it a subject of its own");
+}
+
 void purge(const std::string& url) {
   jsOptions options = default_options();
   const Session session(Target(url), options);
-  jsPubAck* answer = nullptr;  // It names the stream.
-  check(js_Publish(&answer, session.context, session.subject.c_str(), "", 0, nullptr, nullptr));
-  const std::string stream = answer->Stream;
-  jsPubAck_Destroy(answer);
   options.Wait = 30000;
   options.Stream.Purge.Subject = session.subject.c_str();
-  check(js_PurgeStream(session.context, stream.c_str(), &options, nullptr));
+  check(js_PurgeStream(session.context, session.stream().c_str(), &options, nullptr));
 }
 
 }  // namespace bench
@@ -112,5 +131,6 @@ hoststream::Seconds bench::through_client(const std::string&, std::span<const ch
                                           std::uint64_t) {
   throw std::logic_error("sink_bench was built without the NATS client");
 }
+void bench::require_empty(const std::string&) {}
 void bench::purge(const std::string&) {}
 #endif

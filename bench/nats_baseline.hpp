@@ -12,6 +12,9 @@ namespace bench {
 hoststream::Seconds through_client(const std::string& url, std::span<const char> piece,
                                    std::uint64_t pieces);
 
+/// Throws if the stream holds any message, since those would not be ours.
+void require_empty(const std::string& url);
+
 /// Deletes the messages.
 void purge(const std::string& url);
 

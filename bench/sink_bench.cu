@@ -135,6 +135,10 @@ void run(const app::CommandLine& line) {
                           }});
   }
 
+  if (output.to_nats) {
+    (void)output.open<Sample>();  // It creates the stream if there is none.
+    require_empty(output.target);
+  }
   for (u64 round = 0; round <= repeats && !app::interrupted(); ++round) {
     for (Contender& each : contenders) {
       const double rate = static_cast<double>(bytes) / each.run().count() / 1e9;

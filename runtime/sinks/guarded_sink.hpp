@@ -5,16 +5,19 @@
 #include <stdexcept>
 #include <utility>
 
+#include "sinks/padding.hpp"
 #include "system/arguments.hpp"
 #include "system/process.hpp"
 #include "system/text.hpp"
 
 namespace hoststream::detail {
 
-/// Refuses what no sink takes: a partition out of range, and use in the child of a fork.
+/// Refuses what no sink takes: a partition out of range, and use in the child of a fork. It also
+/// zeroes the padding.
 class GuardedSink final : public RawSink {
  public:
-  explicit GuardedSink(std::shared_ptr<RawSink> sink) : sink_(std::move(sink)) {}
+  GuardedSink(std::shared_ptr<RawSink> sink, const Field& record)
+      : sink_(std::move(sink)), padding_(record) {}
   ~GuardedSink() override {
     if (forks_ != fork_depth()) forget(sink_);
   }
@@ -22,7 +25,8 @@ class GuardedSink final : public RawSink {
   void write(const void* records, std::size_t count, int partition,
              const WeakChannel& caller) override {
     validated_partition(partition, max_partitions);
-    usable().write(records, count, partition, caller);
+    const auto zeroed = padding_.zeroed(records, count);
+    usable().write(zeroed ? zeroed.get() : records, count, partition, caller);
   }
   void flush(const WeakChannel& caller) override { usable().flush(caller); }
   void report_to(const WeakChannel& channel) override { usable().report_to(channel); }
@@ -37,6 +41,7 @@ class GuardedSink final : public RawSink {
 
   unsigned forks_ = fork_depth();
   std::shared_ptr<RawSink> sink_;
+  Padding padding_;
 };
 
 }  // namespace hoststream::detail

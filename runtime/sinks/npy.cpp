@@ -181,7 +181,7 @@ class NpySink final : public RawSink {
 
 std::shared_ptr<RawSink> open_npy(const std::filesystem::path& path, const Field& record,
                                   const NpyOptions& options) {
-  return std::make_shared<GuardedSink>(std::make_shared<NpySink>(path, record, options));
+  return std::make_shared<GuardedSink>(std::make_shared<NpySink>(path, record, options), record);
 }
 
 }  // namespace hoststream::detail

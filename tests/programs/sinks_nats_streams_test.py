@@ -61,11 +61,17 @@ class Retention(NatsTest):
             self.assertEqual(result.stderr.count(f"has {retention} retention"), warnings)
             self.assertNotIn("no consumer", result.stderr)
 
-    def test_an_interest_stream_without_a_consumer_is_said_to_keep_nothing(self):
+    def test_an_interest_stream_without_a_consumer_is_refused_by_default(self):
         server = self.server()
         server.add_stream("unread", retention="interest")
-        self.expect(demo(f"{server.url}/unread"), 0, "has no consumer")
-        self.assertEqual(server.state("unread").messages, 0)
+        self.expect(demo(f"{server.url}/unread"), 1, "has interest retention and no consumer")
+        self.expect(demo(f"{server.url}/unread?prepare_stream=false"), 0)
+
+    def test_a_stream_that_acknowledges_before_it_writes_is_refused(self):
+        server = self.server(jetstream=False)
+        answer = {"streams": ["quick"], "config": {"name": "quick", "persist_mode": "async"}}
+        with server.answering("$JS.API.STREAM.>", lambda _: answer):
+            self.expect(demo(f"{server.url}/quick"), 1, "the stream quick has persist_mode async")
 
     def test_the_documented_worker_drops_the_doubles_of_a_restart(self):
         server = self.server()

@@ -120,6 +120,12 @@ class Publishing(NatsTest):
         self.expect(result, 0)
         self.assertRegex(result.stdout, r"sink_vs_alone +\d")
         self.assertEqual(server.state("bench").messages, 0)
+        server.add_stream("a_first", subjects=["other.*"])
+        server.call(lambda js: js.publish("other.0", b"elsewhere"))
+        self.expect(run("sink_bench", output, "--bytes=2MiB", "--repeats=1"), 0)
+        server.call(lambda js: js.publish("bench.1", b"the user's"))
+        self.expect(run("sink_bench", output, "--bytes=2MiB"), 1, "the stream bench holds messages")
+        self.assertEqual([server.state(name).messages for name in ("bench", "a_first")], [1, 1])
 
 
 class Outages(NatsTest):

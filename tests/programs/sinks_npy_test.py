@@ -96,7 +96,7 @@ class Recording(SinkTest):
             (header + "t" * 49 + ",1\n", [], 1, "stores 48 at most"),
             ("", [], 0, "is left as it was"),
             ("", ["--header=timestamp,value"], 0, "is left as it was"),
-            (header + "1,\n#REF!,#REF!\n", [], 0, "is left as it was"),
+            (header + "1,\n#REF!,#REF!\n", ["--hash-lines=comment"], 0, "is left as it was"),
             (header + "1,oops\n", ["--skip-bad-rows"], 0, "is left as it was"),
         ]:
             with self.subTest(text=text, flags=flags):
@@ -138,7 +138,7 @@ class Recording(SinkTest):
             self.check_rows(np.load(self.path), run("stream_anomaly", SAMPLE, *flags).stdout)
 
     def test_stream_anomaly_cuts_no_text_short(self):
-        text = f"series,timestamp,value\n={'a' * 63},{'t' * 48},1\n{'b' * 65},2,1\n"
+        text = f"series,timestamp,value\n={'a' * 63},{'t' * 48},1\n{'b' * 65},tt,1\n"
         result = run("stream_anomaly", self.output, input=text)
         self.expect(result, 1, "has 65 bytes; --output stores 64 at most")
         self.assertIn("stdin:3: the series", result.stderr)

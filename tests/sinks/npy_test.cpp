@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <hoststream/npy.hpp>
@@ -63,6 +64,20 @@ TEST_SUITE("npy") {
     check_counts_to(5000);
     CHECK(npy_sink<int>(path, {.overwrite = true}).stored() == 0);
     check_counts_to(0);
+  }
+
+  TEST_CASE_FIXTURE(Scratch, "padding is stored as zeros, at any depth") {
+    std::vector<Everything> records(100);
+    std::ranges::fill(std::as_writable_bytes(std::span(records)), std::byte{0xee});
+    npy_sink<Everything>(path).write(records);
+    const std::string all = text();
+    const std::string_view stored = std::string_view(all).substr(all.find('\n') + 1);
+    REQUIRE(stored.size() == 100 * sizeof(Everything));
+    constexpr int declared = 1 + 8 + 2 + 5 + 48 + 3 + 2 * 5 + 8 + 5;
+    CHECK(std::ranges::count(stored, '\xee') == 100 * declared);
+    CHECK(std::ranges::count(stored, 0) == 100 * (sizeof(Everything) - declared));
+    const std::size_t last_tag = 99 * sizeof(Everything) + offsetof(Everything, path[1].tag);
+    CHECK(stored.substr(last_tag, 2) == std::string_view("\xee\0", 2));
   }
 
   TEST_CASE_FIXTURE(Scratch, "one sink takes channel after channel, and the host's records") {

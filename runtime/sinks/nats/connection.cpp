@@ -1,5 +1,6 @@
 #include "sinks/nats/connection.hpp"
 
+#include <array>
 #include <charconv>
 #include <iomanip>
 #include <random>
@@ -72,10 +73,15 @@ Connection::Connection(natsOptions* settings, const std::string& inbox_prefix, S
 
 /// A forbidden subject gets no reply, only an error on the connection.
 void Connection::throw_if_forbidden(const char* advice) const {
-  const char* text = "";
-  if (client().natsConnection_GetLastError(connection_.get(), &text) == NATS_NOT_PERMITTED) {
-    throw Refusal(std::string("the server says: ") + text + advice);
-  }
+  // The older call, which is all that old clients have, reads text that another thread may change.
+  static auto* const read_error = optional_call<natsStatus(natsConnection*, char*, std::size_t)>(
+      "natsConnection_ReadLastError");
+  std::array<char, 256> copy{};
+  const char* text = copy.data();
+  const natsStatus status = read_error != nullptr
+                                ? read_error(connection_.get(), copy.data(), copy.size())
+                                : client().natsConnection_GetLastError(connection_.get(), &text);
+  if (status == NATS_NOT_PERMITTED) throw Refusal(std::string("the server says: ") + text + advice);
 }
 
 std::size_t Connection::max_payload() const {

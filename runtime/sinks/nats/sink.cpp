@@ -123,7 +123,7 @@ std::shared_ptr<RawSink> open_nats(std::string_view url, const Field& record,
   const nats::Address address(url);
   nats::validate(options, record.bytes);
   return std::make_shared<GuardedSink>(
-      std::make_shared<nats::NatsSink>(address, record, address.applied_to(options)));
+      std::make_shared<nats::NatsSink>(address, record, address.applied_to(options)), record);
 }
 
 }  // namespace hoststream::detail

@@ -11,7 +11,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// JetStream's requests about streams.
+/// JetStream's requests about streams. Old clients' own calls leave out newer settings, such as
+/// persist_mode, and the sink must see those.
 class StreamApi {
  public:
   StreamApi(Connection& connection, const std::string& domain, Seconds patience)
@@ -91,6 +92,10 @@ void examine(const Json& stream, StreamLimits& limits) {
   const Json& config = stream.at("config");
   const std::string it = "the stream " + config.value("name", "");
   if (config.value("no_ack", false)) throw Refusal(it + " is set to acknowledge nothing");
+  if (config.value("persist_mode", "") == "async") {
+    throw Refusal(it + " has persist_mode async, so a crash of the server would lose records " +
+                  "that it has acknowledged; use another stream, or turn prepare_stream off");
+  }
   const std::chrono::nanoseconds window(config.value<std::int64_t>("duplicate_window", 0));
   if (window.count() <= 0) {
     throw Refusal(it + " has a duplicate_window of 0, so it would store a retry twice; give it " +
@@ -103,13 +108,13 @@ void examine(const Json& stream, StreamLimits& limits) {
 
   const std::string retention = config.value("retention", "limits");
   if (retention == "limits") return;
-  std::string warning = it + " has " + retention + " retention, so after a restart of the server " +
-                        "its readers may get a message twice. They can drop doubles by subject, " +
-                        "Hoststream-Producer and Hoststream-Sequence.";
   if (retention == "interest" && stream.value("/state/consumer_count"_json_pointer, 0) == 0) {
-    warning += " It also has no consumer, and discards every record until it has one.";
+    throw Refusal(it + " has interest retention and no consumer, so it would discard every " +
+                  "record; add a consumer first, or turn prepare_stream off");
   }
-  limits.warnings.push_back(std::move(warning));
+  limits.warnings.push_back(it + " has " + retention + " retention, so after a restart of the " +
+                            "server its readers may get a message twice. They can drop doubles " +
+                            "by subject, Hoststream-Producer and Hoststream-Sequence.");
 }
 
 }  // namespace

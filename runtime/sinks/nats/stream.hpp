@@ -18,12 +18,12 @@ struct StreamLimits {
   Seconds duplicate_window = forever;
   /// The JetStream domain that holds them, which is empty if it has no name.
   std::optional<std::string> domain;
-  /// One for each stream that may double or drop what it has acknowledged.
+  /// One for each stream that may double what it has acknowledged.
   std::vector<std::string> warnings;
 };
 
 /// Finds the streams that take `subject.p`, and creates one for `subject.*` if none takes
-/// `subject.0`. Throws Refusal for a stream to which a message cannot safely be sent again. An
+/// `subject.0`. Throws Refusal for a stream that may not keep a message, or may keep it twice. An
 /// empty `domain` means the JetStream of the server that is connected.
 StreamLimits prepare_stream(Connection& connection, const std::string& subject,
                             const std::string& domain, Seconds patience);
