@@ -1,6 +1,9 @@
 #include "listeners/fanout.hpp"
 
 #include <cstring>
+#include <hoststream/error.hpp>
+
+#include "system/text.hpp"
 
 namespace hoststream::detail {
 
@@ -41,7 +44,7 @@ void Fanout::distribute(RawRecords records) {
     if (outlet.chunk && left() < first) outlet.chunk.reset();
     const std::size_t room = find_room(outlet, partition, first);
     if (room == 0) continue;
-    if (!outlet.chunk) outlet.chunk = outlet.pool->take(records.sequence);
+    if (!outlet.chunk) start_chunk(outlet, records);
     const Span span = first_within(format_, records, std::min(room, left()));
     append(outlet, span);
     records = after(span, records);
@@ -64,6 +67,20 @@ void Fanout::refresh(Outlet& outlet) {
   } else if (!outlet.pool || one_has_left) {
     // A new pool gives back the chunks that a large queue has needed.
     outlet.pool = std::make_shared<ChunkPool>();
+  }
+}
+
+void Fanout::start_chunk(Outlet& outlet, const RawRecords& records) {
+  while (!outlet.chunk) {
+    try {
+      outlet.chunk = outlet.pool->take(records.sequence);
+    } catch (const std::bad_alloc&) {
+      const auto sheds = [&](const auto& listener) { return listener->shed(records.partition); };
+      if (std::ranges::count_if(outlet.listeners, sheds) != 0) continue;
+      throw Error(
+          message("the host has no memory left for a listener's queue. Lower the "
+                  "listener's capacity_bytes."));
+    }
   }
 }
 

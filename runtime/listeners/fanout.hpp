@@ -51,6 +51,7 @@ class Fanout : Immovable {
   void distribute(RawRecords records);
   void refresh(Outlet& outlet);
   /// Returns how many bytes all blocking listeners can take, or 0 if it has had to wait for one.
+  static void start_chunk(Outlet& outlet, const RawRecords& records);
   static std::size_t find_room(Outlet& outlet, u32 partition, std::size_t first_bytes);
   static void append(Outlet& outlet, const Span& span);
 

@@ -149,7 +149,13 @@ void Listening::gather(Inlet& inlet, const Span& more) {
     if (!format_.messages) inlet.wake_at = more.records.sequence + options_.min_records;
   }
   const std::size_t pages = (gathered.bytes + more.bytes) / sizeof(Page) + 1;
-  if (inlet.pages.size() < pages) inlet.pages.resize(pages);
+  try {
+    if (inlet.pages.size() < pages) inlet.pages.resize(pages);
+  } catch (const std::bad_alloc&) {  // Shorter calls need no memory.
+    deliver_gathered(inlet);
+    inlet.wake_at = 0;
+    return call(inlet, more.records);
+  }
   auto* const start = reinterpret_cast<Byte*>(inlet.pages.data());
   std::memcpy(start + gathered.bytes, more.begin(), more.bytes);
   gathered.records.data = start;
@@ -194,6 +200,12 @@ void Listening::expect(const std::shared_ptr<Chunk>& chunk, const Span& span) {
   Inlet& inlet = inlets_[span.records.partition];
   if (const u64 discarded = inlet.queue.expect(chunk, span)) dropped_ += discarded;
   if (options_.max_delay < forever && inlet.arrived_at == 0) inlet.arrived_at = host_nanoseconds();
+}
+
+bool Listening::shed(u32 partition) {
+  const u64 discarded = blocks() ? 0 : queue(partition).discard_oldest();
+  dropped_ += discarded;
+  return discarded != 0;
 }
 
 void Listening::announce(const Span& appended) {

@@ -29,6 +29,8 @@ class Listening : Immovable {
   [[nodiscard]] ListenerQueue& queue(u32 partition) { return inlets_[partition].queue; }
   /// Queues records that are about to be appended to `chunk`.
   void expect(const std::shared_ptr<Chunk>& chunk, const Span& span);
+  /// Frees a chunk, if this listener may drop records and has queued any.
+  bool shed(u32 partition);
   /// Wakes the listener for records that have been appended, unless it wants more of them first.
   void announce(const Span& appended);
   /// Wakes the listener, and waits a little for it to make room.

@@ -42,6 +42,18 @@ u64 ListenerQueue::add(const Place& start) {
     if (chunks_.write_available() == 0) chunks_.pop(oldest);
   }
   chunks_.push(start);
+  return release(oldest);
+}
+
+u64 ListenerQueue::discard_oldest() {
+  Place oldest;
+  std::unique_lock lock(pop_mutex_);
+  chunks_.pop(oldest);
+  lock.unlock();
+  return release(oldest);
+}
+
+u64 ListenerQueue::release(const Place& oldest) {
   if (!oldest.chunk) return 0;
   const Chunk::Extent end = oldest.chunk->filled;
   released_bytes_ += end.bytes - oldest.at.bytes;

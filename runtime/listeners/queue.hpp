@@ -30,6 +30,8 @@ class ListenerQueue {
   /// queue has no place for it, this discards the oldest, and returns how many records were in
   /// that.
   u64 expect(const std::shared_ptr<Chunk>& chunk, const Span& span);
+  /// Only between two chunks. Returns how many records it has discarded.
+  u64 discard_oldest();
 
   // For the listener.
 
@@ -53,6 +55,7 @@ class ListenerQueue {
   };
 
   u64 add(const Place& start);
+  u64 release(const Place& oldest);
   std::optional<Piece> rest_of_chunk();
 
   const int partition_;

@@ -6,8 +6,8 @@
 namespace hoststream::detail {
 
 /// The most memory that this process may ask for at once. Linux would grant more, and then kill the
-/// process when it touches the pages. It is three quarters of the machine's memory, or what the
-/// process has left of the limit of a cgroup that it is in, if that is less.
+/// process when it touches the pages. It is three quarters of the machine's memory, or what a
+/// cgroup that the process is in has left of its limit, if that is less.
 std::size_t memory_allowance(const std::string& process = "/proc/self",
                              const std::string& cgroups = "/sys/fs/cgroup");
 
