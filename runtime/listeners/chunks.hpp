@@ -39,13 +39,16 @@ class ChunkPool : public std::enable_shared_from_this<ChunkPool> {
     {
       const std::scoped_lock lock(mutex_);
       if (spare_.empty()) {
-        spare_.reserve(++made_);
+        spare_.reserve(made_ + 1);
       } else {
         chunk = std::move(spare_.back());
         spare_.pop_back();
       }
     }
-    if (!chunk) chunk = std::make_unique<Chunk>();
+    if (!chunk) {
+      chunk = std::make_unique<Chunk>();
+      ++made_;
+    }
     chunk->sequence = sequence;
     chunk->filled = Chunk::Extent{};
     return {chunk.release(), [weak = weak_from_this()](Chunk* used) {

@@ -44,7 +44,7 @@ void Fanout::distribute(RawRecords records) {
     if (outlet.chunk && left() < first) outlet.chunk.reset();
     const std::size_t room = find_room(outlet, partition, first);
     if (room == 0) continue;
-    if (!outlet.chunk) start_chunk(outlet, records);
+    if (!outlet.chunk && !start_chunk(outlet, records)) return;
     const Span span = first_within(format_, records, std::min(room, left()));
     append(outlet, span);
     records = after(span, records);
@@ -70,18 +70,23 @@ void Fanout::refresh(Outlet& outlet) {
   }
 }
 
-void Fanout::start_chunk(Outlet& outlet, const RawRecords& records) {
+bool Fanout::start_chunk(Outlet& outlet, const RawRecords& records) {
   while (!outlet.chunk) {
     try {
       outlet.chunk = outlet.pool->take(records.sequence);
     } catch (const std::bad_alloc&) {
       const auto sheds = [&](const auto& listener) { return listener->shed(records.partition); };
       if (std::ranges::count_if(outlet.listeners, sheds) != 0) continue;
+      if (std::ranges::none_of(outlet.listeners, &Listening::blocks)) {
+        for (const auto& listener : outlet.listeners) listener->miss(records);
+        return false;
+      }
       throw Error(
           message("the host has no memory left for a listener's queue. Lower the "
                   "listener's capacity_bytes."));
     }
   }
+  return true;
 }
 
 std::size_t Fanout::find_room(Outlet& outlet, u32 partition, std::size_t first_bytes) {

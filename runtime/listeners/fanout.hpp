@@ -51,8 +51,9 @@ class Fanout : Immovable {
   void distribute(RawRecords records);
   void refresh(Outlet& outlet);
   /// Returns how many bytes all blocking listeners can take, or 0 if it has had to wait for one.
-  static void start_chunk(Outlet& outlet, const RawRecords& records);
   static std::size_t find_room(Outlet& outlet, u32 partition, std::size_t first_bytes);
+  /// Returns false if there is no memory for one, and all listeners have dropped the records.
+  static bool start_chunk(Outlet& outlet, const RawRecords& records);
   static void append(Outlet& outlet, const Span& span);
 
   const Lifecycle& lifecycle_;

@@ -151,7 +151,9 @@ void Listening::gather(Inlet& inlet, const Span& more) {
   const std::size_t pages = (gathered.bytes + more.bytes) / sizeof(Page) + 1;
   try {
     if (inlet.pages.size() < pages) inlet.pages.resize(pages);
-  } catch (const std::bad_alloc&) {  // Shorter calls need no memory.
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): shorter calls need no memory
+  }
+  if (inlet.pages.size() < pages) {
     deliver_gathered(inlet);
     inlet.wake_at = 0;
     return call(inlet, more.records);
@@ -206,6 +208,11 @@ bool Listening::shed(u32 partition) {
   const u64 discarded = blocks() ? 0 : queue(partition).discard_oldest();
   dropped_ += discarded;
   return discarded != 0;
+}
+
+void Listening::miss(const RawRecords& records) {
+  queue(records.partition).count_missed(records.count);
+  dropped_ += records.count;
 }
 
 void Listening::announce(const Span& appended) {

@@ -31,6 +31,8 @@ class Listening : Immovable {
   void expect(const std::shared_ptr<Chunk>& chunk, const Span& span);
   /// Frees a chunk, if this listener may drop records and has queued any.
   bool shed(u32 partition);
+  /// Counts records as dropped that were never queued.
+  void miss(const RawRecords& records);
   /// Wakes the listener for records that have been appended, unless it wants more of them first.
   void announce(const Span& appended);
   /// Wakes the listener, and waits a little for it to make room.

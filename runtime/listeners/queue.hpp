@@ -32,6 +32,7 @@ class ListenerQueue {
   u64 expect(const std::shared_ptr<Chunk>& chunk, const Span& span);
   /// Only between two chunks. Returns how many records it has discarded.
   u64 discard_oldest();
+  void count_missed(u64 records) { offered_ += records; }
 
   // For the listener.
 

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <deque>
 #include <future>
-#include <hoststream/error.hpp>
 #include <mutex>
 #include <vector>
 
@@ -24,7 +23,7 @@ class Formatters {
     try {
       while (threads_.size() + 1 < wanted)
         threads_.push_back(start_thread("hoststream-log", [this] { serve(); }));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the caller of `await` does their work
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): `await` does their work
     }
   }
   Formatters(const Formatters&) = delete;

@@ -53,6 +53,10 @@ Reporter::Reporter(const LogOptions& options, LogCallback callback)
       file_(options.file),
       stops_at_failed_check_(options.stop_at_failed_check) {}
 
+Reporter::~Reporter() {
+  if (forks_ != fork_depth()) std::ignore = formatters_.release();  // Their threads are not here.
+}
+
 template <class Messages>
 void Reporter::take(const Messages& messages) {
   clock_.note_arrival(DeviceClock::Steady::now(), DeviceClock::Wall::now());
@@ -70,7 +74,7 @@ void Reporter::take_many(Records<Message> messages) {
   constexpr std::size_t slice = 128;
   const auto is_check = [](Message message) { return header_of(message).failures != 0; };
   if (messages.size() < 2 * slice || std::ranges::any_of(messages, is_check)) return take(messages);
-  if (!formatters_) formatters_.emplace();
+  if (!formatters_) formatters_ = std::make_unique<Formatters>();
   clock_.note_arrival(DeviceClock::Steady::now(), DeviceClock::Wall::now());
   std::vector<std::future<Lines>> slices;
   slices.reserve(messages.size() / slice + 1);
@@ -116,7 +120,7 @@ void Reporter::take_failure(const Received& received, LogEntry entry) {
   const u32 threads = received.header.failures;
   failed_checks_ += threads;
   entry.level = LogLevel::error;
-  const std::tuple here(entry.line, received.file, received.condition, received.format);
+  const std::tuple here(entry.line, received.file, received.condition, format_of(received));
   auto found = checks_.find(here);
   if (found == checks_.end()) found = checks_.emplace(here, Check{}).first;
   Check& check = found->second;
@@ -139,6 +143,20 @@ void Reporter::take_failure(const Received& received, LogEntry entry) {
   check.told = check.failures;
   pass_on(entry);
   if (stops_at_failed_check_) throw std::logic_error(message(to_string(entry)));
+}
+
+/// Formats that are built at run time may be countless, so a place has only a few of its own.
+std::string_view Reporter::format_of(const Received& received) const {
+  constexpr int most = 4;
+  const std::tuple place(received.header.line, received.file, received.condition);
+  auto known = checks_.lower_bound(std::tuple_cat(place, std::tuple(std::string_view())));
+  for (int seen = 0; seen < most; ++seen, ++known) {
+    if (known == checks_.end()) return received.format;
+    const auto& [line, file, condition, format] = known->first;
+    if (std::tie(line, file, condition) != place || format == received.format)
+      return received.format;
+  }
+  return {};
 }
 
 void Reporter::tell_count(const Place& place, Check& check) {

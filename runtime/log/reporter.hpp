@@ -3,7 +3,7 @@
 #include <atomic>
 #include <hoststream/log.hpp>
 #include <map>
-#include <optional>
+#include <memory>
 #include <tuple>
 
 #include "log/clock.hpp"
@@ -19,6 +19,9 @@ class Reporter {
  public:
   /// Without a callback, it writes lines to the options' file.
   Reporter(const LogOptions& options, LogCallback callback);
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+  ~Reporter();
 
   /// Passes on entries that have just arrived.
   template <class Messages>
@@ -42,6 +45,7 @@ class Reporter {
 
   void take_one(const Received& received);
   void take_failure(const Received& received, LogEntry entry);
+  [[nodiscard]] std::string_view format_of(const Received& received) const;
   void tell_count(const Place& place, Check& check);
   void pass_on(LogEntry& entry);
 
@@ -50,7 +54,8 @@ class Reporter {
   bool stops_at_failed_check_;
   DeviceClock clock_;
   Lines lines_;
-  std::optional<Formatters> formatters_;  // From the first flood until the end.
+  std::unique_ptr<Formatters> formatters_;  // From the first flood until the end.
+  unsigned forks_ = fork_depth();
   std::string text_;
   std::map<Place, Check, std::less<>> checks_;
   std::atomic<u64> failed_checks_{0};

@@ -17,7 +17,7 @@ namespace hoststream::detail {
 class GuardedSink final : public RawSink {
  public:
   GuardedSink(std::shared_ptr<RawSink> sink, const Field& record)
-      : sink_(std::move(sink)), padding_(record) {}
+      : sink_(std::move(sink)), record_bytes_(record.bytes), padding_(record) {}
   ~GuardedSink() override {
     if (forks_ != fork_depth()) forget(sink_);
   }
@@ -25,8 +25,13 @@ class GuardedSink final : public RawSink {
   void write(const void* records, std::size_t count, int partition,
              const WeakChannel& caller) override {
     validated_partition(partition, max_partitions);
-    const auto zeroed = padding_.zeroed(records, count);
-    usable().write(zeroed ? zeroed.get() : records, count, partition, caller);
+    if (!padding_.exists() || count == 0) return usable().write(records, count, partition, caller);
+    const std::size_t most = std::max<std::size_t>(1, (16 << 20) / record_bytes_);
+    for (std::size_t done = 0; done < count; done += most) {
+      const std::size_t some = std::min(most, count - done);
+      const auto* from = static_cast<const unsigned char*>(records) + done * record_bytes_;
+      usable().write(padding_.zeroed(from, some * record_bytes_).get(), some, partition, caller);
+    }
   }
   void flush(const WeakChannel& caller) override { usable().flush(caller); }
   void report_to(const WeakChannel& channel) override { usable().report_to(channel); }
@@ -41,6 +46,7 @@ class GuardedSink final : public RawSink {
 
   unsigned forks_ = fork_depth();
   std::shared_ptr<RawSink> sink_;
+  std::size_t record_bytes_;
   Padding padding_;
 };
 

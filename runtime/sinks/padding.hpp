@@ -11,22 +11,21 @@ namespace hoststream::detail {
 /// The bytes of a record that belong to no field. They hold whatever was on the kernel's stack.
 class Padding {
  public:
-  explicit Padding(const Field& record) : record_bytes_(record.bytes), mask_(record.bytes) {
+  explicit Padding(const Field& record) : mask_(record.bytes) {
     keep(record, 0);
     if (std::ranges::count(mask_, 0) == 0) mask_.clear();
     // A mask of many records lets the compiler use vectors.
-    for (std::size_t at = 0; !mask_.empty() && (mask_.size() < 4096 || at % record_bytes_ != 0);
+    for (std::size_t at = 0; !mask_.empty() && (mask_.size() < 4096 || at % record.bytes != 0);
          ++at)
       mask_.push_back(mask_[at]);
   }
 
-  /// A copy of the records with zeros as padding, or null if they have none.
-  [[nodiscard]] std::unique_ptr<unsigned char[]> zeroed(const void* records,
-                                                        std::size_t count) const {
-    if (mask_.empty()) return nullptr;
-    const std::size_t bytes = count * record_bytes_;
+  [[nodiscard]] bool exists() const { return !mask_.empty(); }
+
+  /// A copy of whole records, with zeros as padding.
+  [[nodiscard]] std::unique_ptr<unsigned char[]> zeroed(const unsigned char* from,
+                                                        std::size_t bytes) const {
     auto copy = std::make_unique_for_overwrite<unsigned char[]>(bytes);
-    const auto* from = static_cast<const unsigned char*>(records);
     for (std::size_t at = 0; at < bytes; at += mask_.size()) {
       const std::size_t end = std::min(bytes, at + mask_.size());
       std::transform(from + at, from + end, mask_.data(), copy.get() + at, std::bit_and());
@@ -44,7 +43,6 @@ class Padding {
     }
   }
 
-  std::size_t record_bytes_;
   std::vector<unsigned char> mask_;
 };
 

@@ -28,6 +28,7 @@ __global__ void kernel(hoststream::Logger l, __half* h, __nv_bfloat16* b) {
   if (HOSTSTREAM_CHECK(l, h != nullptr)) HOSTSTREAM_PRINTF(l, "%f %f", *h, *b);
   struct { const char* text; } row{"a"}, *at = &row;
   HOSTSTREAM_CHECK(l, h < h + 1, at->text);
+  HOSTSTREAM_CHECK(l, h < h + 1, at->text, threadIdx.x >> 5, threadIdx.x > 1, '>');
   HOSTSTREAM_CHECK(l, h < h + 1, h > h + 1 ? "a" : "b");
 }
 """

@@ -143,13 +143,15 @@ HOSTSTREAM_INLINE constexpr Signature signature_of(const char* format, u32 size)
 /// arguments, as `3>(i)` does once the preprocessor has cut `inside<2, 3>(i)` at its comma.
 HOSTSTREAM_INLINE constexpr bool closes_a_template(const char* source) {
   int brackets = 0, angles = 0;
-  bool closes = false, quoted = false;
-  for (char before = 0; *source != 0; before = *source++) {
-    if (*source == '?') return false;  // A comparison may choose the format.
-    quoted = quoted || *source == '"';
+  bool closes = false;
+  // Only the first argument is the format, unless it is a number and so cannot be one.
+  const bool is_number = is_one_of(*source, "0123456789");
+  for (char before = 0; *source != 0 && *source != '"'; before = *source++) {
+    if (is_one_of(*source, "?'")) return false;  // A comparison may choose the format.
+    if (*source == ',' && brackets == 0 && !is_number) break;
     brackets += int{is_one_of(*source, "([{")} - int{is_one_of(*source, ")]}")};
     if (brackets == 0 && before != '-') angles += int{*source == '<'} - int{*source == '>'};
-    closes = closes || (angles < 0 && !quoted);
+    closes = closes || angles < 0;
   }
   return closes;
 }
