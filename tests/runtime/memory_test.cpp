@@ -94,7 +94,8 @@ TEST_CASE("memory that cannot be pinned is refused with its size") {
 
 TEST_CASE("a listener's queue that cannot grow" * doctest::test_suite("cpu-only")) {
   if (footprint::sanitized || !in_own_process()) return;
-  mallopt(M_ARENA_MAX, 1);  // A thread's own arena would have reserved room ahead of the limit.
+  // A thread's own arena would have reserved room ahead of the limit.
+  mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   using Page = std::array<char, 4096>;
   Channel<Page> channel(under_test());
   std::atomic<bool> may_return{false};
