@@ -2,7 +2,6 @@
 
 #include "channel/port.hpp"
 #include "feed/writing.hpp"
-#include "managed/aside.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -79,13 +78,13 @@ void Managed::leave_block(bool normally, Pin pin) {
   if (refusal) std::rethrow_exception(refusal);
 }
 
-std::future<void> Managed::end_aside(Pin pin) {
+Aside Managed::end_aside(Pin pin) {
   return run_aside([self = shared_from_this(), pin = std::move(pin)] {
     if (const auto failure = self->end()) std::rethrow_exception(failure);
   });
 }
 
-void Managed::await(std::future<void> done) {
+void Managed::await(Aside done) {
   // The ending waits for every callback, also for that of a dropping listener.
   if (core_->crew().has_this_thread() || ListenerThread::runs_for(*core_)) return;
   try {
@@ -150,7 +149,7 @@ bool Managed::is_writer(u64 handle) {
 }
 
 void Managed::end_all() {
-  std::future<void> done = run_aside([] {
+  Aside done = run_aside([] {
     do_exit_duties();
     for (const auto& one : all_living()) one->end_or_tell();
   });

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <future>
 #include <hoststream/detail/host/raw_feed.hpp>
 #include <hoststream/detail/host/raw_resident.hpp>
 #include <variant>
 
 #include "lifecycle/core.hpp"
+#include "managed/aside.hpp"
 
 namespace hoststream::detail {
 
@@ -47,8 +47,8 @@ class Managed : public std::enable_shared_from_this<Managed> {
 
  private:
   [[nodiscard]] bool needs_no_thread() const;
-  std::future<void> end_aside(Pin pin);
-  void await(std::future<void> done);
+  Aside end_aside(Pin pin);
+  void await(Aside done);
   /// Gives the failure that a block is to throw.
   std::exception_ptr end() noexcept;
   void end_or_tell() noexcept;

@@ -152,9 +152,11 @@ class StreamAnomaly(Storing, Case):
         self.assertEqual(self.cpu(flags, stdin="x,a,NA\nx,b,5\n").split()[1:], ["x,b,5,0"])
 
     def test_the_decimal_mark_is_chosen_or_found(self):
-        for mark, value in [("point", "1234"), ("comma", "1.234"), ("auto", "1.234")]:
+        for mark, value in [("point", "1234"), ("comma", "1.234")]:
             rows = self.cpu(f"--decimal {mark}", stdin="timestamp;value\na;1,234\n")
             self.assertEqual(rows.split()[1], f"stdin,a,{value},0")
+        rows = self.cpu("--decimal auto", stdin="timestamp;value\na;2,5\nb;1,234\n")
+        self.assertEqual(rows.split()[2], "stdin,b,1.234,1")
 
     def test_malformed_input_is_1_and_a_missing_file_2(self):
         self.assertEqual(self.cpu("", stdin=ROWS + "d,oops\n", statuses=[1]), SCORES)
