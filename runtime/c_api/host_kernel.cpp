@@ -29,6 +29,7 @@ hoststream_status hoststream_channel_push(hoststream_channel* channel, int32_t p
     require_array(records, count, "records");
     const Seconds time = to_timeout(timeout);
     auto& raw = required(channel, "channel").raw;
+    raw.writer(to_partition(partition));  // It refuses a tap, whose records must not be read.
     const WriteResult result =
         channel->record_bytes == HOSTSTREAM_MESSAGES
             ? push_messages(raw, to_partition(partition), to_messages(records, count), time)
