@@ -6,7 +6,7 @@ target_include_directories(stream_bench PRIVATE .)
 if(HOSTSTREAM_HAS_CUDA)
   target_sources(stream_bench PRIVATE
     baselines.cu costs.cu feed_rates.cu frames.cu gpu_plan.cpp hit_costs.cu latency.cu
-    logs.cu message_rates.cu round_trip.cu slices.cu taps.cu choice/relaunch.cu)
+    logs.cu message_rates.cu round_trip.cu slices.cu summaries.cu taps.cu choice/relaunch.cu)
   target_link_libraries(stream_bench PRIVATE hoststream::frames hoststream::log hoststream::tap)
   target_compile_definitions(stream_bench PRIVATE BENCH_HAS_CUDA)
 endif()

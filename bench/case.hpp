@@ -96,6 +96,8 @@ Figures message_rate(const Setup& setup);
 Figures copy_node_cost(const Setup& setup);
 Figures tap_cost(const Setup& setup);
 Figures tap_rate(const Setup& setup);
+Figures summary_rate(const Setup& setup);
+Figures device_copy_rate(const Setup& setup);
 Figures log_rate(const Setup& setup);
 Figures printf_rate(const Setup& setup);
 Figures log_time_error(const Setup& setup);

@@ -92,6 +92,8 @@ void add_taps(std::vector<Case>& cases) {
     cases.push_back({"graph", "Tap", size_name(bytes), setup, tap_cost});
   }
   cases.push_back({"buffers", "Tap", "32 MiB", setup, tap_rate});
+  cases.push_back({"gradients", "device copy", "GPT-2", setup, device_copy_rate});
+  cases.push_back({"gradients", "summarize", "GPT-2", setup, summary_rate});
   setup.capacity = 128 * MiB;  // The default ring has room for only one such buffer and its header.
   cases.push_back({"buffers", "Tap", "32 MiB, ring of 128", setup, tap_rate});
 }

@@ -143,6 +143,8 @@ std::vector<Headline> all_headlines(const std::vector<Case>& cases) {
       {"tap_small_us", of("graph/Tap/16 KiB", "added_us"), at_most, 3.5},
       {"tap_large_vs_copy",
        of("graph/Tap/32 MiB", "added_us") / of("graph/copy node/32 MiB", "added_us"), at_most, 0.1},
+      {"summary_vs_bandwidth", of("gradients/summarize/GPT-2") / of("gradients/device copy/GPT-2"),
+       at_least, 0.85},
       {"tap_vs_memcpy", of("buffers/Tap/32 MiB") / link, at_least, 0.8},
       {"log_vs_printf",
        of("log/Log/to a file", "mrecords_per_s") / of("log/printf/to a file", "mrecords_per_s"),

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <hoststream/detail/wire/buffer_header.hpp>
 #include <hoststream/records.hpp>
+#include <hoststream/summary.hpp>
 #include <span>
+#include <stdexcept>
 
 namespace hoststream {
 
@@ -22,7 +24,28 @@ class Buffer {
   [[nodiscard]] std::uint64_t tag() const noexcept { return header_->tag; }
   /// Returns the buffer's bytes. They are contiguous, and start at a multiple of 128 bytes.
   [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
-    return {reinterpret_cast<const std::byte*>(header_) + header_->distance, header_->bytes};
+    return {reinterpret_cast<const std::byte*>(header_) + header_->distance,
+            header_->bytes - parts() * sizeof(detail::Place)};
+  }
+
+  /// Returns the number of buffers that were sent together, or of arrays that were summarized. It
+  /// is 0 for a buffer that was sent alone.
+  [[nodiscard]] std::size_t parts() const noexcept { return header_->parts; }
+  /// Returns the bytes of one of the buffers that were sent together. They start at a multiple of
+  /// 16 bytes. Throws std::out_of_range unless `index` is less than `parts()`.
+  [[nodiscard]] std::span<const std::byte> part(std::size_t index) const {
+    if (index >= parts()) throw std::out_of_range("hoststream: the buffer has no such part");
+    const auto all = bytes();
+    const auto place = reinterpret_cast<const detail::Place*>(all.data() + all.size())[index];
+    return all.subspan(place.offset, place.bytes);
+  }
+  /// Returns the figures of one of the arrays that `Tap::summarize` was given. Throws
+  /// std::out_of_range if there is no such part, or it has not the size of a Summary.
+  [[nodiscard]] Summary summary(std::size_t index = 0) const {
+    const auto found = part(index);
+    if (found.size() != sizeof(Summary))
+      throw std::out_of_range("hoststream: that part of the buffer is no summary");
+    return *reinterpret_cast<const Summary*>(found.data());
   }
 
  private:

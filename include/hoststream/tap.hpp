@@ -5,12 +5,19 @@
 #include <hoststream/channel.hpp>
 #include <hoststream/detail/host/raw_tap.hpp>
 #include <hoststream/tap_options.hpp>
+#include <vector>
 
 // See channel.hpp.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wattributes"
 
 namespace hoststream {
+
+/// One of several buffers that `Tap::send` sends together.
+struct BufferPart {
+  const void* data;
+  std::size_t bytes;
+};
 
 /// Carries buffers of any size from CUDA streams and graphs to the host. Any thread may call any
 /// member.
@@ -34,6 +41,26 @@ class Tap : private Channel<Message> {
   template <bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
   void send(CUstream_st* stream, const void* data, std::size_t bytes, std::uint64_t tag = 0) {
     detail::send_array(raw(), detail::resolved<PerThread>(stream), {data, bytes}, tag);
+  }
+
+  /// Sends up to 1,000 buffers with one launch. They arrive together or not at all, as the parts of
+  /// one Buffer. All else is as for a single buffer, and `max_size()` limits their sum.
+  template <bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  void send(CUstream_st* stream, const std::vector<BufferPart>& parts, std::uint64_t tag = 0) {
+    std::vector<detail::ArrayLeaf> leaves;
+    leaves.reserve(parts.size());
+    for (const BufferPart& part : parts) leaves.push_back({{part.data, part.bytes}});
+    detail::send_leaves(raw(), detail::resolved<PerThread>(stream), leaves, tag);
+  }
+
+  /// Reads up to 1,000 arrays of any size with one launch, and sends a Summary of each in one
+  /// Buffer. It waits for nothing, may be captured, and throws as `send` does.
+  template <bool PerThread = HOSTSTREAM_PER_THREAD_STREAM>
+  void summarize(CUstream_st* stream, const std::vector<Elements>& arrays, std::uint64_t tag = 0) {
+    std::vector<detail::ArrayLeaf> leaves;
+    leaves.reserve(arrays.size());
+    for (const Elements& one : arrays) leaves.push_back({{one.data, 0, {&one.count, 1}}, one.type});
+    detail::send_leaves(raw(), detail::resolved<PerThread>(stream), leaves, tag);
   }
 
   /// Returns the size of the largest buffer that can be sent, which is 128 bytes less than the

@@ -1,5 +1,5 @@
 hoststream_optional_library(tap
-  cpu_launcher.cpp fetcher.cpp raw_tap.cpp source.cpp strided.cpp ../c_api/tap.cpp)
+  cpu_launcher.cpp fetcher.cpp raw_tap.cpp source.cpp strided.cpp tree_plan.cpp ../c_api/tap.cpp)
 target_link_libraries(hoststream_tap PRIVATE $<BUILD_INTERFACE:Boost::headers>)
 
 if(NOT HOSTSTREAM_HAS_CUDA)
@@ -22,6 +22,7 @@ list(POP_BACK host_compiler host_flag)
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.o)
 add_custom_command(OUTPUT ${kernels}
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -c ${host_flag} -Xcompiler=-fPIC
+          -Xfatbin=-compress-all
           ${architectures} -gencode=arch=compute_${oldest},code=compute_${oldest}
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/runtime
           -MD -MF ${kernels}.d ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${kernels}

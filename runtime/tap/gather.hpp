@@ -15,6 +15,7 @@ struct alignas(16) Quad {
 struct HeldQuads {
   static constexpr u32 depth = 4;
 
+  HeldQuads() = default;
   /// Loads this thread's quads of the round that starts at `first`, up to `end`.
   template <class Block>
   HOSTSTREAM_INLINE HeldQuads(const Block& block, const Byte* from, u32 first, u32 end) {
@@ -47,28 +48,34 @@ HOSTSTREAM_INLINE void copy_quads(const Block& block, Byte* to, const Byte* from
   }
 }
 
-HOSTSTREAM_INLINE u64 load_word(const Strided& from, u32 index) {
-  const Byte* at = from.data;
+/// The address of a word, counted along at least one axis, of which the first changes fastest.
+template <class Index>
+HOSTSTREAM_INLINE const Byte* address_of(const Byte* at, const Axis* axes, u32 count, Index index) {
   u32 axis = 0;
   HOSTSTREAM_NO_UNROLL
-  for (; axis + 1 < from.axes; ++axis) {
-    at += index % from.axis[axis].words * from.axis[axis].stride;
-    index /= from.axis[axis].words;
+  for (; axis + 1 < count; ++axis) {
+    const auto words = static_cast<Index>(axes[axis].words);
+    at += static_cast<long long>(index % words) * axes[axis].stride;
+    index /= words;
   }
-  at += index * from.axis[axis].stride;
-  if (from.word_bytes == 8) return *reinterpret_cast<const u64*>(at);
-  if (from.word_bytes == 4) return *reinterpret_cast<const u32*>(at);
-  if (from.word_bytes == 2) return *reinterpret_cast<const unsigned short*>(at);
+  return at + static_cast<long long>(index) * axes[axis].stride;
+}
+
+HOSTSTREAM_INLINE u64 load_word(const Byte* at, u32 word_bytes) {
+  if (word_bytes == 8) return *reinterpret_cast<const u64*>(at);
+  if (word_bytes == 4) return *reinterpret_cast<const u32*>(at);
+  if (word_bytes == 2) return *reinterpret_cast<const unsigned short*>(at);
   return *at;
 }
 
-/// The 16 bytes of the buffer from `start` on, with zeros beyond its end.
-HOSTSTREAM_INLINE Quad gather_quad(const Strided& from, u32 start) {
+/// The 16 bytes from `start` on, with zeros beyond `end`. `address(index)` is that of a word.
+template <class Address>
+HOSTSTREAM_INLINE Quad gather_quad(u32 start, u32 end, u32 word_bytes, Address address) {
   Quad quad{};
-  u32 index = start / from.word_bytes;
+  u32 index = start / word_bytes;
   HOSTSTREAM_NO_UNROLL
-  for (u32 at = 0; at < smaller<u32>(sizeof quad, from.bytes - start); at += from.word_bytes) {
-    const u64 bits = load_word(from, index++) << (at % 8 * 8);
+  for (u32 at = 0; at < smaller<u32>(sizeof quad, end - start); at += word_bytes) {
+    const u64 bits = load_word(address(index++), word_bytes) << (at % 8 * 8);
     quad.low |= at < 8 ? bits : 0;
     quad.high |= at < 8 ? 0 : bits;
   }
@@ -86,7 +93,9 @@ HOSTSTREAM_INLINE void gather(const Block& block, Byte* to, const Strided& from,
   }
   HOSTSTREAM_NO_UNROLL
   for (u32 at = start + block.rank() * quad_bytes; at < end; at += block.size() * quad_bytes) {
-    *reinterpret_cast<Quad*>(to + at) = gather_quad(from, at);
+    *reinterpret_cast<Quad*>(to + at) =
+        gather_quad(at, from.bytes, from.word_bytes,
+                    [&](u32 index) { return address_of(from.data, from.axis, from.axes, index); });
   }
 }
 

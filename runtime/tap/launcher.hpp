@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "system/interface.hpp"
-#include "tap/layout.hpp"
+#include "tap/tree.hpp"
 
 namespace hoststream::detail::tap {
 
@@ -13,6 +13,8 @@ class Launcher : public Interface {
  public:
   /// Returns false if the launch has only been captured, so that it may run any number of times.
   virtual bool launch(const Sending& sending, Stream stream) = 0;
+  /// It may change the addresses in the table.
+  virtual bool launch(TreeSending& sending, Stream stream) = 0;
 };
 
 std::unique_ptr<Launcher> make_cpu_launcher();

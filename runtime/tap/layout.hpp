@@ -25,13 +25,21 @@ inline constexpr u32 max_axes = 8;
 /// Each read of host memory holds the copy engine up, so a sender that waits for room reads rarely.
 inline constexpr u32 look_for_room_nanoseconds = 15'000;
 
+struct Axis {
+  /// Makes an axis that only continues this one a part of it. Returns false for any other.
+  bool absorb(const Axis& next) {
+    long long end = 0;
+    if (__builtin_mul_overflow(stride, words, &end) || end != next.stride) return false;
+    words *= next.words;
+    return true;
+  }
+
+  long long stride;  ///< In bytes.
+  u64 words;
+};
+
 /// Where the bytes of a buffer come from: words of one size, laid out along some axes.
 struct Strided {
-  struct Axis {
-    long long stride;  ///< In bytes.
-    u32 words;
-  };
-
   const Byte* data;
   u32 bytes;
   u32 word_bytes;       ///< 1, 2, 4 or 8. Every word is aligned to that.
@@ -40,13 +48,19 @@ struct Strided {
   Axis axis[max_axes];  ///< The first one changes fastest.
 };
 
-/// Where the sender of a large buffer shares the copy out. Any block may take pieces of it.
+/// Where a sender shares its work out. Any block may take pieces of it.
 struct Board {
   alignas(line_bytes) Word senders;  ///< Those that have a job here, or will soon have one.
   Word taken;                        ///< 1 while one of them has.
   Word pieces_left;                  ///< A signed count, which goes below 0 when blocks race.
   Word pieces_done;
-  // The job itself.
+};
+
+/// Each kernel has the code for one kind of job, so each kind has a board.
+struct Boards {
+  Board of_trees;
+  Board of_copies;
+  // The job of copying a large buffer.
   Byte* to;
   u32 piece_bytes;
   Strided from;
@@ -69,7 +83,7 @@ struct alignas(16) MoveWords {
   Word moved;   ///< The last Move that a kernel has done.
 };
 
-inline constexpr u32 extra_control_bytes = sizeof(Board);
+inline constexpr u32 extra_control_bytes = sizeof(Boards);
 
 /// A tap's memory, as its kernels address it.
 struct Rings {
@@ -78,8 +92,8 @@ struct Rings {
   Byte* device_data;
   u32 unit_bytes;
 
-  HOSTSTREAM_INLINE Board& board() const {
-    return *reinterpret_cast<Board*>(controls_of(handle) + 1);
+  HOSTSTREAM_INLINE Boards& boards() const {
+    return *reinterpret_cast<Boards*>(controls_of(handle) + 1);
   }
   HOSTSTREAM_INLINE MoveWords& moves() const {
     return *reinterpret_cast<MoveWords*>(ring.host + 1);

@@ -10,6 +10,7 @@
 #include "system/caller.hpp"
 #include "tap/source.hpp"
 #include "tap/strided.hpp"
+#include "tap/tree_plan.hpp"
 
 namespace hoststream::detail {
 namespace {
@@ -24,8 +25,8 @@ void lay_out(ChannelShape& shape) {
   const std::size_t ring_bytes = std::size_t{shape.capacity} * shape.record_bytes;
   shape.record_bytes = unit_bytes_for(ring_bytes);
   shape.slots = shape.capacity = ring_bytes / shape.record_bytes;
-  shape.device_bytes = 2 * ring_bytes;
-  shape.data_stride = 2 * shape.device_bytes;
+  shape.device_bytes = 2 * ring_bytes + sizeof(TreeJob);
+  shape.data_stride = 4 * ring_bytes;
   shape.extra_control_bytes = extra_control_bytes;
   shape.poll_nanoseconds = look_for_room_nanoseconds;
 }
@@ -84,6 +85,26 @@ class Room final : public Await {
   u32 units_;
 };
 
+void open_for_sending(ChannelPort& port) {
+  const Lifecycle& lifecycle = port.core().lifecycle();
+  const bool closed = lifecycle.reached(Phase::closed);
+  if (closed || lifecycle.cancelled()) lifecycle.rethrow();
+  if (closed) throw std::logic_error(message("send came after the tap was closed"));
+  port.open();
+}
+
+template <class AnySending>
+Sent send(ChannelPort& port, TapSource& source, Stream stream, AnySending& sending, u32 bytes) {
+  open_for_sending(port);
+  const u32 units = sending.rings.units_for(bytes);
+  if (Caller::can_interrupt() && may_block(port, source, units))
+    Room(port, source, units).resume(forever);
+  if (port.core().lifecycle().cancelled()) return Sent::never;
+  if (!source.launcher->launch(sending, stream)) return Sent::with_each_replay;
+  ++source.eager_sends;
+  return Sent::once;
+}
+
 }  // namespace
 
 RawChannel tap::open_with(const TapOptions& options, Seams seams) {
@@ -111,22 +132,29 @@ std::size_t largest_buffer(const RawChannel& tap) { return largest(source_of(Acc
 
 void gather_buffers(const RawChannel& tap) { source_of(Access::port(tap)).gathers = true; }
 
+void open_for_sending(const RawChannel& tap) { open_for_sending(Access::port(tap)); }
+
+void check_leaves(const RawChannel& tap, std::span<const ArrayLeaf> leaves) {
+  TreeSending unused;
+  plan_tree(unused, leaves, largest_buffer(tap));
+}
+
 Sent send_array(const RawChannel& tap, Stream stream, const Array& array, std::uint64_t tag) {
   ChannelPort& port = Access::port(tap);
   TapSource& source = source_of(port);
   const Sending sending{source.kernel_rings, strided_of(array, largest(source)), tag};
-  const Lifecycle& lifecycle = port.core().lifecycle();
-  const bool closed = lifecycle.reached(Phase::closed);
-  if (closed || lifecycle.cancelled()) lifecycle.rethrow();
-  if (closed) throw std::logic_error(message("send came after the tap was closed"));
-  port.open();
-  const u32 units = sending.rings.units_for(sending.from.bytes);
-  if (Caller::can_interrupt() && may_block(port, source, units))
-    Room(port, source, units).resume(forever);
-  if (lifecycle.cancelled()) return Sent::never;
-  if (!source.launcher->launch(sending, stream)) return Sent::with_each_replay;
-  ++source.eager_sends;
-  return Sent::once;
+  return send(port, source, stream, sending, sending.from.bytes);
+}
+
+Sent send_leaves(const RawChannel& tap, Stream stream, std::span<const ArrayLeaf> leaves,
+                 std::uint64_t tag) {
+  ChannelPort& port = Access::port(tap);
+  TapSource& source = source_of(port);
+  TreeSending sending;  // Most of its table is as a rule unused, so it is not cleared.
+  sending.rings = source.kernel_rings;
+  sending.tag = tag;
+  plan_tree(sending, leaves, largest(source));
+  return send(port, source, stream, sending, sending.tree.bytes());
 }
 
 }  // namespace hoststream::detail

@@ -43,7 +43,24 @@ void a_buffer_is_pulled() {
   CHECK(tap.finish().cancelled);
 }
 
-const bool added =
-    api::add({"tap", {buffers_reach_a_subscriber_with_their_tags, a_buffer_is_pulled}});
+void several_buffers_and_summaries_arrive_as_parts() {
+  Tap tap({.backend = Backend::cpu, .capacity_bytes = 4096});
+  const float values[] = {3, -4};
+  const std::uint16_t half_of_one = 0x3800;
+  tap.send(nullptr, {{"ab", 2}, {values, sizeof values}}, 7);
+  tap.summarize(nullptr, {{values, 2}, {&half_of_one, 1, ElementType::float16}});
+  for (const Buffer buffer : tap.receive())
+    CHECK(buffer.tag() == 7 && buffer.parts() == 2 && buffer.part(1).size() == sizeof values);
+  for (const Buffer buffer : tap.receive()) {
+    const Summary first = buffer.summary();
+    CHECK(first.count == 2 && first.nans == 0 && first.infinities == 0);
+    CHECK(first.min == -4 && first.max == 3 && first.mean == -0.5 && buffer.summary(1).rms == 0.5);
+  }
+  CHECK(tap.finish().delivered == 2);
+}
+
+const bool added = api::add({"tap",
+                             {buffers_reach_a_subscriber_with_their_tags, a_buffer_is_pulled,
+                              several_buffers_and_summaries_arrive_as_parts}});
 
 }  // namespace

@@ -57,6 +57,31 @@ TEST_CASE("each launch of a graph sends again, and none does after the tap is go
   cudaGraphExecDestroy(graph);
 }
 
+TEST_CASE("each launch of a graph summarizes anew, also more than 2^32 elements and many arrays") {
+  constexpr u64 count = (u64{1} << 32) + 5;
+  std::uint8_t* bytes = nullptr;
+  REQUIRE_CUDA(cudaMalloc(&bytes, count));
+  std::vector<hoststream::Elements> arrays(500, {bytes + 3, 70'000});
+  arrays.emplace_back(bytes, count);
+  const Producers lane;
+  Tap tap({.capacity_bytes = MiB});
+  double due = 0;
+  tap.subscribe([&](const Buffer& buffer) {
+    const hoststream::Summary all = buffer.summary(500);
+    const bool right = all.count == count && all.min == due && all.mean == due && all.rms == due;
+    due += right && buffer.summary(499).max == due ? 1 : 0;
+  });
+  const auto graph = captured(lane.stream(), [&] { tap.summarize(lane.stream(), arrays); });
+  for (int value = 0; value < 5; ++value) {
+    REQUIRE_CUDA(cudaMemsetAsync(bytes, value, count, lane.stream()));
+    REQUIRE_CUDA(cudaGraphLaunch(graph, lane.stream()));
+  }
+  tap.finish(lane.stream());
+  CHECK(due == 5);
+  cudaGraphExecDestroy(graph);
+  cudaFree(bytes);
+}
+
 TEST_CASE("a send can be captured on a stream that synchronizes with the default one") {
   Pattern::get();
   cudaStream_t stream = nullptr;

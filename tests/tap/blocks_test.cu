@@ -1,39 +1,7 @@
-// Runs a tap's kernels as blocks of host threads, so that the sanitizers see their barriers, their
-// helpers and their moves.
-#include "tap/sending.hpp"
-#include "tap/support.cuh"
+// What the blocks of a tap's kernels do together.
+#include "tap/grid_launcher.cuh"
 
 namespace taps {
-namespace {
-
-using namespace hoststream::detail::tap;
-
-/// Launches as the CUDA launcher does, with three threads in a block and two helpers.
-class GridLauncher final : public Launcher {
- public:
-  bool launch(const Sending& sending, Stream /*stream*/) override {
-    last = sending;
-    const bool small = sending.from.bytes <= largest_small_buffer;
-    launch_on(
-        nullptr, {small ? 1U : 3U, 3}, BODY {
-          const hoststream::detail::Members<Thread> block(t);
-          if (small) {
-            send_small(sending, block);
-          } else if (t.index < t.size()) {
-            send_large(sending, block);
-          } else {
-            help(sending.rings, block);
-          }
-        });
-    return true;
-  }
-
-  static inline thread_local Sending last;
-};
-
-Seams in_blocks() { return {.launcher = std::make_shared<GridLauncher>()}; }
-
-}  // namespace
 
 TEST_SUITE_BEGIN("cpu-only");
 

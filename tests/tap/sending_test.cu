@@ -283,6 +283,9 @@ TEST_CASE("to end before a send has run is an error, unless the send was only ca
     bool launch(const hoststream::detail::tap::Sending& /*sending*/, Stream /*stream*/) override {
       return eager;
     }
+    bool launch(hoststream::detail::tap::TreeSending& /*sending*/, Stream /*stream*/) override {
+      return eager;
+    }
     bool eager;
   };
   Tap queued = make_tap({.capacity_bytes = MiB}, {.launcher = std::make_shared<NeverRuns>(true)});

@@ -10,7 +10,13 @@ struct alignas(16) BufferHeader {
   u32 bytes;
   u64 tag;
   u64 distance;  ///< From this header to the buffer's bytes.
-  u64 unused;
+  u64 parts;     ///< The last of `bytes` are a Place for each.
+};
+
+/// Where one part of a buffer lies.
+struct alignas(8) Place {
+  u32 offset;
+  u32 bytes;
 };
 
 }  // namespace hoststream::detail
