@@ -20,12 +20,19 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 find_package(Boost CONFIG REQUIRED)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN hoststream
-  src/arrow_stream.cpp src/channel.cpp src/feed.cpp src/gil.cpp src/labels.cpp src/listener.cpp
-  src/log.cpp src/memory.cpp src/module.cpp src/receiving.cpp src/resident.cpp src/scoped.cpp
-  src/sink.cpp src/tap.cpp src/values.cpp)
+  src/arrow_stream.cpp src/channel.cpp src/feed.cpp src/forms.cpp src/gil.cpp src/labels.cpp
+  src/listener.cpp src/log.cpp src/memory.cpp src/module.cpp src/receiving.cpp src/resident.cpp src/scoped.cpp
+  src/sink.cpp src/tap.cpp src/values.cpp src/xla.cpp)
 hoststream_own_target(_core)
 target_include_directories(_core PRIVATE ../runtime)
 target_link_libraries(_core PRIVATE Boost::headers)
+# JAX's sends need only XLA's headers, which come with jaxlib. Without them, there are none.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0], end='')"
+  OUTPUT_VARIABLE jaxlib ERROR_QUIET)
+if(jaxlib)
+  target_include_directories(_core SYSTEM PRIVATE ${jaxlib}/include)
+endif()
 export_only(_core PyInit__core)
 nanobind_add_stub(hoststream_stub MODULE _core OUTPUT _core.pyi INCLUDE_PRIVATE
   PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/src/stub_patterns.txt

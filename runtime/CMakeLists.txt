@@ -43,7 +43,7 @@ add_library(hoststream
   listeners/listener_thread.cpp
   listeners/listening.cpp
   listeners/queue.cpp
-  managed/managed.cpp
+  managed/dispatched.cpp managed/managed.cpp
   memory/blocks.cpp
   memory/controls.cpp
   memory/pool.cpp

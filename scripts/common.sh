@@ -59,6 +59,18 @@ install_python_linters() {
     'numpy>=1.23,<2' 'nanobind>=3.1,<4' >&2
 }
 
+# install_newest_wheel FOLDER PACKAGE...: a new environment with the newest wheel in dist/ and pytest.
+install_newest_wheel() {
+  local wheel python=${PYTHON:-python3}
+  wheel=$(find "$root/dist" -name 'hoststream-*.whl' -printf '%T@ %p\n' | sort -n | tail -1 | cut -d' ' -f2-)
+  [[ $wheel == *manylinux* ]] && python=$root/build-wheel/bin/python
+  unset PYTHONPATH
+  export PYTHONPYCACHEPREFIX=$PWD/bytecode
+  "$python" -m venv --clear "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --no-compile --no-cache-dir "${wheel}[ml]" \
+    pytest pytest-xdist "${@:2}" >&2
+}
+
 # tree_of PRESET: its build tree.
 tree_of() { [[ $1 == default ]] && echo "$root/build" || echo "$root/build-$1"; }
 

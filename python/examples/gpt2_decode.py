@@ -89,11 +89,11 @@ def by_tap_hooks(decoder: Decoder, consume: Consumer) -> Iterator[Steps]:
 
 
 @contextmanager
-def by_tap_packed(decoder: Decoder, consume: Consumer) -> Iterator[Steps]:
-    """The graph packs its outputs, as for the two ways below, and a step takes only one send."""
+def by_tap_tree(decoder: Decoder, consume: Consumer) -> Iterator[Steps]:
+    """A step sends the list of all its outputs, with one launch."""
     with hoststream.Tap(backend=DEVICE) as tap:
-        tap.subscribe(lambda _name, array: consume(array.tobytes()), copy=False)
-        yield decoder.captured(lambda: send(tap, decoder.packed())), tap.drain
+        tap.subscribe(lambda _name, arrays: [consume(one.tobytes()) for one in arrays], copy=False)
+        yield decoder.captured(lambda: send(tap, decoder.outputs)), tap.drain
         tap.close()
 
 
@@ -167,7 +167,7 @@ def main() -> None:
     torch.set_grad_enabled(False)
     decoder = Decoder()
     ways: dict[str, Way] = {
-        "hoststream.Tap, once a step": by_tap_packed,
+        "hoststream.Tap, one tree a step": by_tap_tree,
         "hoststream.Tap, after each layer": by_tap_hooks,
     }
     if ON_GPU:

@@ -15,7 +15,16 @@ from hoststream._core import Listener, Resident, Sink, cancel_all, nats_sink, np
 from hoststream._errors import Error, UsageError
 from hoststream._feed import Feed
 from hoststream._log import Log
-from hoststream._results import FeedStats, Lease, ListenerStats, LogEntry, Stall, Stats, WriteResult
+from hoststream._results import (
+    FeedStats,
+    Lease,
+    ListenerStats,
+    LogEntry,
+    Stall,
+    Stats,
+    Summary,
+    WriteResult,
+)
 from hoststream._struct import cuda_struct
 from hoststream._tap import Tap
 
@@ -34,6 +43,7 @@ __all__ = [
     "Sink",
     "Stall",
     "Stats",
+    "Summary",
     "Tap",
     "UsageError",
     "WriteResult",

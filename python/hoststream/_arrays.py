@@ -18,6 +18,7 @@ Elements = tuple[
     int, np.dtype[Any], tuple[int, ...], Sequence[int] | None, int, CurrentStream | None, object
 ]
 
+_has_xla = bool(_core.xla_handlers())
 _LEGACY_STREAM = 1  # DLPack does not allow 0 for it.
 _DLPACK_PLACES = {1: "cpu", 2: "cuda", 3: "cpu", 13: "cuda"}
 # NumPy's and ml_dtypes' names for each of DLPack's type codes, with a place for the number of bits.
@@ -38,6 +39,27 @@ def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
     if cupy is not None and issubclass(kind, cupy.ndarray):
         return _of_cupy
     return _of_numpy if issubclass(kind, np.ndarray) else _of_other
+
+
+@functools.lru_cache
+def is_of_jax(kind: type) -> bool:
+    """True for an array or a tracer, if this build can send those through JAX itself."""
+    jax = sys.modules.get("jax")
+    return jax is not None and issubclass(kind, jax.Array | jax.core.Tracer) and _has_xla
+
+
+def array_types() -> tuple[type, ...]:
+    """Those that are most often sent."""
+    torch = sys.modules.get("torch")
+    return (np.ndarray,) if torch is None else (torch.Tensor, np.ndarray)
+
+
+def current_stream() -> CurrentStream | None:
+    """That of the library in use, for a send that has no array to go by."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and torch.cuda.is_initialized():
+        return _current_in_torch(torch.cuda.current_device())
+    return None if cupy is None else _current_in_cupy(cupy.cuda.get_device_id())
 
 
 def local_part(tensor: Any) -> Any:
@@ -127,7 +149,8 @@ def _of_other(array: Any, stream: int | None, on_gpu: bool) -> Elements:
     if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
         raise TypeError(
             f"hoststream: array is of type {type(array).__name__}; allowed: an object with "
-            "__dlpack__ or __cuda_array_interface__"
+            "__dlpack__ or __cuda_array_interface__, a number, or a dict, list, tuple or dataclass "
+            "of those"
         )
     _require_place("cuda", on_gpu)
     _require_no_mask(interface.get("mask") is not None)

@@ -35,6 +35,21 @@ class Stats:
     peak_fill: float = field(default=0.0, compare=False)
 
 
+@dataclass(
+    slots=True
+)  # A frozen one takes several times as long to make, and hundreds come at once.
+class Summary:
+    """The figures of one array. The last four are over its finite values, or NaN if it has none."""
+
+    count: int
+    nans: int
+    infinities: int
+    min: float
+    max: float
+    mean: float
+    rms: float
+
+
 @dataclass(frozen=True)
 class ListenerStats:
     """The records that a listener has handled and missed, and what has ended it early."""

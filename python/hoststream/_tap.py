@@ -1,12 +1,15 @@
 """Tap: arrays from any stream or graph, with no kernel of the user's."""
 
+import importlib
+import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from hoststream import _core, _pulling
-from hoststream._arrays import CurrentStream, reader_for
+from hoststream import _core, _pulling, _trees
+from hoststream._arrays import CurrentStream, array_types, is_of_jax, reader_for
+from hoststream._leaves import Leaves
 from hoststream._results import Stats
 from hoststream._streams import handle_of
 
@@ -25,7 +28,8 @@ class Tap(_core.Tap):
     """Carries named arrays from CUDA streams and graphs to Python, in the order of sending.
 
     A batch, as `receive`, `views` and a loop give it, is one name with a NumPy array of the shape
-    and dtype that were sent. Any thread may call any method. It ends as a Channel does.
+    and dtype that were sent, or with a tree of those. Any thread may call any method. It ends as a
+    Channel does.
     """
 
     _route: Any  # It belongs to hoststream.torch.
@@ -50,16 +54,46 @@ class Tap(_core.Tap):
         `array` is anything with DLPack or the CUDA array interface. By default the stream is the
         current one of PyTorch or CuPy for their arrays, and else the one that the array names or
         the default one. Once the stream has passed the copy, the array may change.
+
+        It may also be a tree: dicts, lists, tuples and dataclasses of arrays and numbers. That
+        takes one launch, and arrives as one item of the same shape.
         """
-        if not isinstance(name, str):
-            raise TypeError(f"hoststream: name is {name!r}; allowed: a string")
-        handle, on_gpu = None if stream is None else handle_of(stream), self._on_gpu
         kind: Any = type(array)
+        if _trees.is_tree(kind) or is_of_jax(kind) or not isinstance(name, str):
+            return self._send_flattened(array, _trees.ARRAY, name, stream)
+        handle, on_gpu = None if stream is None else handle_of(stream), self._on_gpu
         found = reader_for(kind)(array, handle, on_gpu)
         address, dtype, shape, strides, handle, current, source = found
         if current is not None:
             self._current_streams.add(current)
         self._send((name, dtype, shape), address, strides, handle, source if on_gpu else None)
+
+    def summarize(self, tree: Any, name: str = "", *, stream: object = None) -> None:
+        """Does what `send` does, but each array is read once where it lies, and arrives as a
+        Summary. So it may be of any size."""
+        self._send_flattened(tree, _trees.SUMMARY, name, stream)
+
+    def _send_flattened(self, tree: Any, treatment: _trees.Step, name: str, stream: object) -> None:
+        flat = _trees.Flat(array_types())
+        flat.add_root(tree, treatment, name)
+        if stream is None and "jax" in sys.modules and any(map(is_of_jax, map(type, flat.leaves))):
+            jax: Any = importlib.import_module("hoststream.jax")
+            (jax.send if treatment == _trees.ARRAY else jax.summarize)(self, tree, name)
+            return
+        handle = None if stream is None else handle_of(stream)
+        self._send_leaves(flat.leaves, tuple(flat.steps), name, handle)
+
+    def _send_leaves(
+        self,
+        leaves: Sequence[Any],
+        structure: _trees.Structure,
+        name: str,
+        stream: int | None = None,
+    ) -> None:
+        found = Leaves(leaves, structure, stream, on_gpu := self._on_gpu)
+        self._current_streams |= found.current_streams
+        label = name, structure, tuple(found.forms)
+        self._send_tree(label, found.places, found.stream, found.sources if on_gpu else None)
 
     def drain(self, *streams: object, timeout: float | None = None) -> None:
         """Waits until all that the work now queued on `streams` sends is handled or counted.

@@ -193,7 +193,7 @@ def _is_only_sent(*nodes: Node) -> bool:
     users = [u for node in nodes for u in node.users if u.users or u.target is not getattr]
     return bool(users) and all(
         user.meta.get("is_sent")
-        or (user.target is ops.send_with_ticket and user.args[0] in nodes)
+        or (user.target is ops.send_with_ticket and user.args[-1] not in nodes)
         or (not getattr(user.meta.get("example_value"), "_version", 0) and _is_only_sent(user))
         for user in users
     )

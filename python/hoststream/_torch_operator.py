@@ -1,5 +1,6 @@
 """The operators that stand for a send wherever PyTorch traces, and the routes that they take."""
 
+import ast
 import functools
 import importlib
 import itertools
@@ -16,14 +17,15 @@ from hoststream._errors import UsageError
 
 
 class Route:
-    """A tap and the start of a name, as a number that an operator can take.
+    """A tap, or what stands in for one, and the start of a name, as a number for an operator.
 
     The number is dynamic. So one compiled graph serves all taps and modules.
     """
 
-    def __init__(self, tap: _tap.Tap, prefix: str = "") -> None:
+    def __init__(self, tap: Any, prefix: str = "") -> None:
         number = next(_numbers)
         self.tap, self.prefix, self.number = weakref.ref(tap), prefix, DynamicInt(number)
+        self.device_type = "cuda" if getattr(tap, "_on_gpu", False) else "cpu"
         self.is_used = self.is_muted = False
         # Each of these lives until its checkpoint can no longer repeat the code that has sent.
         self.checkpoints: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -36,7 +38,11 @@ _open_tickets: set[int] = set()
 _TICKET = torch.float64  # The backward pass of torch.cond takes no result that is an integer.
 
 
-def _send(tensor: torch.Tensor, number: int, name: str) -> None:
+_parsed = functools.lru_cache(1024)(ast.literal_eval)
+
+
+def _send(tensors: list[torch.Tensor], number: int, name: str, structure: str) -> None:
+    """`structure` is the text of a tree's, or empty for one tensor that is sent as it is."""
     if TracingContext.try_get() is not None:
         return  # The compiler is trying to fold constants.
     route = _routes.get(number)
@@ -48,7 +54,10 @@ def _send(tensor: torch.Tensor, number: int, name: str) -> None:
     saving = torch._C._autograd._top_saved_tensors_default_hooks(True)
     if saving and getattr(saving[1], "__module__", None) == "torch.utils.checkpoint":
         route.checkpoints.add(saving[1])
-    tap.send(tensor, route.prefix + name)
+    if structure:
+        tap._send_leaves(tensors, _parsed(structure), route.prefix + name)
+    else:
+        tap.send(tensors[0], route.prefix + name)
 
 
 def _open_ticket() -> torch.Tensor:
@@ -57,11 +66,11 @@ def _open_ticket() -> torch.Tensor:
 
 
 def _send_with_ticket(
-    tensor: torch.Tensor, number: int, name: str, ticket: torch.Tensor
+    tensors: list[torch.Tensor], number: int, name: str, structure: str, ticket: torch.Tensor
 ) -> torch.Tensor:
     """The backward pass runs a branch or a loop again, with a ticket that is closed by then."""
     if int(ticket) in _open_tickets:
-        _send(tensor, number, name)
+        _send(tensors, number, name, structure)
     return ticket.clone()
 
 
@@ -88,7 +97,7 @@ def _define(schema: str, function: Any, ordered: bool) -> Any:
     return operator
 
 
-_ARGUMENTS = "Tensor tensor, SymInt route, str name"
+_ARGUMENTS = "Tensor[] tensors, SymInt route, str name, str structure"
 send = _define(f"send({_ARGUMENTS}) -> ()", _send, ordered=True)
 # _torch_graphs.py puts these three in the place of a send within control flow.
 open_ticket = _define("open_ticket() -> Tensor", _open_ticket, ordered=True)
@@ -150,9 +159,10 @@ def _runs(operation: object, operator: object) -> bool:
 
 
 def _send_batch(
-    _info: object, axes: tuple[int, ...], tensor: torch.Tensor, *rest: object
+    _info: object, axes: tuple[Any, ...], tensors: list[torch.Tensor], *rest: object
 ) -> tuple[None, None]:
-    send(tensor.movedim(axes[0], 0), *rest)
+    pairs = zip(tensors, axes[0], strict=True)
+    send([each if axis is None else each.movedim(axis, 0) for each, axis in pairs], *rest)
     return None, None
 
 

@@ -8,15 +8,12 @@ Labels::Send Labels::begin_send(const nb::tuple& parts, detail::Stream stream) {
   std::uint32_t id = 0;
   const auto known = senders_.find(key);
   if (known == senders_.end() || !nb::try_cast(known->second.ids.get(parts, nb::none()), id)) {
-    const auto element_bytes = nb::cast<std::size_t>(parts[1].attr("itemsize"));
-    std::vector<std::size_t> shape;
-    for (const nb::handle length : parts[2])
-      shape.push_back(integer<std::size_t>("a length", length));
+    std::vector<Form> forms = Form::all_of(parts);
     end_first_at_exit();
     do id = ++last_id_;
     while (labels_.contains(id));
     Sender& sender = senders_[key];
-    labels_.emplace(id, Label{parts, sender, element_bytes, std::move(shape)});
+    labels_.emplace(id, Label{parts, sender, std::move(forms)});
     sender.ids[parts] = id;
   }
   Label& label = labels_.at(id);

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "forms.hpp"
 #include "system/process.hpp"
-#include "values.hpp"
 
 namespace hoststream::python {
 
@@ -25,10 +25,9 @@ class Labels {
     std::deque<std::pair<std::uint64_t, nb::object>> sources;
   };
   struct Label {
-    nb::tuple parts;  ///< The name, the dtype and the shape.
+    nb::tuple parts;  ///< What `Form::all_of` takes.
     Sender& sender;
-    std::size_t element_bytes;
-    std::vector<std::size_t> shape{};
+    std::vector<Form> forms{};
     std::uint64_t last_send = 0;
     int users = 0;  ///< The sends that are being made, and those that a graph may replay.
   };

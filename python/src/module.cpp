@@ -2,6 +2,7 @@
 #include <hoststream/version.hpp>
 
 #include "classes.hpp"
+#include "xla.hpp"
 
 NB_MODULE(_core, module) {
   using namespace hoststream::python;
@@ -10,8 +11,9 @@ NB_MODULE(_core, module) {
   module.attr("VERSION") = HOSTSTREAM_VERSION;
   module.attr("LAYOUT_VERSION") = hoststream::detail::layout_version;
 
-  for (const auto bind : {bind_memory, bind_scoped, bind_receiving, bind_channel, bind_feed,
-                          bind_resident, bind_sink, bind_tap, bind_log, bind_arrow_stream}) {
+  for (const auto bind :
+       {bind_memory, bind_scoped, bind_receiving, bind_channel, bind_feed, bind_resident, bind_sink,
+        bind_forms, bind_tap, bind_xla, bind_log, bind_arrow_stream}) {
     bind(module);
   }
   module.def(

@@ -59,17 +59,29 @@ std::function<void(const Stats&)> Scoped::adapt_on_end(nb::handle on_end) {
   };
 }
 
+std::optional<Seconds> Delivering::after_dispatched(const char* call, Seconds timeout) {
+  const detail::Stopwatch waited;
+  if (!managed().dispatched().await(channel(), call, timeout)) return std::nullopt;
+  return timeout < forever ? std::max(timeout - waited.elapsed(), Seconds(0)) : timeout;
+}
+
 void Delivering::drain(const nb::args& streams, const Float& timeout) {
   const Seconds time = timeout_of(timeout);
   const detail::Streams list = streams_of(streams);
-  if (!wait(RuntimeCall::blocks, [&] { return channel().drain_for(time, list); }))
-    time_out("drain was not done", timeout);
+  const auto drain = [&] {
+    const auto left = after_dispatched("drain", time);
+    return left && channel().drain_for(*left, list);
+  };
+  if (!wait(RuntimeCall::blocks, drain)) time_out("drain was not done", timeout);
 }
 
 PyStats Delivering::finish(const nb::args& streams, const Float& timeout) {
   const Seconds time = timeout_of(timeout);
   const detail::Streams list = streams_of(streams);
-  const auto stats = wait(RuntimeCall::blocks, [&] { return channel().finish_for(time, list); });
+  const auto stats = wait(RuntimeCall::blocks, [&] {
+    const auto left = after_dispatched("finish", time);
+    return left ? channel().finish_for(*left, list) : std::nullopt;
+  });
   if (!stats) time_out("finish was not done", timeout);
   return to_python(*stats);
 }

@@ -12,6 +12,7 @@ class Scoped : public Holder {
   using Holder::Holder;
 
   [[nodiscard]] detail::Managed& managed() const { return *managed_; }
+  [[nodiscard]] const std::shared_ptr<detail::Managed>& shared() const { return managed_; }
   [[nodiscard]] detail::RawChannel& channel() const { return managed_->channel(); }
   /// Counts the `with` blocks that would end the kernel if an exception left them.
   void count_block(int change) { *blocks_ += change; }
@@ -56,6 +57,8 @@ class Delivering : public Scoped {
  public:
   using Scoped::Scoped;
 
+  /// Gives what is left of the timeout, or nothing if it has passed.
+  std::optional<Seconds> after_dispatched(const char* call, Seconds timeout);
   void drain(const nb::args& streams, const Float& timeout);
   PyStats finish(const nb::args& streams, const Float& timeout);
 };

@@ -6,12 +6,13 @@
 
 #include "classes.hpp"
 #include "labels.hpp"
+#include "xla.hpp"
 
 namespace hoststream::python {
 namespace {
 
 using detail::RawRecords;
-using OnArray = As<"collections.abc.Callable[[str, numpy.typing.NDArray[typing.Any]], object]">;
+using OnArray = As<"collections.abc.Callable[[str, typing.Any], object]">;
 
 class Tap final : public Receiving {
  public:
@@ -25,34 +26,43 @@ class Tap final : public Receiving {
 
   [[nodiscard]] bool on_gpu() const { return on_gpu_; }
 
-  /// `strides` are in bytes, or None for row-major order.
   void send(const nb::tuple& label, std::uintptr_t address, const Any& strides,
             std::uintptr_t handle, nb::handle source) {
-    std::vector<std::ptrdiff_t> steps;
-    if (!strides.is_none()) {
-      for (const nb::handle stride : strides) steps.push_back(nb::cast<std::ptrdiff_t>(stride));
-      if (steps.size() != nb::len(nb::handle(label[2])))
-        refuse("strides", strides, "one for each axis", PyExc_ValueError);
-    }
     const detail::Stream stream = stream_at(handle);
-    const Labels::Send send = labels_.begin_send(label, stream);
-    const std::vector<std::size_t>& shape = send.label.shape;
-    const std::size_t bytes =
-        std::reduce(shape.begin(), shape.end(), send.label.element_bytes, std::multiplies());
-    const auto* const data = reinterpret_cast<const void*>(address);  // NOLINT: it is an address
-    const auto array = steps.empty() ? detail::Array{data, bytes}
-                                     : detail::Array{data, send.label.element_bytes, shape, steps};
-    try {
-      // A launch may wait for a kernel that waits for a Python consumer, so it never has the GIL.
-      const detail::Sent sent = wait(on_gpu_ ? RuntimeCall::blocks : bytes, [&] {
-        return send_array(channel(), stream, array, send.tag);
-      });
-      labels_.end_send(send, sent == detail::Sent::with_each_replay,
-                       sent == detail::Sent::once ? source : nb::none());
-    } catch (...) {
-      labels_.end_send(send, false, nb::none());
-      throw;
-    }
+    send_labelled(label, stream, source, [&](const Labels::Send& send) {
+      std::vector<std::ptrdiff_t> steps;
+      const detail::ArrayLeaf leaf = send.label.forms[0].at(address, strides, steps);
+      return launch({&leaf, 1},
+                    [&] { return send_array(channel(), stream, leaf.array, send.tag); });
+    });
+  }
+
+  /// `places` has the address and the strides of each leaf.
+  void send_tree(const nb::tuple& label, const nb::list& places, std::uintptr_t handle,
+                 nb::handle sources) {
+    const detail::Stream stream = stream_at(handle);
+    send_labelled(label, stream, sources, [&](const Labels::Send& send) {
+      const std::vector<Form>& forms = send.label.forms;
+      std::vector<std::vector<std::ptrdiff_t>> steps(forms.size());
+      std::vector<detail::ArrayLeaf> leaves;
+      leaves.reserve(forms.size());
+      for (std::size_t i = 0; i < forms.size(); ++i) {
+        const nb::handle place = places[i];
+        leaves.push_back(forms[i].at(nb::cast<std::uintptr_t>(place[0]), place[1], steps[i]));
+      }
+      return launch(leaves, [&] { return send_leaves(channel(), stream, leaves, send.tag); });
+    });
+  }
+
+  /// Like that of a captured send, the label is kept for as long as the tap is.
+  std::int64_t xla_site(const nb::tuple& label) {
+    const Labels::Send send = labels_.begin_send(label, nullptr);
+    labels_.end_send(send, /*captured=*/true, nb::none());
+    std::vector<detail::ArrayLeaf> leaves;
+    for (const Form& form : send.label.forms)
+      leaves.push_back({{&form, form.element_bytes, form.shape}, form.summarized});
+    check_leaves(channel(), leaves);
+    return add_xla_site(shared(), send.tag, send.label.forms);
   }
 
   void tidy() {
@@ -76,12 +86,36 @@ class Tap final : public Receiving {
     return (*Records<Buffer>(records).begin()).bytes();
   }
   nb::object batch(const RawRecords& records, Memory memory) override {
-    const nb::tuple label =
-        labels_.arrive(records.sequence, (*Records<Buffer>(records).begin()).tag());
-    return nb::make_tuple(label[0], std::move(memory).array(label[2], label[1]));
+    const Buffer buffer = *Records<Buffer>(records).begin();
+    const nb::tuple label = labels_.arrive(records.sequence, buffer.tag());
+    return item_of(label, buffer, std::move(memory));
   }
 
  private:
+  template <class Code>
+  void send_labelled(const nb::tuple& label, detail::Stream stream, nb::handle source, Code code) {
+    const Labels::Send send = labels_.begin_send(label, stream);
+    try {
+      const detail::Sent sent = code(send);
+      labels_.end_send(send, sent == detail::Sent::with_each_replay,
+                       sent == detail::Sent::once ? source : nb::none());
+    } catch (...) {
+      labels_.end_send(send, false, nb::none());
+      throw;
+    }
+  }
+
+  /// A launch may wait for a kernel that waits for a Python consumer, so it never has the GIL.
+  template <class Code>
+  detail::Sent launch(std::span<const detail::ArrayLeaf> leaves, Code code) {
+    if (on_gpu_) return wait(RuntimeCall::blocks, code);
+    std::size_t bytes = 0;
+    for (const auto& [array, summarized, is_value] : leaves)
+      bytes += std::reduce(array.shape.begin(), array.shape.end(), array.element_bytes,
+                           std::multiplies());
+    return wait(bytes, code);
+  }
+
   struct Subscriber {
     nb::handle function;
     bool copies;
@@ -102,7 +136,8 @@ class Tap final : public Receiving {
             copy = wait(bytes.size(), [&] { return Memory::copy_of(bytes); });
           Memory memory =
               subscriber.copies ? std::exchange(copy, {}) : Memory{bytes, managed().core()};
-          call(subscriber.function, label[0], std::move(memory).array(label[2], label[1]));
+          const nb::tuple item = item_of(label, buffer, std::move(memory));
+          call(subscriber.function, item[0], item[1]);
         }
         ++done;
         if (interrupt.raised()) return;
@@ -159,6 +194,10 @@ void bind_tap(nb::module_& module) {
       .def_prop_ro("_on_gpu", &Tap::on_gpu)
       .def("_send", &Tap::send, "label"_a, "address"_a, "strides"_a.none(), "stream"_a,
            "source"_a.none())
+      .def("_send_tree", &Tap::send_tree, "label"_a, "places"_a, "stream"_a, "sources"_a.none())
+      .def("_xla_site", &Tap::xla_site)
+      .def("_require_open",
+           [](Tap& self) { self.wait(0, [&] { open_for_sending(self.channel()); }); })
       .def("_tidy", &Tap::tidy)
       .def(
           "max_size", [](Tap& self) { return largest_buffer(self.channel()); },

@@ -157,7 +157,7 @@ def test_what_cannot_be_sent_is_refused_and_the_tap_goes_on():
         assert sending.max_size() == MiB - 128
         for array, name, error, text in [
             (LARGE, "", hoststream.UsageError, "1048576 bytes does not fit in a tap of 1048576"),
-            ([1, 2], "", TypeError, "of type list"),
+            ({1, 2}, "", TypeError, "of type set"),
             ("name", BASE, TypeError, "allowed: a string"),
             (np.array([None]), "", TypeError, "object"),
             (np.ma.masked_less(BASE, 3), "", ValueError, "mask"),

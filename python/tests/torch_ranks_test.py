@@ -23,7 +23,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Partial, init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-from hoststream.torch import hook, send
+from hoststream.torch import Monitor, hook, send
 
 check = unittest.TestCase()
 
@@ -65,6 +65,17 @@ def one_rank():
             tap.send(model[0].weight.grad, "shard")
             found = torch.nn.utils.clip_grad_norm_(model.parameters(), 1e9)
             send(tap, found.full_tensor(), "norm")
+
+        for spread, rows in (torch.nn.parallel.DistributedDataParallel, 8), (fully_shard, 4):
+            model, reports = copy.deepcopy(plain), []
+            run = wrap(spread(model, **({"mesh": mesh} if spread is fully_shard else {})))
+            with Monitor(model, "1", on_step=reports.append) as monitor:
+                run(own).sum().backward()
+                monitor.step()
+            part, found = slopes[0].split(rows)[rank * 4 // rows], reports[0].gradients["0.weight"]
+            check.assertEqual(found.count, part.numel())
+            check.assertAlmostEqual(found.mean, part.mean().item(), 5)
+            check.assertAlmostEqual(reports[0].outputs["1"].max, plain[:2](own).max().item(), 5)
 
         plan = {
             "0": ColwiseParallel(use_local_output=False),

@@ -116,7 +116,7 @@ class Eager(Case):
         with self.assertRaisesRegex(ValueError, "is on 'meta'"):
             self.tap.send(values.to("meta"))
         for tensor, error, text in [
-            (1.5, TypeError, "of type float"),
+            ({1.5}, TypeError, "of type set"),
             (values.to("meta"), ValueError, "is on 'meta'"),
             (torch.nested.as_nested_tensor([values], layout=torch.jagged), TypeError, "nested"),
         ]:

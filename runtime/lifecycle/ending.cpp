@@ -36,16 +36,16 @@ class StuckWork {
   Supervisor::Markers markers_;
 };
 
-/// `forever` only turns the reports of stalls off.
-Seconds patience_for_kernels(const Settings& settings) {
-  return settings.stall_timeout < forever ? settings.stall_timeout : Options{}.stall_timeout;
-}
-
 bool has_seen_stop(const Lifecycle& lifecycle) {
   return load<Scope::system>(lifecycle.signals().status->stop_seen) != 0;
 }
 
 }  // namespace
+
+Seconds Ending::patience() const {
+  const Seconds timeout = core_.settings().stall_timeout;
+  return timeout < forever ? timeout : Options{}.stall_timeout;  // That only turns reports off.
+}
 
 void Ending::await_exit() {
   const auto work = [weak = core_.weak_from_this()](ExitDuty::Pass pass) {
@@ -147,7 +147,7 @@ void Ending::await_kernels() {
   auto& stuck = per_process<StuckWork>(&core_.device());
   const u64 activity_before = lifecycle.owner().delivery().activity;
   const Stopwatch waited;
-  TimeLimit limit(patience_for_kernels(core_.settings()));
+  TimeLimit limit(patience());
   bool closing = lifecycle.reached(Phase::closed);
   for (Waiter waiter(lifecycle.changes()); !lifecycle.cancelled() && !stands_unwanted();
        waiter.pause()) {
@@ -218,8 +218,7 @@ void Ending::wind_down_slices() noexcept {
   if (!lifecycle.has_launches_to_come()) return;
   ask_to_leave();
   if (core_.crew().has_this_thread()) return;  // A callback destroys the Resident.
-  const Seconds patience =
-      std::max(patience_for_kernels(core_.settings()), Options{}.stall_timeout) + 2 * slice;
+  const Seconds patience = std::max(this->patience(), Options{}.stall_timeout) + 2 * slice;
   TimeLimit limit(patience);
   // Deliveries may be the last records, or those of a kernel that will never leave.
   TimeLimit limit_for_deliveries(15 * patience);

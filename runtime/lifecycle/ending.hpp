@@ -31,6 +31,8 @@ class Ending : Immovable {
   /// Whatever is lost, and any failure that nobody has heard of, goes to stderr.
   void wind_down() noexcept;
   [[nodiscard]] bool has_begun() const { return has_begun_; }
+  /// How long a wind-down waits for kernels that send nothing.
+  [[nodiscard]] Seconds patience() const;
   /// Does what `wind_down` does for a Resident's launches alone. If they go on, the lifecycle
   /// fails.
   void wind_down_slices() noexcept;
@@ -42,6 +44,8 @@ class Ending : Immovable {
   [[nodiscard]] bool discards() const;
   /// A push was under way at the end. Returns true, and says so, if a wind-down had set that end.
   bool excuses_unfinished_push();
+  /// Says on stderr what is lost, unless something has been said already.
+  void tell(const std::string& loss);
 
  private:
   /// Closes the feeds or, if there are none, requests a stop.
@@ -53,7 +57,6 @@ class Ending : Immovable {
   void await_kernels();
   void start_closing();
   void await_delivery();
-  void tell(const std::string& loss);
 
   Core& core_;
   std::optional<ExitDuty> at_exit_;

@@ -37,7 +37,7 @@ bool Await::resume(Seconds timeout) {
 
 void Await::refuse_to_wait_for_itself() {
   const std::optional<Backlog> backlog = lifecycle_.owner().backlog();
-  if (!backlog) return backlog_limit_.reset();
+  if (!backlog || !needs_delivery()) return backlog_limit_.reset();
   if (!backlog_limit_) backlog_limit_.emplace(backlog->patience);
   // Between two slices, the thread may have worked some of it off.
   if (backlog_limit_->lasts(backlog->progress)) return;

@@ -20,6 +20,8 @@ class Await : public Interface {
 
   /// Looks once whether the wait is over.
   virtual Step step() = 0;
+  /// False if the wait can end although nobody takes the records that have come.
+  virtual bool needs_delivery() { return true; }
 
   const std::shared_ptr<Core> core_;
   Lifecycle& lifecycle_;

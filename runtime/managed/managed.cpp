@@ -70,7 +70,11 @@ void Managed::leave_block(bool normally, Pin pin) {
     feed->writing().expect_reading();
   std::exception_ptr refusal;
   try {
-    if (normally && !core_->crew().has_this_thread()) core_->ending().insist();
+    if (normally && !core_->crew().has_this_thread()) {
+      if (std::holds_alternative<RawChannel>(object_) && !core_->ending().discards())
+        dispatched_.await(channel(), "the end of the block", forever);
+      core_->ending().insist();
+    }
   } catch (const std::exception&) {
     refusal = std::current_exception();
   }
@@ -99,6 +103,7 @@ std::exception_ptr Managed::end() noexcept {
   if (ended_ || core_->in_forked_child()) return nullptr;
   const std::scoped_lock lock(end_mutex_);
   if (ended_) return nullptr;
+  dispatched_.await_briefly(*core_);
   std::vector<std::shared_ptr<ListenerThread>> listeners;
   if (auto* const feed = std::get_if<RawFeed>(&object_)) feed->shut_down();
   if (auto* const channel = std::get_if<RawChannel>(&object_)) {
@@ -150,6 +155,7 @@ bool Managed::is_writer(u64 handle) {
 
 void Managed::end_all() {
   Aside done = run_aside([] {
+    for (const auto& one : all_living()) one->dispatched_.await_briefly(*one->core_);
     do_exit_duties();
     for (const auto& one : all_living()) one->end_or_tell();
   });

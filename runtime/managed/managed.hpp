@@ -6,6 +6,7 @@
 
 #include "lifecycle/core.hpp"
 #include "managed/aside.hpp"
+#include "managed/dispatched.hpp"
 
 namespace hoststream::detail {
 
@@ -25,6 +26,8 @@ class Managed : public std::enable_shared_from_this<Managed> {
   [[nodiscard]] RawFeed& feed() { return std::get<RawFeed>(object_); }
   /// It keeps the rings' memory.
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
+  /// Its endings wait for this work, and so should a binding's `close`, `drain` and `finish`.
+  [[nodiscard]] Dispatched& dispatched() { return dispatched_; }
   void cancel() noexcept;
   [[nodiscard]] bool has_ended() const { return ended_; }
 
@@ -56,6 +59,7 @@ class Managed : public std::enable_shared_from_this<Managed> {
 
   Object object_;
   std::shared_ptr<Core> core_;
+  Dispatched dispatched_;
   bool shares_lifecycle_ = false;  // It is a feed that has a channel.
   std::mutex end_mutex_;
   std::atomic<bool> ended_{false};

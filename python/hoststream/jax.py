@@ -1,0 +1,72 @@
+"""Sending values out of JAX, eagerly and from within `jit`, `scan` and its other transformations.
+
+Nothing synchronizes or takes the GIL while the computation runs. It needs JAX 0.10.2 or later.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from hoststream import _trees
+from hoststream._jax_hoisting import keep_sends_in_scans
+from hoststream._jax_primitive import ShardName, send_p
+from hoststream._jax_sites import Target
+from hoststream._tap import Tap
+
+__all__ = ["send", "summarize"]
+
+keep_sends_in_scans()
+jax.tree_util.register_static(Tap)  # So a jitted function can take a tap as an argument.
+
+
+def send(tap: Tap, tree: Any, name: str = "") -> None:
+    """Sends an array or a tree of arrays and numbers, as one item, whenever this place is reached.
+
+    Sends stay in the order of the program, and have no effect on results or gradients. Within
+    `shard_map`, each device sends its part, and its place in the mesh follows the name.
+    """
+    _send_tree(tap, tree, _trees.ARRAY, name)
+
+
+def summarize(tap: Tap, tree: Any, name: str = "") -> None:
+    """Does what `send` does, but each array is read on its device, and arrives as a Summary."""
+    _send_tree(tap, tree, _trees.SUMMARY, name)
+
+
+def _send_tree(tap: Tap, tree: Any, treatment: _trees.Step, name: str) -> None:
+    if not isinstance(tap, Tap):
+        raise TypeError(f"hoststream: tap is of type {type(tap).__name__}; allowed: a Tap")
+    flat = _trees.Flat((jax.Array, np.ndarray), _as_plain)
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    for axis in axes:
+        flat.add(jax.lax.axis_index(axis), _trees.ARRAY)
+    flat.add_root(tree, treatment, name)
+    if axes:
+        flat.steps.append(("tuple", len(axes) + 1))
+    _bind(tap, flat, ShardName(name, axes) if axes else name)
+
+
+def _bind(tap: Tap, flat: _trees.Flat, name: object) -> None:
+    leaves, steps = iter(flat.leaves), list(flat.steps)
+    operands = []
+    for place, step in enumerate(steps):
+        if step == _trees.NUMBER:
+            number = _trees.number_array(next(leaves))
+            steps[place] = ("number" + number.dtype.str,)
+            operands.append(number.reshape(1).view(np.uint8))
+        elif len(step) == 1:
+            operands.append(next(leaves))
+    send_p.bind(*operands, target=Target.of(tap), name=name, structure=tuple(steps))
+
+
+def _as_plain(node: Any) -> Any:
+    """A library's own kind of node is a dict of its children, unless it stands for one array."""
+    if hasattr(node, "__jax_array__"):
+        return node.__jax_array__()
+    if jax.tree_util.all_leaves([node]):
+        raise TypeError(
+            f"hoststream: a leaf is of type {type(node).__name__}; allowed: an array or a number"
+        )
+    children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
+    return {jax.tree_util.keystr(path, simple=True): child for path, child in children}

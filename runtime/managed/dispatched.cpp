@@ -1,0 +1,55 @@
+#include "managed/dispatched.hpp"
+
+#include "lifecycle/waits.hpp"
+
+namespace hoststream::detail {
+namespace {
+
+class UntilRun final : public Await {
+ public:
+  UntilRun(ChannelPort& port, const char* call, Seconds timeout, std::function<bool()> has_run)
+      : Await(port.core().shared_from_this(), call, timeout),
+        port_(port),
+        has_run_(std::move(has_run)) {}
+
+ private:
+  Step step() override { return lifecycle_.cancelled() || has_run_() ? Step::done : Step::idle; }
+  bool needs_delivery() override { return producer_blocked(port_.partition(0).ring); }
+
+  ChannelPort& port_;
+  std::function<bool()> has_run_;
+};
+
+}  // namespace
+
+bool Dispatched::may_be_any(Core& core) const {
+  // A callback could be waiting for itself.
+  return mark_ != nullptr && !core.in_forked_child() && !core.crew().has_this_thread() &&
+         !core.lifecycle().reached(Phase::closed) && !core.lifecycle().cancelled();
+}
+
+bool Dispatched::await(const RawChannel& channel, const char* call, Seconds timeout) const {
+  if (mark_ == nullptr) return true;
+  ChannelPort& port = Access::port(channel);
+  return !may_be_any(port.core()) || UntilRun(port, call, timeout, mark_.load()()).resume(timeout);
+}
+
+void Dispatched::await_briefly(Core& core) const noexcept {
+  Lifecycle& lifecycle = core.lifecycle();
+  try {
+    if (!may_be_any(core) || core.ending().discards()) return;
+    const auto has_run = mark_.load()();
+    TimeLimit limit(core.ending().patience());
+    for (Waiter waiter(lifecycle.changes()); !lifecycle.cancelled() && !has_run(); waiter.pause()) {
+      if (lifecycle.running_user_code() != 0 && !process_is_ending()) limit.renew();
+      if (limit.lasts(lifecycle.stats().delivered)) continue;
+      return core.ending().tell(
+          "has stopped waiting for dispatched work, since stall_timeout has passed. What that "
+          "sends from now on is lost. Call finish to wait for it, or cancel.");
+    }
+  } catch (...) {
+    lifecycle.fail(std::current_exception());
+  }
+}
+
+}  // namespace hoststream::detail
