@@ -61,6 +61,7 @@ Figures device_copy_rate(const Setup& /*setup*/) {
 Figures summary_rate(const Setup& setup) {
   const Gradients all;
   std::vector<hoststream::Elements> arrays;
+  arrays.reserve(all.sizes.size());
   const float* next = all.values.get();
   for (const std::size_t size : all.sizes)
     arrays.emplace_back(std::exchange(next, next + size), size);

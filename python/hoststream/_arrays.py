@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hoststream import _core
+from hoststream._trees import NUMBERS
 
 CurrentStream = Callable[[], int]
 # The address, the dtype, the shape, the strides in bytes or None for row-major order, the stream,
@@ -41,11 +42,19 @@ def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
     return _of_numpy if issubclass(kind, np.ndarray) else _of_other
 
 
-@functools.lru_cache
-def is_of_jax(kind: type) -> bool:
-    """True for an array or a tracer, if this build can send those through JAX itself."""
+def belong_to_jax(leaves: list[Any], follows_jax: bool) -> bool:
+    """True if JAX should send them. Values of the host's keep their place among JAX's sends."""
     jax = sys.modules.get("jax")
-    return jax is not None and issubclass(kind, jax.Array | jax.core.Tracer) and _has_xla
+    if jax is None or not _has_xla:
+        return False
+    if any(isinstance(leaf, jax.Array) for leaf in leaves):
+        return True
+    if not all(
+        isinstance(leaf, NUMBERS) or (type(leaf) is np.ndarray and leaf.dtype.kind in "biufc")
+        for leaf in leaves
+    ):
+        return False
+    return follows_jax or not sys.modules["jax._src.core"].trace_state_clean()
 
 
 def array_types() -> tuple[type, ...]:

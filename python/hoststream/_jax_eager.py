@@ -59,7 +59,7 @@ def _sender(target: Target, structure: _trees.Structure) -> Any:
     """It returns a byte, so that it is kept without an effect."""
 
     def send(*arrays: Any) -> Any:
-        site = target.site(_take_name, (_trees.ARRAY, *structure, ("tuple", 2)), arrays)
+        site = target.site(_take_name, (_trees.ARRAY, *structure, ("item", 2)), arrays)
         call = jax.ffi.ffi_call(CUSTOM_CALL, jax.ShapeDtypeStruct((), np.uint8))
         return call(*arrays, site=np.int64(site))
 

@@ -71,16 +71,24 @@ def require_no_partial_sum(aval: Any) -> None:
         )
 
 
-# A number travels as its bytes, so that JAX does not narrow it to 32 bits. Its step has its dtype.
+def as_bytes(step: _trees.Step, array: np.ndarray[Any, Any]) -> tuple[_trees.Step, Any]:
+    """JAX would narrow a value of the host's to 32 bits. So its step keeps its dtype and shape."""
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"hoststream: JAX has no dtype for {array.dtype}")
+    described = " ".join([step[0], array.dtype.str, *map(str, array.shape)])
+    return (described,), array.flatten().view(np.uint8)
+
+
 def _form_of(step: _trees.Step, leaf: Any) -> tuple[np.dtype[Any], tuple[int, ...], str]:
-    if step[0].startswith("number"):
-        return np.dtype(step[0].removeprefix("number")), (), "array"
+    kind, *described = step[0].split()
+    if described:
+        leaf = np.broadcast_to(np.zeros((), described[0]), tuple(map(int, described[1:])))
     if not isinstance(leaf.dtype, np.dtype):
         raise TypeError(f"hoststream: NumPy has no dtype for {leaf.dtype}; send its key_data")
     if leaf.dtype.itemsize == 0 or (
         leaf.dtype != bool and jax.dtypes.itemsize_bits(leaf.dtype) < 8
     ):
         raise TypeError(f"hoststream: XLA gives {leaf.dtype} less than a byte; convert it first")
-    if step == _trees.SUMMARY:
+    if kind == "summary":
         require_summarizable(leaf.dtype)
-    return leaf.dtype, tuple(leaf.shape), step[0]
+    return leaf.dtype, tuple(leaf.shape), "summary" if kind == "summary" else "array"

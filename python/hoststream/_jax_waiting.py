@@ -24,8 +24,14 @@ _AS_IT_IS = contextlib.nullcontext()
 
 
 def note_sender(platform: str) -> None:
-    _platforms.add(platform)
     _threads.add(threading.get_ident())
+    if platform not in _platforms:
+        _platforms.add(platform)
+        # The first marks load a kernel, which could later wait for ever behind a send. They are
+        # made on a thread that is outside the user's traces and meshes.
+        with contextlib.suppress(RuntimeError):  # No thread starts while Python exits.
+            (preparing := threading.Thread(target=marks)).start()
+            preparing.join()
 
 
 def on_their_own() -> contextlib.AbstractContextManager[None]:
@@ -62,10 +68,16 @@ def _marks_on_cpus() -> list[Any]:
     for queue in 0, *threads, *map(_core.hash_of_thread, threads):
         with execution_stream_id(queue):
             found += [_follow(_byte_on(device)) for device in devices]
-    return found
+    # Of a thread that has ended and has only called what others had compiled, these are all we see.
+    return [*found, *jax.live_arrays("cpu")]
 
 
 def any_is_pending(arrays: list[Any]) -> bool:
-    while arrays and arrays[-1].is_ready():
+    while arrays:
+        with contextlib.suppress(
+            RuntimeError
+        ):  # It has been donated, or its computation has failed.
+            if not arrays[-1].is_deleted() and not arrays[-1].is_ready():
+                break
         arrays.pop()
     return bool(arrays)

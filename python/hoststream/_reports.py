@@ -110,14 +110,24 @@ def _merged(one: Summary, other: Summary) -> Summary:
 def _backward_order(parameters: Iterable[str], modules_as_run: Iterable[str]) -> list[str]:
     """The reverse of the order in which the watched modules have run, and apart from that the
     reverse of the model's own. A compiled backward pass shows nothing more exact."""
-    turns = {module: turn for turn, module in enumerate(dict.fromkeys(modules_as_run))}
-    names, watched = list(parameters), {}
-    for place, name in enumerate(names):
-        owner = name
-        while owner and owner not in turns:
-            owner = owner.rpartition(".")[0]
-        if owner:
-            watched[place] = turns[owner], place, name
-    for place, (*_, name) in zip(watched, sorted(watched.values()), strict=True):
-        names[place] = name
-    return names[::-1]
+    turns: dict[str, int] = {}
+    for module in modules_as_run:
+        while module and module not in turns:
+            turns[module], module = len(turns), module.rpartition(".")[0]
+    return _forward_order(list(parameters), turns, 0)[::-1]
+
+
+def _forward_order(names: list[str], turns: dict[str, int], start: int) -> list[str]:
+    """The names agree up to `start`. Only modules with one parent change places."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        end = name.find(".", start)
+        groups.setdefault(name if end < 0 else name[:end], []).append(name)
+    watched = iter(sorted(groups.keys() & turns.keys(), key=turns.__getitem__))
+    ordered = []
+    for owner, own in groups.items():
+        if owner in turns:
+            owner = next(watched)
+            own = _forward_order(groups[owner], turns, len(owner) + 1)
+        ordered += own
+    return ordered

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from hoststream import _core, _pulling, _trees
-from hoststream._arrays import CurrentStream, array_types, is_of_jax, reader_for
+from hoststream._arrays import CurrentStream, array_types, belong_to_jax, reader_for
 from hoststream._leaves import Leaves
 from hoststream._results import Stats
 from hoststream._streams import handle_of
@@ -59,7 +59,8 @@ class Tap(_core.Tap):
         takes one launch, and arrives as one item of the same shape.
         """
         kind: Any = type(array)
-        if _trees.is_tree(kind) or is_of_jax(kind) or not isinstance(name, str):
+        by_jax = "jax" in sys.modules and belong_to_jax([array], "_target" in vars(self))
+        if by_jax or _trees.is_tree(kind) or not isinstance(name, str):
             return self._send_flattened(array, _trees.ARRAY, name, stream)
         handle, on_gpu = None if stream is None else handle_of(stream), self._on_gpu
         found = reader_for(kind)(array, handle, on_gpu)
@@ -74,9 +75,9 @@ class Tap(_core.Tap):
         self._send_flattened(tree, _trees.SUMMARY, name, stream)
 
     def _send_flattened(self, tree: Any, treatment: _trees.Step, name: str, stream: object) -> None:
-        flat = _trees.Flat(array_types())
+        flat = _trees.Flat(array_types(), sys.modules.get("jax"))
         flat.add_root(tree, treatment, name)
-        if stream is None and "jax" in sys.modules and any(map(is_of_jax, map(type, flat.leaves))):
+        if stream is None and belong_to_jax(flat.leaves, "_target" in vars(self)):
             jax: Any = importlib.import_module("hoststream.jax")
             (jax.send if treatment == _trees.ARRAY else jax.summarize)(self, tree, name)
             return

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -94,6 +95,9 @@ class Monitor:
         self._outlet.is_closed = True
         try:
             self._hooks.__exit__(*error)
+            if error[1] is None and self._outlet.opened is not None and not self._outlet.steps:
+                text = "hoststream: the monitor's step was never called, so it has reported nothing"
+                warnings.warn(text, RuntimeWarning, stacklevel=2)
         finally:
             self._outlet.ending.__exit__(*error)
 
@@ -110,7 +114,7 @@ class Monitor:
         flat = _trees.Flat(torch.Tensor)
         for part, treatment in zip(item, (_trees.ARRAY, _trees.SUMMARY, _trees.ARRAY), strict=True):
             flat.add(part, treatment)
-        flat.steps.append(("tuple", len(item)))
+        flat.steps.append(("item", len(item)))
         send_flat(self._outlet, self._route, flat, "")
 
     def _raise_failure(self) -> None:

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections import namedtuple
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 # A structure has a step for each node, after those of the node's children. It holds only literals,
-# so that a compiler can carry it as text.
+# so that a compiler can carry it as text. An "item" is a tuple of ours around a user's tree.
 Step = tuple[Any, ...]
 Structure = tuple[Step, ...]
 ARRAY, SUMMARY, NUMBER = ("array",), ("summary",), ("number",)
@@ -20,11 +20,11 @@ NOT_ARRAYS = (Mapping, list, tuple, *NUMBERS)
 class Flat:
     """The leaves and the steps of the trees that have been added."""
 
-    def __init__(self, array_type: Any = np.ndarray, as_plain: Callable[[Any], Any] | None = None):
-        """`as_plain` may turn a library's own kind of node into one that is known here."""
+    def __init__(self, array_type: Any, jax: Any = None) -> None:
+        """With the module `jax`, its pytrees are nodes too."""
         self.leaves: list[Any] = []
         self.steps: list[Step] = []
-        self._array_type, self._as_plain = array_type, as_plain
+        self._array_type, self._jax = array_type, jax
 
     def add_root(self, tree: Any, treatment: Step, name: object) -> None:
         """It checks the arguments of a user's call."""
@@ -52,11 +52,11 @@ class Flat:
         elif isinstance(node, list | tuple):
             kind = "list" if isinstance(node, list) else "tuple"
             self._add_children(node, treatment, (kind, len(node)))
+        elif self._jax is not None and not self._jax.tree_util.all_leaves([node]):
+            self.add(_opened(self._jax, node), treatment)
         elif hasattr(node, "__dataclass_fields__") and not _exports_an_array(node):
             fields = dataclasses.fields(node)
             self.add({field.name: getattr(node, field.name) for field in fields}, treatment)
-        elif self._as_plain is not None:
-            self.add(self._as_plain(node), treatment)
         else:
             self._add_leaf(node, treatment)
 
@@ -68,6 +68,17 @@ class Flat:
         for child in children:
             self.add(child, treatment)
         self.steps.append(step)
+
+
+def _opened(jax: Any, node: Any) -> Any:
+    """A pytree is a dict of its children that have leaves, unless it stands for one array."""
+    if hasattr(node, "__jax_array__") and len(leaves := jax.tree.leaves(node)) == 1:
+        return leaves[0]
+    children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
+    keyed = {jax.tree_util.keystr(path, simple=True): child for path, child in children}
+    if len(keyed) != len(children):
+        return [child for _, child in children]
+    return {key: child for key, child in keyed.items() if jax.tree.leaves(child)}
 
 
 def _exports_an_array(node: object) -> bool:
@@ -153,6 +164,6 @@ def name_leaf(error: Exception, structure: Structure, number: int) -> None:
             later_siblings = -index
         else:
             key = index if isinstance(step[1], int) else step[1][index]
-            path, later_siblings = f"[{key!r}]{path}", 0
+            path, later_siblings = (path if step[0] == "item" else f"[{key!r}]{path}"), 0
     if path:
         error.args = (f"{error} (at {path})",)

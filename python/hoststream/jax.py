@@ -11,7 +11,7 @@ import numpy as np
 from hoststream import _trees
 from hoststream._jax_hoisting import keep_sends_in_scans
 from hoststream._jax_primitive import ShardName, send_p
-from hoststream._jax_sites import Target
+from hoststream._jax_sites import Target, as_bytes
 from hoststream._tap import Tap
 
 __all__ = ["send", "summarize"]
@@ -37,36 +37,35 @@ def summarize(tap: Tap, tree: Any, name: str = "") -> None:
 def _send_tree(tap: Tap, tree: Any, treatment: _trees.Step, name: str) -> None:
     if not isinstance(tap, Tap):
         raise TypeError(f"hoststream: tap is of type {type(tap).__name__}; allowed: a Tap")
-    flat = _trees.Flat((jax.Array, np.ndarray), _as_plain)
+    flat = _trees.Flat((jax.Array, np.ndarray), jax)
     axes = jax.sharding.get_abstract_mesh().manual_axes
     for axis in axes:
         flat.add(jax.lax.axis_index(axis), _trees.ARRAY)
     flat.add_root(tree, treatment, name)
     if axes:
-        flat.steps.append(("tuple", len(axes) + 1))
+        flat.steps.append(("item", len(axes) + 1))
     _bind(tap, flat, ShardName(name, axes) if axes else name)
 
 
 def _bind(tap: Tap, flat: _trees.Flat, name: object) -> None:
-    leaves, steps = iter(flat.leaves), list(flat.steps)
-    operands = []
+    leaves, steps, operands = enumerate(flat.leaves), list(flat.steps), []
     for place, step in enumerate(steps):
+        if len(step) != 1:
+            continue
+        number, leaf = next(leaves)
         if step == _trees.NUMBER:
-            number = _trees.number_array(next(leaves))
-            steps[place] = ("number" + number.dtype.str,)
-            operands.append(number.reshape(1).view(np.uint8))
-        elif len(step) == 1:
-            operands.append(next(leaves))
+            leaf = _trees.number_array(leaf)
+        elif not isinstance(leaf, (jax.Array, np.ndarray)):  # noqa: UP038 (it is quicker)
+            error = TypeError(
+                f"hoststream: a leaf is of type {type(leaf).__name__}; allowed: an array or a "
+                "number. Of a Ref, send ref[...]."
+            )
+            _trees.name_leaf(error, tuple(flat.steps), number)
+            raise error
+        if leaf.dtype == jax.dtypes.float0:  # It is the gradient of integers.
+            steps[place] = "constant", None
+            continue
+        if isinstance(leaf, np.ndarray) and (step == _trees.NUMBER or leaf.itemsize >= 8):
+            steps[place], leaf = as_bytes(step, leaf)
+        operands.append(leaf)
     send_p.bind(*operands, target=Target.of(tap), name=name, structure=tuple(steps))
-
-
-def _as_plain(node: Any) -> Any:
-    """A library's own kind of node is a dict of its children, unless it stands for one array."""
-    if hasattr(node, "__jax_array__"):
-        return node.__jax_array__()
-    if jax.tree_util.all_leaves([node]):
-        raise TypeError(
-            f"hoststream: a leaf is of type {type(node).__name__}; allowed: an array or a number"
-        )
-    children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
-    return {jax.tree_util.keystr(path, simple=True): child for path, child in children}

@@ -33,6 +33,8 @@ void after_all_handlers(void* /*unused*/) noexcept {
 
 }  // namespace
 
+bool is_main_thread() { return PyThread_get_thread_ident() == main_thread; }
+
 void park() {
   while (true) pause();
 }
@@ -51,7 +53,7 @@ Gil::~Gil() {
 }
 
 RuntimeCall::RuntimeCall(std::size_t bytes, bool interruptible)
-    : Caller(interruptible && PyThread_get_thread_ident() == main_thread) {
+    : Caller(interruptible && is_main_thread()) {
   if (bytes > 64 << 10) before_wait();
 }
 

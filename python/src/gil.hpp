@@ -12,6 +12,8 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 [[noreturn]] void park();
+/// Needs no GIL.
+bool is_main_thread();
 
 /// An exiting Python ends, with pthread_exit, any thread that asks for the GIL. Unwinding would run
 /// destructors without it, so the thread sleeps here until the process is gone.

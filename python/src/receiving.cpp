@@ -81,10 +81,7 @@ void bind_receiving(nb::module_& module) {
           "close",
           [](Receiving& self, const nb::args& streams) {
             const detail::Streams list = streams_of(streams);
-            self.wait(RuntimeCall::blocks, [&] {
-              self.after_dispatched("close", forever);
-              self.channel().close(list);
-            });
+            self.wait(RuntimeCall::blocks, [&] { self.managed().close(list); });
           },
           "streams"_a,
           "Declares that no producer follows the work now queued on `streams`, or without any on "

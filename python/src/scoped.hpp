@@ -57,10 +57,12 @@ class Delivering : public Scoped {
  public:
   using Scoped::Scoped;
 
-  /// Gives what is left of the timeout, or nothing if it has passed.
-  std::optional<Seconds> after_dispatched(const char* call, Seconds timeout);
   void drain(const nb::args& streams, const Float& timeout);
   PyStats finish(const nb::args& streams, const Float& timeout);
+
+ private:
+  /// Gives what is left of the timeout, or nothing if it has passed.
+  std::optional<Seconds> after_dispatched(const char* call, Seconds timeout);
 };
 
 void bind_scoped(nb::module_& module);

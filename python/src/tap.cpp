@@ -59,6 +59,7 @@ class Tap final : public Receiving {
     const Labels::Send send = labels_.begin_send(label, nullptr);
     labels_.end_send(send, /*captured=*/true, nb::none());
     std::vector<detail::ArrayLeaf> leaves;
+    leaves.reserve(send.label.forms.size());
     for (const Form& form : send.label.forms)
       leaves.push_back({{&form, form.element_bytes, form.shape}, form.summarized});
     check_leaves(channel(), leaves);

@@ -72,6 +72,14 @@ void tell_of_late_send(Site& site) {
       "tap with which it was traced; pass the tap as an argument if it changes."));
 }
 
+/// XLA may run a loop on the thread that has called it. If that is the main one, a send that would
+/// wait for that very thread to receive is refused, as an eager one is.
+struct WithinXla final : detail::Caller {
+  WithinXla() : Caller(is_main_thread()) {}
+  void before_wait() noexcept override {}
+  void check() override {}
+};
+
 void send(Site& site, detail::Stream stream, const ffi::RemainingArgs& arguments) {
   const auto tap = site.tap.lock();
   const auto is_over = [&] {
@@ -86,6 +94,7 @@ void send(Site& site, detail::Stream stream, const ffi::RemainingArgs& arguments
       leaves.push_back({{data, form.element_bytes, form.shape}, form.summarized});
     }
     try {
+      const WithinXla calling;
       send_leaves(tap->channel(), stream, leaves, site.tag);
       return;
     } catch (...) {

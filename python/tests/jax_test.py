@@ -104,6 +104,34 @@ def test_trees_arrive_whole_and_numbers_keep_their_64_bits(tap, wrap, by_method)
     assert summaries["n"] == 3
 
 
+def test_values_of_the_host_keep_their_bits_and_their_place(tap):
+    wide = np.array([[2**40 + 5, 1]]).T
+
+    def run(x):
+        tap.send({"wide": wide, "x": slowly(x)}), tap.send({"n": 1}), tap.send(wide)
+        tap.summarize(np.array([1e300]))
+
+    for function in [run] + [jax.jit(run)] * 2:
+        function(1.0)
+    due = [{"wide": wide, "x": 1}, {"n": 1}, wide, hoststream.Summary(1, 0, 0, *[1e300] * 4)]
+    np.testing.assert_equal([tree for _, tree in arrived(tap)], due * 3)
+
+
+def test_a_pytree_arrives_with_all_its_leaves_and_without_its_static_parts(tap):
+    nnx = pytest.importorskip("flax.nnx")
+    from flax.training.train_state import TrainState
+
+    model = nnx.Sequential(nnx.Linear(2, 3, rngs=nnx.Rngs(0)), nnx.relu)
+    state = TrainState(0, print, jax.grad(lambda n: 1.0, allow_int=True)(1), None, jnp.ones(2))
+    tap.summarize([model, state])
+    [(_, (layers, rest))] = arrived(tap)
+    assert {key: one.count for key, one in layers["layers"]["0"].items()} == {
+        "bias": 3,
+        "kernel": 6,
+    }
+    assert rest == {"step": 0, "params": None, "opt_state": hoststream.Summary(2, 0, 0, 1, 1, 1, 1)}
+
+
 def test_under_vmap_the_batch_arrives_as_one_array(tap):
     x = np.arange(6.0).reshape(2, 3)
     jax.vmap(lambda column, other: send(tap, (column, other)), (1, None))(x, jnp.ones(1))
@@ -176,8 +204,11 @@ def test_sends_stay_in_order_with_ordered_callbacks_beside_them(tap):
 @pytest.mark.parametrize("ending", ["drain", "finish", "close", "block", "exception"])
 def test_each_ending_waits_for_what_another_thread_has_dispatched(ending):
     tap = recording(stall_timeout=100)
+    function = jax.jit(lambda x: (send(tap, y := slowly(x)), y)[1])
+    if ending == "finish":  # The thread has not even compiled it.
+        function = function.lower(5.0).compile()
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(jax.jit(lambda x: send(tap, slowly(x))), 5.0).result()
+        future = thread.submit(function, 5.0)
     if ending in ("block", "exception"):
         with contextlib.suppress(KeyError), tap:
             {"block": None}[ending]
@@ -185,7 +216,7 @@ def test_each_ending_waits_for_what_another_thread_has_dispatched(ending):
         getattr(tap, ending)()
     if ending == "close":
         tap.finish()
-    assert tap.got == [("", 5)]
+    assert tap.got == [("", future.result())]
     tap.finish()
 
 
@@ -206,11 +237,40 @@ def test_a_tap_that_is_forgotten_or_left_to_the_exit_delivers():
     assert (sorted(done.stdout.split()), done.stderr) == (["100", "200"], "")
 
 
-def test_a_loop_over_the_tap_after_its_close_gets_all():
-    with hoststream.Tap(backend=BACKEND, capacity_bytes=1 << 20) as tap:
-        jax.jit(lambda x: [send(tap, x), send(tap, slowly(x + 1))])(1.0)
+@pytest.mark.skipif(BACKEND != "cpu", reason="a GPU's loop runs on the thread that calls it")
+def test_a_loop_over_the_tap_after_its_close_gets_more_than_the_ring_holds():
+    with hoststream.Tap(backend=BACKEND, capacity_bytes=4096) as tap:
+        lax.scan(lambda m, i: (jnp.tanh(m @ m), send(tap, i)), jnp.ones((64, 64)), jnp.arange(100))
         tap.close()
-        assert [value for _, value in tap] == [1, 2]
+        assert [value for _, value in tap] == list(range(100))
+
+
+def test_a_loop_that_would_wait_for_its_own_thread_to_receive_is_refused():
+    tap = hoststream.Tap(backend=BACKEND, capacity_bytes=4096, stall_timeout=0.01, on_stall=id)
+    with pytest.raises(
+        (jax.errors.JaxRuntimeError, ValueError, hoststream.UsageError), match="cannot succeed"
+    ):
+        lax.map(partial(send, tap), jnp.arange(5000))
+        tap.drain()
+    tap.cancel()
+
+
+def test_an_interrupt_ends_the_wait_for_dispatched_work():
+    script = """
+        import os, signal, threading
+        gate = threading.Event()
+        try:
+            with hoststream.Tap(backend="cpu", capacity_bytes=4096, stall_timeout=100) as tap:
+                tap.subscribe(lambda *_: gate.wait())
+                turn = lambda m, i: (jnp.tanh(m @ m), send(tap, i))
+                jax.jit(lambda m: jax.lax.scan(turn, m, jnp.arange(100)))(jnp.ones((256, 256)))
+                threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+        except KeyboardInterrupt:
+            gate.set()
+        print(tap.finish().delivered)
+    """
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    assert run_script(start + textwrap.dedent(script)).stdout == "100\n"
 
 
 def test_one_function_serves_each_tap_that_it_is_given():
@@ -249,9 +309,9 @@ def test_a_subscribers_failure_is_raised_by_the_tap_and_spares_the_computation()
 def test_what_cannot_be_sent_is_refused_before_anything_runs(tap):
     for call, tree, kind, text in [
         (send, jnp.zeros(1 << 18), hoststream.UsageError, "does not fit"),
-        (send, {"key": jax.random.key(0)}, TypeError, r"key_data \(at .*\['key'\]\)"),
+        (send, {"key": jax.random.key(0)}, TypeError, r"key_data \(at \['key'\]\)"),
         (send, jnp.zeros(4, "int4"), TypeError, "less than a byte"),
-        (send, [object()], TypeError, "of type object"),
+        (send, [object()], TypeError, r"of type object.*at \[0\]"),
         (summarize, jnp.zeros(2, "c8"), TypeError, "dtype to summarize"),
     ]:
         for function in partial(call, tap, tree), jax.jit(partial(call, tap, tree)):

@@ -129,6 +129,24 @@ def test_the_first_value_that_is_not_finite_is_named_in_either_pass(reports, bac
     assert [report.first_non_finite for report in reports] == [None, "layers.1.bias", "layers.0"]
 
 
+def test_watching_a_module_within_another_keeps_the_gradients_in_order(reports):
+    model = nn.Sequential(nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(3)))).to(
+        DEVICE
+    )
+    with Monitor(model, "0", "0.2", on_step=reports.append) as monitor:
+        model(batch(0)).sum().backward()
+        monitor.step()
+    assert list(reports[0].gradients) == ["0.2.weight", "0.1.weight", "0.0.weight"]
+
+
+def test_a_monitor_whose_step_is_never_called_says_so(reports):
+    with (
+        pytest.warns(RuntimeWarning, match="step was never"),
+        Monitor(model := Model(), "", on_step=print),
+    ):
+        model(batch(0))
+
+
 def test_after_a_scalers_step_the_gradients_have_their_true_size(reports):
     model, plain, scaler = Model(), Model(), torch.amp.GradScaler(DEVICE)
     with Monitor(model, on_step=reports.append) as monitor:

@@ -34,6 +34,20 @@ bool Dispatched::await(const RawChannel& channel, const char* call, Seconds time
   return !may_be_any(port.core()) || UntilRun(port, call, timeout, mark_.load()()).resume(timeout);
 }
 
+bool Dispatched::await_unless_unread(const RawChannel& channel) const {
+  if (mark_ == nullptr) return true;
+  ChannelPort& port = Access::port(channel);
+  if (!may_be_any(port.core())) return true;
+  const auto has_run = mark_.load()();
+  Lifecycle& lifecycle = port.core().lifecycle();
+  for (Waiter waiter(lifecycle.changes()); may_be_any(port.core()) && !has_run();
+       waiter.pause_for_caller()) {
+    if (!on_library_thread() && producer_blocked(port.partition(0).ring) && port.backlog())
+      return false;
+  }
+  return true;
+}
+
 void Dispatched::await_briefly(Core& core) const noexcept {
   Lifecycle& lifecycle = core.lifecycle();
   try {

@@ -19,6 +19,8 @@ class Dispatched {
 
   /// Waits as a part of `call`. Returns false after the timeout, and throws as that call does.
   bool await(const RawChannel& channel, const char* call, Seconds timeout) const;
+  /// Returns false if the work waits for room that only the calling thread might make.
+  bool await_unless_unread(const RawChannel& channel) const;
   /// For a wind-down. It waits for a limited time, or for as long as records keep coming.
   void await_briefly(Core& core) const noexcept;
 

@@ -52,6 +52,14 @@ bool Managed::needs_no_thread() const {
   return ended_ || shares_lifecycle_ || core_->in_forked_child();
 }
 
+void Managed::close(const Streams& streams) {
+  if (dispatched_.await_unless_unread(channel())) return channel().close(streams);
+  // The caller is about to receive what that work needs room for.
+  run_aside([self = shared_from_this(), streams] {
+    if (self->dispatched_.await_unless_unread(self->channel())) self->channel().close(streams);
+  });
+}
+
 void Managed::collect(Pin pin) {
   needs_no_thread() ? end_or_tell() : void(end_aside(std::move(pin)));
 }
@@ -68,13 +76,16 @@ void Managed::leave_block(bool normally, Pin pin) {
   // A host thread may be about to read, although it has asked for no reader.
   if (auto* const feed = std::get_if<RawFeed>(&object_); feed != nullptr && normally)
     feed->writing().expect_reading();
+  try {
+    if (normally && std::holds_alternative<RawChannel>(object_) && !core_->ending().discards())
+      dispatched_.await(channel(), "the end of the block", forever);
+  } catch (...) {
+    end_aside(std::move(pin));  // This may be an interrupt, so it does not wait.
+    throw;
+  }
   std::exception_ptr refusal;
   try {
-    if (normally && !core_->crew().has_this_thread()) {
-      if (std::holds_alternative<RawChannel>(object_) && !core_->ending().discards())
-        dispatched_.await(channel(), "the end of the block", forever);
-      core_->ending().insist();
-    }
+    if (normally && !core_->crew().has_this_thread()) core_->ending().insist();
   } catch (const std::exception&) {
     refusal = std::current_exception();
   }

@@ -26,8 +26,10 @@ class Managed : public std::enable_shared_from_this<Managed> {
   [[nodiscard]] RawFeed& feed() { return std::get<RawFeed>(object_); }
   /// It keeps the rings' memory.
   [[nodiscard]] const std::shared_ptr<Core>& core() const { return core_; }
-  /// Its endings wait for this work, and so should a binding's `close`, `drain` and `finish`.
+  /// Its endings wait for this work, and so should a binding's `drain` and `finish`.
   [[nodiscard]] Dispatched& dispatched() { return dispatched_; }
+  /// Closes the channel once the dispatched work has run.
+  void close(const Streams& streams);
   void cancel() noexcept;
   [[nodiscard]] bool has_ended() const { return ended_; }
 

@@ -82,7 +82,7 @@ std::vector<Part> parts_for(u32 index, u32 longest) {
   return parts;
 }
 
-void check_trees_from_threads(TapOptions options, Seams seams, u32 each) {
+void check_trees_from_threads(const TapOptions& options, Seams seams, u32 each) {
   const Pattern& pattern = Pattern::get();
   const u32 longest = options.capacity_bytes / 2;
   Tap tap = make_tap(options, std::move(seams));
