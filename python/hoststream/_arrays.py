@@ -19,6 +19,7 @@ Elements = tuple[
     int, np.dtype[Any], tuple[int, ...], Sequence[int] | None, int, CurrentStream | None, object
 ]
 
+OLDEST_JAX = 0, 10, 2
 _has_xla = bool(_core.xla_handlers())
 _LEGACY_STREAM = 1  # DLPack does not allow 0 for it.
 _DLPACK_PLACES = {1: "cpu", 2: "cuda", 3: "cpu", 13: "cuda"}
@@ -45,7 +46,7 @@ def reader_for(kind: type) -> Callable[[Any, int | None, bool], Elements]:
 def belong_to_jax(leaves: list[Any], follows_jax: bool) -> bool:
     """True if JAX should send them. Values of the host's keep their place among JAX's sends."""
     jax = sys.modules.get("jax")
-    if jax is None or not _has_xla:
+    if jax is None or not _has_xla or jax.__version_info__ < OLDEST_JAX:
         return False
     if any(isinstance(leaf, jax.Array) for leaf in leaves):
         return True

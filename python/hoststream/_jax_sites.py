@@ -8,12 +8,15 @@ import jax
 import numpy as np
 
 from hoststream import _core, _trees
+from hoststream._arrays import OLDEST_JAX
 from hoststream._errors import UsageError
 from hoststream._leaves import require_summarizable
 from hoststream._tap import Tap
 
 CUSTOM_CALL = "hoststream_send"
 
+if jax.__version_info__ < OLDEST_JAX:
+    raise ImportError(f"hoststream: JAX is of release {jax.__version__}; allowed: 0.10.2 or later")
 if not (_handlers := _core.xla_handlers()):
     raise ImportError(
         "hoststream: this build lacks JAX's sends; build it with Python 3.11 or later"

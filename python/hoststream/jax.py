@@ -8,10 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from hoststream import _trees
+from hoststream import _jax_sites, _trees  # The first checks the release of JAX.
 from hoststream._jax_hoisting import keep_sends_in_scans
 from hoststream._jax_primitive import ShardName, send_p
-from hoststream._jax_sites import Target, as_bytes
 from hoststream._tap import Tap
 
 __all__ = ["send", "summarize"]
@@ -66,6 +65,6 @@ def _bind(tap: Tap, flat: _trees.Flat, name: object) -> None:
             steps[place] = "constant", None
             continue
         if isinstance(leaf, np.ndarray) and (step == _trees.NUMBER or leaf.itemsize >= 8):
-            steps[place], leaf = as_bytes(step, leaf)
+            steps[place], leaf = _jax_sites.as_bytes(step, leaf)
         operands.append(leaf)
-    send_p.bind(*operands, target=Target.of(tap), name=name, structure=tuple(steps))
+    send_p.bind(*operands, target=_jax_sites.Target.of(tap), name=name, structure=tuple(steps))
