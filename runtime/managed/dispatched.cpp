@@ -1,5 +1,6 @@
 #include "managed/dispatched.hpp"
 
+#include "channel/port.hpp"
 #include "lifecycle/waits.hpp"
 
 namespace hoststream::detail {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
-#include <mutex>
 
-#include "channel/port.hpp"
+#include "lifecycle/core.hpp"
 
 namespace hoststream::detail {
 
