@@ -72,7 +72,9 @@ class Subdirectory(ConsumerTest):
         needed = run("readelf", "--dynamic", tree / "use_channel")
         self.assertIn(f"[libhoststream.so.{MAJOR}.{MINOR}]", needed)
         if HAS_CUDA:
-            self.assertEqual(set(re.findall(r"compute_(\d+)", self.log)), {"80"})
+            # The tap also has PTX for the compiler's oldest architecture, which is before sm_80.
+            self.assertEqual(set(re.findall(r"sm_(\d+)", self.log)), {"80"})
+            self.assertRegex(self.log, r"arch=compute_(7\d),code=compute_\1 ")
             libraries = {file.stem: file for file in tree.rglob("libhoststream*.so")}
             callers = libraries["libhoststream"], libraries["libhoststream_frames"]
             for file in tree / "use_kernel", *callers:
