@@ -74,9 +74,8 @@ def _marks_on_cpus() -> list[Any]:
 
 def any_is_pending(arrays: list[Any]) -> bool:
     while arrays:
-        with contextlib.suppress(
-            RuntimeError
-        ):  # It has been donated, or its computation has failed.
+        # One may have been donated meanwhile, or its computation may have failed.
+        with contextlib.suppress(RuntimeError):
             if not arrays[-1].is_deleted() and not arrays[-1].is_ready():
                 break
         arrays.pop()

@@ -111,13 +111,10 @@ def leaf_steps(structure: Structure) -> list[Step]:
 
 
 def number_array(number: Any) -> np.ndarray[Any, Any]:
-    array = np.asarray(number, np.int64 if type(number) is int and number in _INT64 else None)
+    array = np.asarray(number)
     if array.dtype.hasobject or array.itemsize > 8:
         raise ValueError(f"hoststream: the number {number!r} has more than 64 bits")
     return array
-
-
-_INT64 = range(-(1 << 63), 1 << 63)
 
 
 def _children_of(step: Step) -> int:
