@@ -151,7 +151,7 @@ def test_ctrl_c_ends_a_write_or_a_flush_during_a_nats_outage_and_loses_nothing(t
     body = """
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         with hoststream.nats_sink(f"{server.url}/hits", "i8", window_bytes=80) as sink:
-            server.process.send_signal(signal.SIGSTOP)
+            server.freeze()
             for wait in lambda: sink.write(range(100)), sink.flush:
                 signal.setitimer(signal.ITIMER_REAL, 0.1)
                 try:
@@ -159,7 +159,7 @@ def test_ctrl_c_ends_a_write_or_a_flush_during_a_nats_outage_and_loses_nothing(t
                     raise AssertionError("it did not wait")
                 except KeyboardInterrupt:
                     pass
-            server.process.send_signal(signal.SIGCONT)
+            server.thaw()
             sink.flush()
             assert sink.stored() == 10
     """

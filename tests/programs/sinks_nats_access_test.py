@@ -4,7 +4,6 @@ import base64
 import json
 import logging
 import os
-import signal
 import ssl
 import subprocess
 import time
@@ -174,7 +173,7 @@ class Access(NatsTest):
     def test_tls_gives_up_on_a_server_that_stops_reading(self):
         server = self.tls_server()
         with self.searching_over_tls(server, server.port, "--output-timeout=2") as process:
-            server.process.send_signal(signal.SIGSTOP)
+            server.freeze()
             _, errors = process.communicate("x" * 3000000, timeout=60)  # More than a socket holds.
             self.assertEqual(process.returncode, 1, errors)
             self.assertIn("no acknowledgement came for 2 s", errors)

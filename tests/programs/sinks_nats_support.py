@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -51,6 +52,15 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def freeze(self):
+        """It keeps its connections, and answers nothing until `thaw`."""
+        self.process.send_signal(signal.SIGSTOP)
+        # Its other threads go on answering until the one that got the signal has run.
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def call(self, action):
         """Runs `await action(jetstream)` on a new connection."""

@@ -157,18 +157,18 @@ class Outages(NatsTest):
         server = self.server()
         with self.scoring(server, "--output-timeout=8") as process:
             # The first try waits in the socket, and is stored when nobody listens for the answer.
-            server.process.send_signal(signal.SIGSTOP)
+            server.freeze()
             first = sockets_of(process)
             self.send(process, "3,3\n")
             eventually(lambda: sockets_of(process) - first)
-            server.process.send_signal(signal.SIGCONT)
+            server.thaw()
             process.communicate(timeout=60)
             self.assertEqual(process.returncode, 0)
         [rows] = self.read(server, "scores").values()
         self.assertEqual(rows["value"].tolist(), [1, 2, 3])
 
     def suspend_during_an_outage(self, server, process, seconds):
-        server.process.send_signal(signal.SIGSTOP)
+        server.freeze()
         first = sockets_of(process)
         self.send(process, "3,3\n")
         eventually(lambda: sockets_of(process) - first)  # The first try has gone unanswered.
