@@ -1,5 +1,5 @@
-// The C++ code of docs/tutorial.md, with one function for each of its sections. Each function
-// checks its own results. A test holds the tutorial's code to this file, so change both together.
+// The C++ code of docs/tutorial.md, and the log of the README. Each function checks its own
+// results. A test holds those pages to this file, so change them together.
 #include <cooperative_groups.h>
 
 #include <atomic>

@@ -1,4 +1,4 @@
-"""The code in the tutorial and the README is taken from examples, and prints what is shown."""
+"""The manual's links hold, and its first code is taken from examples that print what is shown."""
 
 import re
 import subprocess
@@ -38,7 +38,23 @@ def is_excerpt(block, program):
     return True
 
 
+def anchors(page):
+    """Gives the names by which links find the page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", text).lower().replace(" ", "-") for text in headings}
+
+
 class Pages(unittest.TestCase):
+    def test_each_link_within_the_project_leads_somewhere(self):
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+            prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+            for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+                target = page.parent / path if path else page
+                with self.subTest(page=page.name, path=path, anchor=anchor):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors(target))
+
     def test_each_block_of_code_is_an_excerpt_of_an_example(self):
         for page in TUTORIAL, README:
             # The other blocks are commands, and the tutorial's output, which is checked on a GPU.
