@@ -12,6 +12,7 @@ namespace bench {
 struct Headline {
   enum Bound : std::uint8_t { at_least, at_most, none };
   std::string key;
+  std::string meaning;  ///< What the key leaves unsaid.
   double value;
   Bound bound;
   double target;
@@ -21,8 +22,8 @@ struct Headline {
 
 /// Leaves out those whose cases were not run.
 std::vector<Headline> headlines(const std::vector<Case>& cases);
-/// Throws if a headline has lost its case, which a whole run must not pass over.
-void require_headlines(const std::vector<Case>& cases);
+/// Throws if a headline names a case that the GPU's whole plan lacks. It measures nothing.
+void check_headlines(const std::vector<Case>& plan);
 std::vector<std::string> recommendation(const std::vector<Case>& cases);
 
 }  // namespace bench

@@ -31,15 +31,16 @@ Exit status: 0 success (a missed target too), 1 a failed run or wrong records, 2
 128 + N after signal N.)";
 
 std::vector<Case> plan(hoststream::Backend backend) {
-  if (backend == hoststream::Backend::cpu) {
-    return plan_channel_sweeps({.backend = backend, .partitions = 2, .bytes = 4 * MiB});
-  }
-  hoststream::describe_device();  // Throws if there is none.
   const Setup base{.bytes = 1024 * MiB};
   std::vector<Case> cases = plan_channel_sweeps(base);
 #ifdef BENCH_HAS_CUDA
   std::ranges::move(plan_gpu_cases(base), std::back_inserter(cases));
+  check_headlines(cases);  // On either backend, so that tests without a GPU find a wrong name.
 #endif
+  if (backend == hoststream::Backend::cpu) {
+    return plan_channel_sweeps({.backend = backend, .partitions = 2, .bytes = 4 * MiB});
+  }
+  hoststream::describe_device();  // Throws if there is none.
   return cases;
 }
 
@@ -110,8 +111,6 @@ std::optional<Report> run_sweeps(const app::CommandLine& line) {
   measure(run);
   if (run.cases.empty()) return std::nullopt;
   keep_best_variants(run.cases);
-  const bool cut_short = line.given("only") || app::interrupted() || app::stdout_closed();
-  if (run.backend == hoststream::Backend::cuda && !cut_short) require_headlines(run.cases);
   return Report{as_text(run), as_json(run)};
 }
 

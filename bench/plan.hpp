@@ -20,7 +20,7 @@ std::vector<Case> plan_channel_sweeps(const Setup& base);
 /// Baselines, ceilings, latencies and costs.
 std::vector<Case> plan_gpu_cases(const Setup& base);
 
-/// The cost of a push to eight ordinary kernels. It needs a GPU.
+/// The cost of a push to eight ordinary kernels.
 std::vector<Case> plan_hit_costs();
 
 }  // namespace bench

@@ -57,9 +57,9 @@ void write_conclusion(std::ostream& out, const std::vector<Case>& cases) {
   out << "\nheadline\n";
   for (const Headline& one : headlines(cases)) {
     out << "  " << std::left << std::setw(28) << one.key << std::right << std::setw(8)
-        << rounded(one.value);
+        << rounded(one.value) << "   " << one.meaning;
     if (one.bound != Headline::none) {
-      out << "   target " << (one.bound == Headline::at_most ? "<= " : ">= ") << one.target
+      out << "; target " << (one.bound == Headline::at_most ? "<= " : ">= ") << one.target
           << (one.met() ? "" : ", missed");
     }
     out << '\n';
