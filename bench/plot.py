@@ -17,19 +17,31 @@ try:
     import matplotlib
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 except ImportError:
     sys.exit(f"plot.py needs matplotlib, which {sys.executable} lacks: pip install matplotlib")
 
 Report = dict[str, Any]
 Points = list[tuple[float, float]]
 
+# The cases of the sweep "round trip" that are drawn, and their labels.
+ROUND_TRIPS = {
+    ("bare flag", "alone"): "bare flag",
+    ("zerocopy relaxed", "alone"): "push_relaxed",
+    ("feed and relaxed", "alone"): "feed, push_relaxed",
+    ("zerocopy push", "alone"): "push",
+    ("feed and push", "alone"): "feed, push",
+}
+
 
 @dataclass
 class Plots:
     rates: dict[str, Points]
+    partitions: int
     ceiling: float | None
     p50: dict[str, Points]
     p99: dict[str, Points]
+    round_trips: dict[str, tuple[float, float]]  # p50 and p99.
 
 
 @dataclass
@@ -52,17 +64,35 @@ def title_of(report: Report) -> str:
     return str(report["machine"].get("gpu", "CPU backend: a smoke run, not GPU figures"))
 
 
+def read_round_trips(report: Report) -> dict[str, tuple[float, float]]:
+    found = {
+        (case["contender"], case["point"]): case["figures"]
+        for case in report["cases"]
+        if case["sweep"] == "round trip"
+    }
+    return {
+        label: (found[case]["p50_us"]["median"], found[case]["p99_us"]["median"])
+        for case, label in ROUND_TRIPS.items()
+        if case in found
+    }
+
+
 def read_sweeps(report: Report) -> Plots:
     ceilings = [points[0][1] for points in curves(report, "ceiling", "bytes", "gb_per_s").values()]
+    sizes = [case for case in report["cases"] if case["sweep"] == "size"]
     return Plots(
         rates=curves(report, "size", "record_bytes", "gb_per_s"),
+        partitions=max((case["setup"]["partitions"] for case in sizes), default=0),
         ceiling=max(ceilings, default=None),
         p50=curves(report, "one way", "offered", "p50_us"),
         p99=curves(report, "one way", "offered", "p99_us"),
+        round_trips=read_round_trips(report),
     )
 
 
-def draw_throughput(axes: Axes, plots: Plots) -> None:
+def draw_throughput(figure: Figure, plots: Plots, title: str) -> None:
+    options = f"{plots.partitions} partitions of the default size, concurrent subscriber"
+    axes = figure.add_subplot(title=f"{title}\n{options}")
     for contender, points in plots.rates.items():
         style = "o-" if contender.endswith(("push", "buffered")) else "s:"
         axes.plot(*zip(*points, strict=True), style, label=contender)
@@ -72,15 +102,33 @@ def draw_throughput(axes: Axes, plots: Plots) -> None:
     axes.set_xscale("log", base=2)
     axes.set_xticks(sizes, [f"{size:g}" for size in sizes])
     axes.set(xlabel="record size (bytes)", ylabel="GB/s, every byte read", ylim=(0, None))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 
-def draw_latency(axes: Axes, plots: Plots) -> None:
+def draw_one_way(axes: Axes, plots: Plots) -> None:
     for contender, points in plots.p50.items():
         millions = [offered / 1e6 for offered, _ in points]
         (line,) = axes.plot(millions, [time for _, time in points], "o-", label=contender)
         axes.plot(millions, [time for _, time in plots.p99[contender]], ":", color=line.get_color())
     axes.set(xscale="log", yscale="log", xlabel="offered rate (million records/s)")
     axes.set_ylabel("one-way latency (µs): p50, and p99 dotted")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=20))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2, frameon=False)
+
+
+def draw_latency(figure: Figure, plots: Plots, title: str) -> None:
+    one_way, round_trip = figure.subplots(1, 2, width_ratios=[3, 2])
+    draw_one_way(one_way, plots)
+    for row, times in enumerate(plots.round_trips.values()):
+        round_trip.plot(times, [row, row], "o-", color="black")
+    round_trip.set_yticks(range(len(plots.round_trips)), list(plots.round_trips))
+    round_trip.set(xlabel="round trip (µs), p50 to p99", xlim=(0, None))
+    round_trip.invert_yaxis()
+    round_trip.grid(alpha=0.3)
+    figure.suptitle(f"{title}\nWait::spin, linger 0, one partition, a pinned thread")
 
 
 def read_choice(report: Report) -> list[Trial]:
@@ -110,15 +158,6 @@ def draw_choice(figure: Figure, trials: list[Trial], title: str) -> None:
     figure.suptitle(title)
 
 
-def draw_sweep(
-    figure: Figure, plots: Plots, title: str, draw: Callable[[Axes, Plots], None]
-) -> None:
-    axes = figure.add_subplot(title=title)
-    draw(axes, plots)
-    axes.grid(alpha=0.3)
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-
-
 def drawings(report: Report) -> dict[str, Callable[[Figure], None] | None]:
     """What draws each file, or None if the report has no cases for it."""
     title = title_of(report)
@@ -127,10 +166,11 @@ def drawings(report: Report) -> dict[str, Callable[[Figure], None] | None]:
         title += f"\n{load['record_bytes']} B records, {load['rate']:,.0f} a second"
         return {"choice.svg": partial(draw_choice, trials=read_choice(report), title=title)}
     plots = read_sweeps(report)
-    sweep = partial(draw_sweep, plots=plots, title=title)
     return {
-        "throughput.svg": partial(sweep, draw=draw_throughput) if plots.rates else None,
-        "latency.svg": partial(sweep, draw=draw_latency) if plots.p50 else None,
+        "throughput.svg": partial(draw_throughput, plots=plots, title=title)
+        if plots.rates
+        else None,
+        "latency.svg": partial(draw_latency, plots=plots, title=title) if plots.p50 else None,
     }
 
 
@@ -152,7 +192,7 @@ def main() -> None:
         if draw is None:
             print(f"plot.py: the report has no cases for {name}", file=sys.stderr)
             continue
-        figure = Figure(figsize=(8, 4.2), layout="constrained")
+        figure = Figure(figsize=(8, 4.8), layout="constrained")
         draw(figure)
         try:
             arguments.folder.mkdir(parents=True, exist_ok=True)

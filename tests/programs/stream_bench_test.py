@@ -51,6 +51,8 @@ class Bench(ProgramTest):
         for name in ["latency.svg", "throughput.svg"]:
             texts = list(ElementTree.parse(self.folder / name).getroot().itertext())
             self.assertIn("batch push", texts)
+        latency = list(ElementTree.parse(self.folder / "latency.svg").getroot().itertext())
+        self.assertLessEqual({"push_relaxed", "2"}, set(latency))
 
     def test_the_plot_script_names_a_file_that_is_no_report(self):
         path = self.folder / "other.json"
