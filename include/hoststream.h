@@ -41,7 +41,7 @@ enum {
 const char* hoststream_last_error(void);
 /** Returns the cudaError_t behind this thread's last error, or 0 if there is none. */
 int32_t hoststream_last_cuda_error(void);
-/** Returns the library's version, such as "1.1.0". */
+/** Returns the library's version, such as "1.2.0". */
 const char* hoststream_version(void);
 /** Returns the version of the memory layout that the library shares with kernels. A kernel that was
  * compiled for another version fails its channel or feed. */

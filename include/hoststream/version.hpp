@@ -1,4 +1,4 @@
 #pragma once
 
 // CMakeLists.txt reads the project's version from this line.
-#define HOSTSTREAM_VERSION "1.1.0"
+#define HOSTSTREAM_VERSION "1.2.0"
