@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <hoststream/detail/device/atomics.hpp>
 #include <span>
+#include <utility>
 
 namespace hoststream::detail {
 
@@ -46,7 +47,8 @@ void Controls::give_back(const ControlMemory& piece) {
 void Controls::put_to_rest(ControlMemory anchor) {
   anchor.generation += one_generation;
   const std::scoped_lock lock(mutex_);
-  if (anchor.on_device != nullptr && anchor.generation != 0) {
+  // A handle must fit in a signed integer, as which PyTorch and CuPy pass it.
+  if (anchor.on_device != nullptr && std::in_range<std::int64_t>(anchor.generation)) {
     spare_[anchor.shape].push_back({anchor, device_.is_gpu() ? anchor_rest : Seconds(0)});
   }
 }

@@ -1,5 +1,6 @@
 // Later channels and feeds take over the memory of destroyed ones. That must keep the process
 // small, and the writers and readers that are left over must not reach the new owners.
+#include <bit>
 #include <list>
 #include <memory>
 #include <optional>
@@ -394,6 +395,16 @@ TEST_CASE("a later channel takes over an anchor, and the old writer is answered 
   producers.wait();
   CHECK(*wrong == 0);
   CHECK(later->finish() == Stats{.delivered = 10 * grid.size()});
+}
+
+// On a GPU, so many generations take a quarter of an hour.
+TEST_CASE("a handle fits in a signed integer however often its anchor is reused" *
+          doctest::test_suite("cpu-only")) {
+  // No other case has this many partitions, so these feeds share one anchor at a time.
+  const FeedOptions options = on_its_own({.capacity_bytes = 64, .partitions = 37});
+  u64 largest = 0;
+  for (int i = 0; i < 1100; ++i) largest = std::max(largest, Feed<Item>(options).reader().handle());
+  CHECK(std::bit_width(largest) == 63);
 }
 
 TEST_CASE("memory stays flat while feeds come and go") {
