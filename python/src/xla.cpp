@@ -8,6 +8,7 @@
 #include "system/exit.hpp"
 #include "system/process.hpp"
 #include "system/text.hpp"
+#include "tap/launcher.hpp"
 
 #if __has_include(<xla/ffi/api/ffi.h>)
 #include <xla/ffi/api/ffi.h>
@@ -80,7 +81,8 @@ struct WithinXla final : detail::Caller {
   void check() override {}
 };
 
-void send(Site& site, detail::Stream stream, const ffi::RemainingArgs& arguments) {
+/// Returns false if it has launched nothing, since the tap is over.
+bool send(Site& site, detail::Stream stream, const ffi::RemainingArgs& arguments) {
   const auto tap = site.tap.lock();
   const auto is_over = [&] {
     const detail::Lifecycle& lifecycle = tap->core()->lifecycle();
@@ -95,14 +97,14 @@ void send(Site& site, detail::Stream stream, const ffi::RemainingArgs& arguments
     }
     try {
       const WithinXla calling;
-      send_leaves(tap->channel(), stream, leaves, site.tag);
-      return;
+      return send_leaves(tap->channel(), stream, leaves, site.tag) != detail::Sent::never;
     } catch (...) {
       if (!is_over()) throw;  // A failure of the tap is not one of the computation.
     }
   }
   const Stats stats = tap ? tap->channel().stats() : Stats{};
   if (!stats.cancelled && !stats.failed) tell_of_late_send(site);
+  return false;
 }
 
 ffi::Error send_on(detail::Stream stream, ffi::RemainingArgs arguments,
@@ -111,7 +113,9 @@ ffi::Error send_on(detail::Stream stream, ffi::RemainingArgs arguments,
   if (site == nullptr || arguments.size() < site->forms.size())
     return ffi::Error::InvalidArgument(detail::message("a send was compiled in another process"));
   try {
-    send(*site, detail::resolved<false>(stream), arguments);
+    const bool launched = send(*site, detail::resolved<false>(stream), arguments);
+    // XLA fails a command buffer in which a call launches nothing. Only a GPU has a stream.
+    if (!launched && stream != nullptr) detail::tap::launch_nothing(stream);
     return ffi::Error::Success();
   } catch (const std::exception& error) {
     return ffi::Error::Internal(error.what());

@@ -245,6 +245,7 @@ def test_a_loop_over_the_tap_after_its_close_gets_more_than_the_ring_holds():
         assert [value for _, value in tap] == list(range(100))
 
 
+@pytest.mark.skipif(BACKEND != "cpu", reason="on a GPU, XLA's own launches block first")
 def test_a_loop_that_would_wait_for_its_own_thread_to_receive_is_refused():
     tap = hoststream.Tap(backend=BACKEND, capacity_bytes=4096, stall_timeout=0.01, on_stall=id)
     with pytest.raises(
@@ -294,6 +295,24 @@ def test_a_function_that_outlives_its_tap_computes_on_and_says_so_once(capfd):
     assert other.got == []
     if BACKEND == "cpu":  # A command buffer would replay the send without the handler.
         assert capfd.readouterr().err.count("pass the tap as an argument") == 1
+
+
+@pytest.mark.parametrize("ending", ["finish", "cancel"])
+def test_a_function_that_is_long_enough_for_a_command_buffer_outlives_its_tap(ending):
+    tap = recording()
+
+    @jax.jit
+    def function(x):
+        for _ in range(8):
+            x = lax.optimization_barrier(x + 1)
+            send(tap, x)
+        return x
+
+    # Each call has new addresses, so XLA captures it again.
+    results = [function(jnp.zeros(4)).block_until_ready() for _ in range(3)]
+    getattr(tap, ending)()
+    results += [function(jnp.zeros(4)) for _ in range(20)]
+    assert [result.tolist() for result in results] == [[8] * 4] * 23
 
 
 def test_a_subscribers_failure_is_raised_by_the_tap_and_spares_the_computation():

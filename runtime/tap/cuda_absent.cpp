@@ -10,4 +10,6 @@ std::unique_ptr<Launcher> make_cuda_launcher(int /*device*/) {
   throw Error(message("this build has no CUDA backend"));
 }
 
+void launch_nothing(Stream /*stream*/) {}
+
 }  // namespace hoststream::detail::tap

@@ -12,7 +12,8 @@ class CudaLauncher final : public Launcher {
  public:
   explicit CudaLauncher(int device) : context_(find_cuda_context(device)) {
     const ContextScope scope(context_for_launches(context_));
-    for (const void* kernel : {small_buffer_kernel(), large_buffer_kernel(), tree_kernel(0)}) {
+    for (const void* kernel :
+         {small_buffer_kernel(), large_buffer_kernel(), tree_kernel(0), empty_kernel()}) {
       const cudaError_t status = load_kernel(kernel);
       if (status == cudaSuccess) continue;
       fail(status, "cannot load a tap's kernels",
@@ -105,6 +106,11 @@ class CudaLauncher final : public Launcher {
 
 std::unique_ptr<Launcher> make_cuda_launcher(int device) {
   return std::make_unique<CudaLauncher>(device);
+}
+
+void launch_nothing(Stream stream) {
+  const cudaError_t status = cudaLaunchKernel(empty_kernel(), 1, 1, nullptr, 0, stream);
+  if (status != cudaSuccess) fail(status, "cannot launch an empty kernel", "");
 }
 
 }  // namespace hoststream::detail::tap

@@ -33,6 +33,8 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
+__global__ void hoststream_send_nothing() {}
+
 template <u32 TableQuads>
 __global__ void __launch_bounds__(tree_threads, tree_blocks_per_multiprocessor)
     hoststream_send_tree(const __grid_constant__ TreeSendingOf<TableQuads> sending) {
@@ -58,5 +60,6 @@ const void* tree_kernel(unsigned table_quads) {
 
 const void* small_buffer_kernel() { return reinterpret_cast<const void*>(hoststream_send_small); }
 const void* large_buffer_kernel() { return reinterpret_cast<const void*>(hoststream_send_large); }
+const void* empty_kernel() { return reinterpret_cast<const void*>(hoststream_send_nothing); }
 
 }  // namespace hoststream::detail::tap

@@ -7,6 +7,8 @@ inline constexpr unsigned block_threads = 512;
 /// These two give a kernel, as cudaLaunchKernel takes it. Its argument is a Sending.
 const void* small_buffer_kernel();
 const void* large_buffer_kernel();
+/// It has no argument, and does nothing.
+const void* empty_kernel();
 
 inline constexpr unsigned tree_threads = 256;
 /// While some of these wait at the board, the others keep the memory busy.

@@ -21,4 +21,8 @@ std::unique_ptr<Launcher> make_cpu_launcher();
 /// Loads the kernels into the context in which a channel on this device is made.
 std::unique_ptr<Launcher> make_cuda_launcher(int device);
 
+/// Holds the place of a send in a graph that must keep its shape. It needs no tap, and launches in
+/// the current context.
+void launch_nothing(Stream stream);
+
 }  // namespace hoststream::detail::tap
