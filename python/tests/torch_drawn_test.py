@@ -154,7 +154,9 @@ class Drawn(unittest.TestCase):
             compiler = COMPILERS[seed % len(COMPILERS)]
             with self.subTest(seed=seed, compiler=compiler):
                 check = partial(self.check, seed, compiler)
-                checked += WORKER.submit(check).result() if seed % 4 == 0 else check()
+                # PyTorch's CUDA graphs work only on the thread that first used them.
+                on_worker = seed % 4 == 0 and compiler is not GRAPHS
+                checked += WORKER.submit(check).result() if on_worker else check()
         print(f"{checked} of {len(SEEDS)} programs passed")
         self.assertGreater(checked, len(SEEDS) / 2)
 

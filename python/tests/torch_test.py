@@ -522,6 +522,19 @@ class OnAGpu(Case):
             self.tap.drain(side)
             self.assert_arrived([("", x * 2)])
 
+    def test_an_output_that_a_graph_keeps_for_its_backward_pass_is_sent_and_dropped(self):
+        compiled = torch.compile(lambda x: (x * 2).tanh(), mode="reduce-overhead")
+        x = torch.ones(64, device="cuda", requires_grad=True)
+        for _ in range(4):  # It warms up, records, and then replays.
+            x.grad = None
+            output = compiled(x)
+            send(self.tap, output)
+            loss = output.sum()
+            del output
+            loss.backward()
+        self.tap.drain()
+        self.assert_arrived([("", (x.detach() * 2).tanh())] * 4)
+
     def test_a_plain_stream_is_taken_and_a_tensor_on_the_cpu_is_not(self):
         x, stream = torch.ones(5, device="cuda"), torch.Stream("cuda")
         torch.cuda.synchronize()
