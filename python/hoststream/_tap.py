@@ -24,6 +24,10 @@ def for_every_tap(set_up: Callable[["Tap"], object]) -> None:
         set_up(tap)
 
 
+def _torch_compiles() -> bool:
+    return "hoststream.torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 class Tap(_core.Tap):
     """Carries named arrays from CUDA streams and graphs to Python, in the order of sending.
 
@@ -59,8 +63,10 @@ class Tap(_core.Tap):
         takes one launch, and arrives as one item of the same shape.
         """
         kind: Any = type(array)
-        by_jax = "jax" in sys.modules and belong_to_jax([array], "_target" in vars(self))
-        if by_jax or _trees.is_tree(kind) or not isinstance(name, str):
+        by_framework = _torch_compiles() or (
+            "jax" in sys.modules and belong_to_jax([array], "_target" in vars(self))
+        )
+        if by_framework or _trees.is_tree(kind) or not isinstance(name, str):
             return self._send_flattened(array, _trees.ARRAY, name, stream)
         handle, on_gpu = None if stream is None else handle_of(stream), self._on_gpu
         found = reader_for(kind)(array, handle, on_gpu)
@@ -75,6 +81,9 @@ class Tap(_core.Tap):
         self._send_flattened(tree, _trees.SUMMARY, name, stream)
 
     def _send_flattened(self, tree: Any, treatment: _trees.Step, name: str, stream: object) -> None:
+        if stream is None and _torch_compiles():
+            sys.modules["hoststream.torch"]._send_tree(self, tree, treatment, name)
+            return
         flat = _trees.Flat(array_types(), sys.modules.get("jax"))
         flat.add_root(tree, treatment, name)
         if stream is None and belong_to_jax(flat.leaves, "_target" in vars(self)):

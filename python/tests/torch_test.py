@@ -257,6 +257,23 @@ class Compiled(Case):
         self.assert_arrived([("", x * 2) for x in inputs])
         self.assertEqual(counters["stats"]["unique_graphs"], 1)
 
+    def test_the_taps_own_methods_need_no_graph_break(self):
+        def step(x):
+            self.tap.send(y := x * 2, "before")
+            self.tap.send(y.add_(1), "after")
+            self.tap.summarize({"y": y}, "summary")
+
+        compiled = torch.compile(step, fullgraph=True)
+        for value in 0, 1:
+            compiled(torch.full((2,), value, device=DEVICE))
+        self.tap.drain()
+        got = [
+            (name, item["y"].max if name == "summary" else item.tolist())
+            for name, item in self.taken()
+        ]
+        self.assertEqual(got[:3], [("before", [0, 0]), ("after", [1, 1]), ("summary", 1)])
+        self.assertEqual(got[3:], [("before", [2, 2]), ("after", [3, 3]), ("summary", 3)])
+
     def test_a_compiled_function_sends_to_the_tap_that_it_is_given(self):
         compiled = torch.compile(
             lambda tap, x: send(tap, x + 1), fullgraph=True, mode="reduce-overhead"
