@@ -54,7 +54,7 @@ class Reporter:
             return
         try:
             if self._step % self._every == 0:
-                self._on_step(self._report(item[2]))
+                self._on_step(self.report(item[2]))
         except BaseException as failure:  # Raising it here would cancel the tap.
             self._failures.setdefault(None, failure)
         self._step, self._runs, self._gradients = self._step + 1, {}, {}
@@ -72,7 +72,8 @@ class Reporter:
             if runs.first_non_finite is None and _is_non_finite(summary):
                 runs.first_non_finite = self._items
 
-    def _report(self, values: dict[str, Any]) -> Report:
+    def report(self, values: dict[str, Any]) -> Report:
+        """Of what has come since the last step."""
         # An evaluation between two steps is no part of either.
         mode = "train" if any(key[1] == "train" for key in self._runs) else "eval"
         chosen = {

@@ -100,6 +100,14 @@ class Monitor:
                 warnings.warn(text, RuntimeWarning, stacklevel=2)
         finally:
             self._outlet.ending.__exit__(*error)
+        # A NaN often makes the loss function raise, so that its step is never reported.
+        crashed = error[1] is not None and not self._outlet.is_quiet
+        if crashed and (rest := self._outlet.reporter.report({})).first_non_finite:
+            text = (
+                f"hoststream: step {rest.step} did not end, and its first output with a NaN or an "
+                f"infinity was that of {rest.first_non_finite!r}"
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
 
     def _send_step(self, values: dict[str, Any]) -> None:
         named = self._model.named_parameters()

@@ -147,6 +147,19 @@ def test_a_monitor_whose_step_is_never_called_says_so(reports):
         model(batch(0))
 
 
+def test_the_first_nan_of_a_step_that_raises_is_named(reports):
+    with (
+        pytest.warns(RuntimeWarning, match="step 1 did not end.*'layers.1'"),
+        pytest.raises(ZeroDivisionError),
+        Monitor(model := Model(), "layers.*", on_step=reports.append) as monitor,
+    ):
+        monitor.step(loss=model(batch(0)))
+        model.layers[1].bias.data.fill_(math.nan)
+        model(batch(1))
+        raise ZeroDivisionError
+    assert [report.first_non_finite for report in reports] == [None]
+
+
 def test_after_a_scalers_step_the_gradients_have_their_true_size(reports):
     model, plain, scaler = Model(), Model(), torch.amp.GradScaler(DEVICE)
     with Monitor(model, on_step=reports.append) as monitor:
