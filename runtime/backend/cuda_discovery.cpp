@@ -25,8 +25,8 @@ int count_devices() {
   int driver = 0;
   cudaDriverGetVersion(&driver);
   const std::string otherwise =
-      " Without a GPU, use the CPU backend (Backend::cpu; in hoststream's programs, "
-      "--backend=cpu).";
+      " Without a GPU, use the CPU backend (Backend::cpu; in Python, backend='cpu'; in "
+      "hoststream's programs, --backend=cpu).";
   if (driver == 0) {  // CUDA's own text speaks of an old driver, which would mislead.
     cudaGetLastError();
     throw Error(message("no NVIDIA driver was found. Install one, so that nvidia-smi works; start ",

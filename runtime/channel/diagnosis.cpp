@@ -108,8 +108,8 @@ std::optional<Backlog> ChannelPort::backlog() {
   }
   return Backlog{delivered, patience,
                  "records are waiting, the channel has no subscriber, and no other thread has "
-                 "called receive. Call close, receive until the end, and then finish; or cancel, "
-                 "to discard them."};
+                 "called receive. Subscribe; or call close, receive until the end, and then "
+                 "finish; or cancel, to discard them."};
 }
 
 Sample ChannelPort::sample(u32 index, const Sample& last, Overview& overview) {
