@@ -222,11 +222,17 @@ def test_a_listener_may_detach_itself_and_be_forgotten():
 
 
 def test_batches_of_messages_are_joined_up_to_a_quarter_of_the_ring():
-    with channel(bytes, capacity_bytes=1 << 20) as out:
-        sent = [b"%5d" % number for number in range(20_000)]  # Each takes 32 bytes.
-        out.push(sent)
-        out.close()
-        wait_until(lambda: out.stats().fill > 0.6)
-        batches = [list(map(bytes, views)) for views in out.views()]
-    assert [message for batch in batches for message in batch] == sent
-    assert (128 << 10) / 32 < max(map(len, batches)) <= (256 << 10) / 32
+    sent = [b"%5d" % number for number in range(20_000)]  # Each takes 32 bytes.
+
+    def largest_batch():
+        with channel(bytes, capacity_bytes=1 << 20) as out:
+            out.push(sent)
+            out.close()
+            time.sleep(0.02)
+            batches = [list(map(bytes, views)) for views in out.views()]
+        assert [message for batch in batches for message in batch] == sent
+        assert max(map(len, batches)) <= (256 << 10) / 32
+        return max(map(len, batches))
+
+    # Only batches that wait already are joined, and nothing shows how far the poller has come.
+    wait_until(lambda: largest_batch() > (128 << 10) / 32)
