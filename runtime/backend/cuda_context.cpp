@@ -43,8 +43,9 @@ std::optional<CudaContext> current_context() {
 bool in_green_context() {
   const Driver& driver = Driver::get();
   void* green = nullptr;
-  return driver.green_of != nullptr && driver.green_of(cudaStreamLegacy, &green) == CUDA_SUCCESS &&
-         green != nullptr;
+  // Without a context the call would fail, which compute-sanitizer reports as the program's error.
+  return driver.green_of != nullptr && current_handle() != nullptr &&
+         driver.green_of(cudaStreamLegacy, &green) == CUDA_SUCCESS && green != nullptr;
 }
 
 }  // namespace
