@@ -36,6 +36,7 @@ struct Setup {
   int listeners = 0;    ///< 1 for a lossless listener instead of a subscriber; 2 adds a slow one.
   bool sliced = false;  ///< The kernel runs under a Resident.
   int channels = 1;     ///< For a run in which they idle.
+  int streams = 1;      ///< That send to a tap in turns.
 
   [[nodiscard]] std::size_t ring_bytes() const {
     return capacity != 0 ? capacity : hoststream::default_capacity_bytes(mode);

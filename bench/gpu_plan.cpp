@@ -96,6 +96,10 @@ void add_taps(std::vector<Case>& cases) {
   cases.push_back({"gradients", "summarize", "GPT-2", setup, summary_rate});
   setup.capacity = 128 * MiB;  // The default ring has room for only one such buffer and its header.
   cases.push_back({"buffers", "Tap", "32 MiB, ring of 128", setup, tap_rate});
+  setup = {.capacity = hoststream::TapOptions{}.capacity_bytes, .bytes = 4 * MiB};
+  cases.push_back({"buffers", "Tap", "4 MiB", setup, tap_rate});
+  setup.streams = 64;
+  cases.push_back({"buffers", "Tap", "4 MiB, 64 streams", setup, tap_rate});
 }
 
 void add_messages(std::vector<Case>& cases, const Setup& base) {

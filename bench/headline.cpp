@@ -171,6 +171,8 @@ std::vector<Headline> all_headlines(const Medians& of) {
       {"summary_vs_bandwidth", "GPT-2's gradients, over a copy",
        of("gradients/summarize/GPT-2") / of("gradients/device copy/GPT-2"), at_least, 0.85},
       {"tap_vs_memcpy", "rate with 32 MiB", of("buffers/Tap/32 MiB") / link, at_least, 0.8},
+      {"tap_streams_vs_one", "rate from 64 streams",
+       of("buffers/Tap/4 MiB, 64 streams") / of("buffers/Tap/4 MiB"), at_least, 0.9},
       {"log_vs_printf", "lines a second into a file",
        of("log/Log/to a file", "mrecords_per_s") / of("log/printf/to a file", "mrecords_per_s"),
        at_least, 5},

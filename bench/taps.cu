@@ -97,22 +97,28 @@ Figures tap_cost(const Setup& setup) {
 }
 
 Figures tap_rate(const Setup& setup) {
-  constexpr int buffers = 64;
+  const std::size_t buffers = 2048 * MiB / setup.bytes;
   const Model model(setup.bytes);
   hoststream::Tap tap = taking_tap(model, setup);
   model.run_layer();
   tap.send(model.stream, model.tensor.get(), setup.bytes);
   tap.drain(model.stream);
 
+  std::vector<cudaStream_t> streams(setup.streams);
+  for (cudaStream_t& stream : streams)
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+
   const double start = now();
   const double cpu_at_start = cpu_seconds();
-  for (int i = 0; i < buffers; ++i) tap.send(model.stream, model.tensor.get(), setup.bytes);
-  tap.drain(model.stream);
+  for (std::size_t i = 0; i < buffers; ++i)
+    tap.send(streams[i % streams.size()], model.tensor.get(), setup.bytes);
+  tap.drain(streams);
   const double seconds = now() - start;
   const double cores = (cpu_seconds() - cpu_at_start) / seconds;
+  for (cudaStream_t stream : streams) check(cudaStreamDestroy(stream));
   if (tap.finish(model.stream).delivered != buffers + 1)
     throw std::runtime_error("a tap has lost a buffer");
-  return {{"gb_per_s", buffers * static_cast<double>(setup.bytes) / seconds / 1e9},
+  return {{"gb_per_s", static_cast<double>(buffers * setup.bytes) / seconds / 1e9},
           {"host_cores", cores}};
 }
 

@@ -14,7 +14,7 @@ set(sources support/main.cpp channel/outcome_test.cpp frames/geometry_test.cpp
   races/listeners_test.cpp listeners/listening_test.cpp
   runtime/canary_test.cpp runtime/lifecycle_test.cpp runtime/memory_test.cpp
   runtime/options_test.cpp runtime/packets_test.cpp
-  runtime/threads_test.cpp sinks/nats_test.cpp sinks/npy_test.cpp)
+  runtime/threads_test.cpp sinks/nats_test.cpp sinks/npy_test.cpp tap/gathering_test.cpp)
 set(advice bench/advice_test.cpp ${PROJECT_SOURCE_DIR}/bench/choice/advice.cpp)
 set_source_files_properties(${advice} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bench)
 list(APPEND sources ${advice})

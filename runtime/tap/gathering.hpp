@@ -16,17 +16,19 @@ class Gathering {
  public:
   /// Python's own interval for switching threads.
   static constexpr Seconds period = std::chrono::milliseconds(5);
+  /// While buffers keep coming, a hold goes on until it has this many, for up to four periods.
+  static constexpr u32 enough = 16;
 
   /// `waiting` buffers have arrived. If it returns false, they must be delivered.
   bool holds(u32 waiting, bool urgent, Seconds now) {
-    const bool early = now < due_;
+    const bool busy = held_ >= 4 && last_arrival_ - began_ >= (now - began_) / 2;
+    const bool early = now < due_ + (busy && held_ < enough ? 3 * period : Seconds(0));
     if (early && !urgent && free_runs_ == 0) {
       if (held_ == 0) began_ = now;
       if (std::exchange(held_, waiting) != waiting) last_arrival_ = now;
       return true;
     }
     if (held_ != 0 && !urgent) {
-      const bool busy = held_ >= 4 && last_arrival_ - began_ >= (now - began_) / 2;
       free_runs_ = backoff_ = busy ? 0 : std::min(2 * backoff_ + 1, 1023U);
     } else if (early && free_runs_ != 0) {
       --free_runs_;

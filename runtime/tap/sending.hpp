@@ -17,17 +17,23 @@ HOSTSTREAM_INLINE u64 open_move(const Rings& rings) {
   return wanted != moved ? wanted : 0;
 }
 
+/// True for the oldest of the claims that wait for room.
+HOSTSTREAM_INLINE bool is_first_in_line(const Rings& rings, const Claim& waiting) {
+  const Cursor gate = load_gate(*controls_of(rings.handle));
+  return static_cast<int>(position(gate) - position(waiting.start())) >= 0;
+}
+
 /// Moves the oldest buffer from the device ring to the pinned one, if the host asks for that.
 ///
 /// The host may get the buffer from the copy engine after all, and release its room during the
 /// move. Freezing the gate keeps that room from going to another claim until the move is
-/// over.
+/// over. Only one waiting block looks, since each read of the host holds the copy engine up.
 template <class Block>
-HOSTSTREAM_INLINE void move_if_asked(const Rings& rings, const Block& block) {
+HOSTSTREAM_INLINE void move_if_asked(const Rings& rings, const Block& block, const Claim& waiting) {
   Word& gate_word = controls_of(rings.handle)->gate;
   Cursor gate = gate_frozen;
   Move move{0};
-  if (block.leads() && open_move(rings) != 0) {
+  if (block.leads() && is_first_in_line(rings, waiting) && open_move(rings) != 0) {
     gate = fetch_or<Scope::device, Order::acquire>(gate_word, gate_frozen);
     // The host withdraws its wish before it releases the room, so this look is the one that counts.
     if ((gate & gate_frozen) == 0) move.bits = open_move(rings);
@@ -55,7 +61,7 @@ HOSTSTREAM_INLINE void publish_buffer(const Rings& rings, const Block& block, u3
   Claim made(Target(rings.handle), demand, block.leads());
   const Outcome outcome = await_room(made, block, demand, [&] {
     // Under `drop` the room is sure, and only the gate lags behind.
-    if ((rings.handle & handle_drops) == 0) move_if_asked(rings, block);
+    if ((rings.handle & handle_drops) == 0) move_if_asked(rings, block, made);
   });
   if (!outcome.granted()) return;
   write(outcome.position());

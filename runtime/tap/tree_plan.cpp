@@ -12,7 +12,6 @@ namespace {
 
 /// More than any GPU holds, and few enough that a piece's quads can be counted in 32 bits.
 constexpr u64 most_summarized_bytes = u64{1} << 44;
-constexpr u64 least_piece_bytes = 32 << 10;
 
 u64 rounded_up(u64 number, u64 multiple) { return (number + multiple - 1) / multiple * multiple; }
 
@@ -86,20 +85,28 @@ Leaf summarized_leaf(const Array& array, ElementType type, std::vector<Axis>& ax
   return leaf;
 }
 
+/// A block spends about 5 us on a piece besides reading it. So a small job has one piece for each
+/// block of a large GPU. A large job has more, so that the blocks end at about the same time.
+u64 summary_piece_bytes(u64 total) {
+  constexpr u64 one_round = 16 << 10;
+  const u64 wanted = std::max(total / most_summary_pieces, std::min<u64>(total / 352, 128 << 10));
+  return rounded_up(wanted + 1, one_round);
+}
+
 void cut_into_pieces(Tree& tree, std::span<Leaf> leaves) {
   const auto bytes_read = [](const Leaf& leaf) {
     return leaf.kind == Leaf::Kind::summarized ? leaf.count * leaf.word_bytes : 0;
   };
   u64 total = 0;
   for (const Leaf& leaf : leaves) total += bytes_read(leaf);
-  const u64 piece = rounded_up(total / most_summary_pieces + 1, least_piece_bytes);
+  const u64 piece = summary_piece_bytes(total);
   tree.summary_piece_bytes = piece;
   for (Leaf& leaf : leaves) {
     leaf.first_piece = tree.summary_pieces;
     if (leaf.kind == Leaf::Kind::summarized) {
       tree.summary_pieces += std::max<u64>((bytes_read(leaf) + piece - 1) / piece, 1);
     } else {
-      tree.copy_pieces = pieces_of(tree.parts_bytes);
+      tree.copy_pieces = pieces_of(tree.parts_bytes, least_copy_piece);
     }
   }
 }

@@ -51,7 +51,7 @@ HOSTSTREAM_INLINE TreeJob& tree_job(const Rings& rings) {
 template <class Block>
 HOSTSTREAM_INLINE void do_tree_piece(const Block& block, Moments* slots, TreeJob& job, u32 piece) {
   if (piece < job.tree.summary_pieces) return summarize_piece(block, slots, job, piece);
-  const u32 piece_bytes = piece_bytes_for(job.tree.parts_bytes);
+  const u32 piece_bytes = piece_bytes_for(job.tree.parts_bytes, least_copy_piece);
   const u32 start = (piece - job.tree.summary_pieces) * piece_bytes;
   gather_leaves(block, job.to, {job.tree, job.table}, start,
                 smaller(start + piece_bytes, job.tree.parts_bytes));
