@@ -5,14 +5,16 @@ namespace hoststream::python {
 using detail::RawLease;
 using detail::Received;
 
-RawLease Receiving::take(Seconds timeout) {
-  RawLease lease = wait(0, [&] { return channel().receive(timeout, {.join = joins_}); });
+RawLease Receiving::take(Seconds timeout, std::size_t join_bytes) {
+  RawLease lease =
+      wait(0, [&] { return channel().receive(timeout, {.join_bytes = joins_ ? join_bytes : 0}); });
   is_read_ |= lease.is(Received::ended);
   return lease;
 }
 
 nb::object Receiving::receive(Seconds timeout) {
-  const RawLease lease = take(timeout);
+  // This copy and the one before it fit in a core's own cache, where the caller then finds them.
+  const RawLease lease = take(timeout, 384 << 10);
   if (lease.is(Received::ended)) return nb::none();
   if (lease.is(Received::timed_out)) return nb::bool_(false);
   const auto bytes = bytes_of(lease.records());

@@ -11,7 +11,7 @@ class Receiving : public Delivering {
   /// Python is slow to call, so a channel `joins` all records that wait into one batch.
   Receiving(nb::handle self, bool joins) : Delivering(self), joins_(joins) {}
 
-  detail::RawLease take(Seconds timeout);
+  detail::RawLease take(Seconds timeout, std::size_t join_bytes = SIZE_MAX);
   /// A batch of the caller's own, None at the end, or False after the timeout.
   nb::object receive(Seconds timeout);
   nb::object view(const detail::RawRecords& records) {

@@ -24,7 +24,7 @@ detail::Receiving to_receiving(std::uint32_t flags) {
     throw std::invalid_argument(
         detail::message("flags is ", flags, "; allowed: 0, or HOSTSTREAM_RECEIVE_ flags"));
   }
-  return {.join = (flags & HOSTSTREAM_RECEIVE_JOIN) != 0,
+  return {.join_bytes = (flags & HOSTSTREAM_RECEIVE_JOIN) != 0 ? SIZE_MAX : 0,
           .will_retry = (flags & HOSTSTREAM_RECEIVE_WILL_RETRY) != 0};
 }
 

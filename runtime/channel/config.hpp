@@ -41,7 +41,8 @@ struct ChannelShape {
   std::size_t device_bytes = 0;  ///< The size of that block. With one, each partition has a queue.
   /// Zeroed lines that follow the HostControl and the DeviceControl, for a tap's words.
   u32 extra_control_bytes = 0;
-  u32 poll_nanoseconds = 0;  ///< See Ring.
+  u32 poll_nanoseconds = 0;   ///< See Ring.
+  u32 run_bytes = 128 << 10;  ///< The most that a subscriber gets in one call.
 };
 
 /// A channel's valid options, with every default filled in, and the sizes that follow from them.

@@ -18,7 +18,7 @@ Poller::Poller(Lifecycle& lifecycle, const ChannelConfig& config, Partition& par
       ring_(partition.ring),
       record_bytes_(config.record_bytes),
       // Room returns to the producers a run at a time, so a run is a small part of the ring.
-      run_records_(std::max(1U, std::min(config.capacity / 8, (128U << 10) / record_bytes_))),
+      run_records_(std::max(1U, std::min(config.capacity / 8, config.run_bytes / record_bytes_))),
       messages_(config.messages),
       sequence_(first_sequence) {}
 

@@ -160,7 +160,7 @@ RawLease ChannelPort::receive(const std::shared_ptr<ChannelPort>& self, Seconds 
                               Receiving how) {
   Leases& leases = leases_for("receive");
   const std::size_t join_up_to =
-      how.join ? std::size_t{config_.capacity / 4} * config_.record_bytes : 0;
+      std::min(how.join_bytes, std::size_t{config_.capacity / 4} * config_.record_bytes);
   const WaitingForKernel waiting(lifecycle_, how.will_retry ? forever : timeout);
   const Stopwatch waited;
   for (Waiter waiter(leases.arrivals(), config_.waiting);;) {

@@ -18,7 +18,7 @@ struct Blueprint {
   const char* name;  ///< See Settings.
   RecordFormat format;
   Origin origin{};
-  /// A tap has these two. It changes the sizes of the memory, and empties the ring itself.
+  /// A tap and a log change some sizes, and a tap also empties the ring itself.
   std::function<void(ChannelShape&)> layout{};
   MakeSource source{};
 };

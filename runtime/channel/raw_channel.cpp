@@ -45,8 +45,8 @@ void RawLease::swap(RawLease& other) noexcept {
   std::swap(outcome_, other.outcome_);
 }
 
-RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin, const char* name)
-    : port_(ChannelPort::start({name, format, origin}, options)) {}
+RawChannel::RawChannel(RecordFormat format, const Options& options, Origin origin)
+    : port_(ChannelPort::start({"a channel", format, origin}, options)) {}
 
 RawChannel::RawChannel(RawChannel&& other) noexcept = default;
 

@@ -11,7 +11,7 @@
 
 namespace hoststream::detail::log {
 
-/// A few threads that make the lines of a flood. One alone makes about two million a second.
+/// A few threads that make the lines of a flood. One alone makes two to five million a second.
 class Formatters {
  public:
   using Task = std::packaged_task<Lines()>;

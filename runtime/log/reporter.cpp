@@ -1,5 +1,6 @@
 #include "log/reporter.hpp"
 
+#include "channel/port.hpp"
 #include "log/text.hpp"
 #include "system/arguments.hpp"
 
@@ -46,11 +47,21 @@ Options channel_options(const LogOptions& options, bool has_callback) {
           .on_stall = options.on_stall};
 }
 
+RawChannel open_channel(const LogOptions& options, bool has_callback) {
+  const auto lay_out = [&](ChannelShape& shape) {
+    // The formatters are woken for each run, which takes as long as making a few hundred lines.
+    if (!has_callback) shape.run_bytes = 512 << 10;
+  };
+  return RawChannel(ChannelPort::start({"a log", {sizeof(MessageUnit), true}, {}, lay_out},
+                                       channel_options(options, has_callback)));
+}
+
 }  // namespace
 
-Reporter::Reporter(const LogOptions& options, LogCallback callback)
+Reporter::Reporter(const LogOptions& options, LogCallback callback, std::atomic<u64>& beats)
     : callback_(std::move(callback)),
       file_(options.file),
+      beats_(beats),
       stops_at_failed_check_(options.stop_at_failed_check) {}
 
 Reporter::~Reporter() {
@@ -61,13 +72,21 @@ template <class Messages>
 void Reporter::take(const Messages& messages) {
   clock_.note_arrival(DeviceClock::Steady::now(), DeviceClock::Wall::now());
   try {
-    for (const Message message : messages) take_one(Received(message));
+    for (const Message message : messages) {
+      take_one(Received(message));
+      if (lines_.text().size() >= 16 << 10) write(lines_);
+    }
   } catch (...) {
     has_thrown_ = true;
     lines_.write_to(file_);
     throw;
   }
   lines_.write_to(file_);
+}
+
+void Reporter::write(Lines& lines) {
+  lines.write_to(file_);
+  add_to(beats_, 1);
 }
 
 void Reporter::take_many(Records<Message> messages) {
@@ -93,7 +112,8 @@ void Reporter::take_many(Records<Message> messages) {
     }
     for (std::future<Lines>& lines : slices) {
       formatters_->await(lines);
-      lines.get().write_to(file_);
+      Lines made = lines.get();
+      write(made);
     }
   } catch (...) {
     formatters_.reset();  // They read the ring, which is given back after this call.
@@ -175,11 +195,9 @@ void Reporter::pass_on(LogEntry& entry) {
 }
 
 LogChannel::LogChannel(const LogOptions& options, const LogCallback& callback)
-    : channel(Access::around<Channel<Message>>({{sizeof(MessageUnit), true},
-                                                channel_options(options, callback != nullptr),
-                                                {},
-                                                "a log"})),
-      reporter(std::make_shared<Reporter>(options, callback)) {
+    : channel(Access::around<Channel<Message>>(open_channel(options, callback != nullptr))),
+      reporter(std::make_shared<Reporter>(options, callback,
+                                          Access::port(Access::raw(channel)).partition(0).beats)) {
   const SubscribeOptions ending{.on_end = [kept = reporter](const Stats&) { kept->end(); }};
   // A file takes many lines in one write. A callback may be slow, so the channel must see each
   // call.

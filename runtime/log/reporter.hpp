@@ -17,8 +17,9 @@ namespace hoststream::detail::log {
 /// on. The channel calls `take`, `take_many` and `end` one at a time.
 class Reporter {
  public:
-  /// Without a callback, it writes lines to the options' file.
-  Reporter(const LogOptions& options, LogCallback callback);
+  /// Without a callback, it writes lines to the options' file. It counts its writes in the
+  /// channel's `beats`, so that a slow file is not taken for a stuck one.
+  Reporter(const LogOptions& options, LogCallback callback, std::atomic<u64>& beats);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
@@ -43,6 +44,7 @@ class Reporter {
   /// The line, the file, the condition and the format.
   using Place = std::tuple<u32, std::string, std::string, std::string>;
 
+  void write(Lines& lines);
   void take_one(const Received& received);
   void take_failure(const Received& received, LogEntry entry);
   [[nodiscard]] std::string_view format_of(const Received& received) const;
@@ -51,6 +53,7 @@ class Reporter {
 
   LogCallback callback_;
   std::FILE* file_;
+  std::atomic<u64>& beats_;
   bool stops_at_failed_check_;
   DeviceClock clock_;
   Lines lines_;

@@ -173,6 +173,23 @@ TEST_CASE("waiting for a file that takes nothing is a stall") {
   draining.join();
 }
 
+TEST_CASE("a file that is only slow is no stall, however many lines wait") {
+  const auto write_slowly = [](void*, const char*, std::size_t size) {
+    std::this_thread::sleep_for(size * 10us);
+    return static_cast<ssize_t>(size);
+  };
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      fopencookie(nullptr, "w", {nullptr, write_slowly, nullptr, nullptr}), std::fclose);
+  std::atomic<int> stalls{0};
+  Log log(log_under_test(
+      {.file = file.get(), .stall_timeout = 1s, .on_stall = [&](const auto&) { ++stalls; }}));
+  Producers producers;
+  producers.launch(Grid{}, NumberLines{log.logger(), 3000});
+  producers.wait();
+  CHECK(log.finish().delivered == 3000);
+  CHECK(stalls == 0);
+}
+
 TEST_CASE("a line appears while its kernel spins") {
   LogRig rig;
   const LogAndSpin body{rig.logger};

@@ -83,8 +83,8 @@ class RawLease {
 
 /// How `receive` serves a language whose calls are slow, and whose waits come in slices.
 struct Receiving {
-  /// Adds the waiting runs that follow in memory, up to a quarter of the ring.
-  bool join = false;
+  /// Adds the waiting runs that follow in memory, up to this size or a quarter of the ring.
+  std::size_t join_bytes = 0;
   /// The caller will call again after a timeout, so it counts as waiting for the kernel.
   bool will_retry = false;
 };
@@ -126,8 +126,7 @@ class WeakChannel {
 /// Channel<T> documents these members.
 class RawChannel {
  public:
-  RawChannel(RecordFormat format, const Options& options, Origin origin,
-             const char* name = "a channel");
+  RawChannel(RecordFormat format, const Options& options, Origin origin);
   explicit RawChannel(std::shared_ptr<ChannelPort> port) noexcept : port_(std::move(port)) {}
   RawChannel(RawChannel&& other) noexcept;
   RawChannel& operator=(RawChannel&& other) noexcept;
