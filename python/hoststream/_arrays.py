@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hoststream import _core
+from hoststream._tensor_memory import protect
 from hoststream._trees import NUMBERS
 
 CurrentStream = Callable[[], int]
@@ -47,6 +48,8 @@ def belong_to_jax(leaves: list[Any], follows_jax: bool) -> bool:
     """True if JAX should send them. Values of the host's keep their place among JAX's sends."""
     jax = sys.modules.get("jax")
     if jax is None or not _has_xla or jax.__version_info__ < OLDEST_JAX:
+        return False
+    if leaves and reader_for(type(leaves[0])) is _of_tensor:  # The other tests are slow.
         return False
     if any(isinstance(leaf, jax.Array) for leaf in leaves):
         return True
@@ -112,13 +115,9 @@ def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
         return address, dtype, tensor.shape, strides, stream or 0, None, None
     current = _current_in_torch(device := tensor.get_device())
     usual = current()
-    stream = usual if stream is None else stream
-    if stream != usual or (own := _torch_stream(device, usual)) is None:
+    if stream is not None and stream != usual:
         return address, dtype, tensor.shape, strides, stream, current, tensor.untyped_storage()
-    # PyTorch reuses memory in the order of the stream that allocated it, unless it is told of ours.
-    # Keeping the tensor instead would hold on to activations for as long as the host runs ahead.
-    tensor.record_stream(own)
-    return address, dtype, tensor.shape, strides, usual, current, None
+    return address, dtype, tensor.shape, strides, usual, current, protect(tensor, device, usual)
 
 
 def _of_cupy(array: Any, stream: int | None, on_gpu: bool) -> Elements:
@@ -131,13 +130,6 @@ def _of_cupy(array: Any, stream: int | None, on_gpu: bool) -> Elements:
 @functools.cache
 def _current_in_torch(device: int) -> CurrentStream:
     return functools.partial(sys.modules["torch"]._C._cuda_getCurrentRawStream, device)
-
-
-@functools.lru_cache
-def _torch_stream(device: int, handle: int) -> object:
-    """The current stream, or None if it is another library's, which may destroy it at any time."""
-    stream = sys.modules["torch"].cuda.current_stream(device)
-    return None if handle and stream.stream_id == handle else stream
 
 
 @functools.cache

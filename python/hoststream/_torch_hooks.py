@@ -40,7 +40,7 @@ class Sender:
         for name, tensor in tensors.items():
             if is_eager(tensor) and not self.route.is_muted:
                 self.route.is_used = True
-                self.tap.send(tensor, self.route.prefix + name)
+                self.tap._send_array(tensor, self.route.prefix + name)
             else:
                 send_through_operator([tensor], self.route, name)
 

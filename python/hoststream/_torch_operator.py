@@ -57,7 +57,7 @@ def _send(tensors: list[torch.Tensor], number: int, name: str, structure: str) -
     if structure:
         tap._send_leaves(tensors, _parsed(structure), route.prefix + name)
     else:
-        tap.send(tensors[0], route.prefix + name)
+        tap._send_array(tensors[0], route.prefix + name)
 
 
 def _open_ticket() -> torch.Tensor:

@@ -34,11 +34,12 @@ def send(tap: Tap, tensor: Any, name: str = "") -> None:
     `tensor` may also be a tree. Sends stay in the order of the program, and have no effect on
     gradients.
     """
-    if is_eager(tensor) and isinstance(tap, Tap):
-        return tap.send(tensor, name)
-    if isinstance(tensor, torch.Tensor) and isinstance(tap, Tap) and isinstance(name, str):
-        return send_through_operator([tensor], tap._route, name)
-    _send_tree(tap, tensor, _trees.ARRAY, name)
+    if not (isinstance(tensor, torch.Tensor) and isinstance(tap, Tap) and isinstance(name, str)):
+        _send_tree(tap, tensor, _trees.ARRAY, name)
+    elif is_eager(tensor):
+        tap._send_array(tensor, name)
+    else:
+        send_through_operator([tensor], tap._route, name)
 
 
 def summarize(tap: Tap, tree: Any, name: str = "") -> None:

@@ -31,6 +31,7 @@ GRAPHS = (
 COMPILERS = [None, {"backend": "eager"}, {"backend": "aot_eager"}, {}, GRAPHS]
 # Without a GPU, a CUDA build of PyTorch crashes once the first thread that has compiled is gone.
 WORKER = ThreadPoolExecutor(1)
+SIDE = torch.cuda.Stream() if DEVICE == "cuda" else None
 MODULES = itertools.count()
 FLAGS = [1, 0, 2, 0], [0, 1, 1, 0], [1, 1, 3, 0]
 
@@ -61,9 +62,8 @@ def on_a_side_stream(sender, tensor, name):
     """The caller drops the tensor at once, and its stream does not wait for the copy."""
     if DEVICE == "cpu":
         return sender(tensor, name)
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
+    SIDE.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(SIDE):
         torch.cuda._sleep(5_000_000)
         sender(tensor, name + " aside")
 
@@ -123,7 +123,8 @@ class Drawn(unittest.TestCase):
         """Returns False if PyTorch cannot run the program even without sends."""
         try:
             expected = results(seed, PYTORCH, compiler, lambda tensor, name: None, len)
-        except Exception:
+        except Exception as error:
+            print(f"PyTorch cannot run program {seed}: {error!r:.200}")
             return False
         arrived = []
         with hoststream.Tap(backend=DEVICE, capacity_bytes=1 << 20) as tap:
@@ -140,8 +141,6 @@ class Drawn(unittest.TestCase):
                 for items in (due, arrived)
             )
             got = without_repeats(got, wanted)
-            if aside:
-                wanted, got = (sorted(items, key=lambda item: item[0]) for items in (wanted, got))
             self.assertEqual([name for name, _ in got], [name for name, _ in wanted])
             for (name, array), (_, tensor) in zip(got, wanted, strict=True):
                 values = torch.from_numpy(array.astype("f8"))
@@ -149,16 +148,20 @@ class Drawn(unittest.TestCase):
         return True
 
     def test_programs(self):
-        checked = 0
+        # PyTorch's CUDA graphs work only on the thread that has imported them.
+        importlib.import_module("torch._inductor.cudagraph_trees")
+        passed = []
         for seed in SEEDS:
             compiler = COMPILERS[seed % len(COMPILERS)]
             with self.subTest(seed=seed, compiler=compiler):
                 check = partial(self.check, seed, compiler)
-                # PyTorch's CUDA graphs work only on the thread that first used them.
                 on_worker = seed % 4 == 0 and compiler is not GRAPHS
-                checked += WORKER.submit(check).result() if on_worker else check()
-        print(f"{checked} of {len(SEEDS)} programs passed")
-        self.assertGreater(checked, len(SEEDS) / 2)
+                if WORKER.submit(check).result() if on_worker else check():
+                    passed.append(compiler)
+        print(f"{len(passed)} of {len(SEEDS)} programs passed")
+        self.assertGreater(len(passed), len(SEEDS) / 2)
+        if len(SEEDS) >= 4 * len(COMPILERS):
+            self.assertEqual([each for each in COMPILERS if each not in passed], [])
 
 
 if __name__ == "__main__":

@@ -397,7 +397,7 @@ class Compiled(Case):
     def test_a_model_that_is_hooked_here_is_compiled_and_run_on_a_worker(self):
         model, x = Model().to(DEVICE).requires_grad_(False), torch.rand(4, 8, device=DEVICE)
         hook(self.tap, model, "blocks.0")
-        compiled = torch.compile(model, mode="reduce-overhead")
+        compiled = torch.compile(model)
         for _ in range(4):
             WORKER.submit(compiled, x).result()
         self.assertEqual(len(self.taken()), 4)
@@ -551,6 +551,32 @@ class OnAGpu(Case):
             loss.backward()
         self.tap.drain()
         self.assert_arrived([("", (x.detach() * 2).tanh())] * 4)
+
+    def test_a_tensor_with_another_librarys_memory_outlasts_its_send_on_a_side_stream(self):
+        side, x = torch.cuda.Stream(), torch.ones(1 << 16, device="cuda")
+        borrowed = torch.from_dlpack(x * 2)
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(200_000_000)
+            send(self.tap, borrowed)
+        del borrowed
+        x * 3  # It would get the same memory.
+        self.tap.drain(side)
+        self.assert_arrived([("", x * 2)])
+
+    def test_a_model_that_is_hooked_here_records_its_graphs_on_a_worker(self):
+        """PyTorch's graphs work only on the first thread that meets them, so it takes a process."""
+        script = """if True:
+            import concurrent.futures, torch, hoststream.torch
+            model, x = torch.nn.Linear(8, 8).cuda().requires_grad_(False), torch.ones(8).cuda()
+            with hoststream.Tap() as tap, concurrent.futures.ThreadPoolExecutor(1) as worker:
+                tap.subscribe(lambda name, array: print(array.size))
+                hoststream.torch.hook(tap, model, "")
+                compiled = torch.compile(model, mode="reduce-overhead")
+                for _ in range(4):
+                    worker.submit(compiled, x).result()
+        """
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", script]), b"8\n" * 4)
 
     def test_a_plain_stream_is_taken_and_a_tensor_on_the_cpu_is_not(self):
         x, stream = torch.ones(5, device="cuda"), torch.Stream("cuda")
