@@ -101,8 +101,10 @@ void Reporter::take_many(Records<Message> messages) {
     for (auto next = messages.begin(); next != messages.end();) {
       std::vector<std::pair<Message, DeviceClock::Wall::time_point>> timed;
       timed.reserve(slice);
-      for (; next != messages.end() && timed.size() < slice; ++next)
+      for (std::size_t bytes = 0; next != messages.end() && timed.size() < slice; ++next) {
+        if ((bytes += (*next).size()) > 32 << 10 && !timed.empty()) break;
         timed.emplace_back(*next, clock_.to_host(header_of(*next).time));
+      }
       slices.push_back(formatters_->start(Formatters::Task([timed = std::move(timed)] {
         Lines lines;
         std::string text;
