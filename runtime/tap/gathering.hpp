@@ -21,7 +21,8 @@ class Gathering {
 
   /// `waiting` buffers have arrived. If it returns false, they must be delivered.
   bool holds(u32 waiting, bool urgent, Seconds now) {
-    const bool busy = held_ >= 4 && last_arrival_ - began_ >= (now - began_) / 2;
+    const Seconds quiet = now - last_arrival_;
+    const bool busy = held_ >= 4 && quiet <= std::min(last_arrival_ - began_, period / 2);
     const bool early = now < due_ + (busy && held_ < enough ? 3 * period : Seconds(0));
     if (early && !urgent && free_runs_ == 0) {
       if (held_ == 0) began_ = now;
