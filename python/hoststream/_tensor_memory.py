@@ -2,7 +2,11 @@
 
 import functools
 import sys
+import weakref
 from typing import Any
+
+# The addresses of the outputs that are known for each graph. Asking PyTorch takes a walk over all.
+_outputs: weakref.WeakKeyDictionary[Any, set[int]] = weakref.WeakKeyDictionary()
 
 
 def protect(tensor: Any, device: int, current_stream: int) -> object:
@@ -34,9 +38,10 @@ def _belongs_to_a_graph(storage: Any, device: int) -> bool:
         return False
     container = internals._get_obj_in_tls("tree_manager_containers").get(device)
     manager = container and container.tree_manager
-    if not manager or manager.current_node is None:
+    if not manager or (graph := manager.current_node) is None:
         return False
     if storage.resizable() and not (manager.in_warmup or manager.in_recording):
         return False
-    address = storage.data_ptr()
-    return any(each.data_ptr() == address for each in manager.current_node.path_live_weakrefs())
+    if (address := storage.data_ptr()) not in (known := _outputs.setdefault(graph, set())):
+        known.update(each.data_ptr() for each in graph.path_live_weakrefs())
+    return address in known

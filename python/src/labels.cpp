@@ -46,7 +46,8 @@ void Labels::tidy(bool thoroughly) {
   std::vector<nb::object> freed;  // That may run any code, so it comes last.
   for (auto at = senders_.begin(); sources_ != 0 && at != senders_.end(); ++at) {
     auto& sources = at->second.sources;
-    for (; !sources.empty() && sources.front().first <= at->second.arrived; --sources_) {
+    const std::uint64_t past = std::max(at->second.arrived, at->second.passed);
+    for (; !sources.empty() && sources.front().first <= past; --sources_) {
       freed.push_back(std::move(sources.front().second));
       sources.pop_front();
     }

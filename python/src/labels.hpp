@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "backend/device.hpp"
 #include "forms.hpp"
 #include "system/process.hpp"
 
@@ -23,6 +24,10 @@ class Labels {
     nb::dict ids;  ///< By label.
     std::uint64_t arrived = 0;
     std::deque<std::pair<std::uint64_t, nb::object>> sources;
+    /// A dropped buffer never arrives, so a dropping tap also follows the stream itself.
+    std::unique_ptr<detail::Marker> marker;
+    std::uint64_t marked = 0;
+    std::uint64_t passed = 0;
   };
   struct Label {
     nb::tuple parts;  ///< What `Form::all_of` takes.

@@ -21,6 +21,7 @@ class Tap final : public Receiving {
       : Receiving(self, /*joins=*/false) {
     set_common(options, backend, device, stall_timeout, on_stall);
     on_gpu_ = options.backend == Backend::cuda;
+    drops_ = on_gpu_ && options.overflow == Overflow::drop;
     start([&] { return detail::open_tap(options); });
   }
 
@@ -98,12 +99,25 @@ class Tap final : public Receiving {
     const Labels::Send send = labels_.begin_send(label, stream);
     try {
       const detail::Sent sent = code(send);
+      if (drops_ && sent == detail::Sent::once && send.label.sender.sources.size() >= 4)
+        follow_stream(send, stream);
       labels_.end_send(send, sent == detail::Sent::with_each_replay,
                        sent == detail::Sent::once ? source : nb::none());
     } catch (...) {
       labels_.end_send(send, false, nb::none());
       throw;
     }
+  }
+
+  /// Only the sender's own thread uses its marker.
+  void follow_stream(const Labels::Send& send, detail::Stream stream) {
+    Labels::Sender& sender = send.label.sender;
+    const bool renewed = wait(RuntimeCall::blocks, [&] {
+      if (sender.marker && !sender.marker->reached()) return false;
+      sender.marker = managed().core()->device().mark(stream);
+      return true;
+    });
+    if (renewed) sender.passed = std::exchange(sender.marked, send.number);
   }
 
   /// A launch may wait for a kernel that waits for a Python consumer, so it never has the GIL.
@@ -155,6 +169,7 @@ class Tap final : public Receiving {
   }
 
   bool on_gpu_ = false;
+  bool drops_ = false;  // On the CPU backend, no source is kept.
   Labels labels_;
   std::vector<Subscriber> subscribers_;  // The GIL guards it.
   std::atomic<bool> copies_{false};

@@ -321,6 +321,17 @@ class Taps(unittest.TestCase):
             ((_, got),) = tap
         np.testing.assert_array_equal(got, np.ndarray((5,), "i4", raw.get(), strides=(6,)))
 
+    def test_a_dropping_tap_frees_the_arrays_that_it_drops(self):
+        pool = cupy.get_default_memory_pool()
+        before = pool.used_bytes()
+        with hoststream.Tap(capacity_bytes=4 << 20, overflow="drop") as tap:
+            for number in range(200):
+                tap.send(cupy.full(1 << 20, number, "u1"))
+                cupy.cuda.get_current_stream().synchronize()
+            self.assertLessEqual(pool.used_bytes() - before, 8 << 20)
+            tap.close()
+            self.assertEqual([array[-1] for _, array in tap], [0, 1, 2])
+
     def test_arrays_follow_the_work_on_cupys_current_stream(self):
         expected = np.arange(1 << 20, dtype="f4").reshape(1024, 1024)
         with hoststream.Tap() as tap, cupy.cuda.Stream(non_blocking=True) as stream:
