@@ -102,7 +102,8 @@ void Reporter::take_many(Records<Message> messages) {
       std::vector<std::pair<Message, DeviceClock::Wall::time_point>> timed;
       timed.reserve(slice);
       for (std::size_t bytes = 0; next != messages.end() && timed.size() < slice; ++next) {
-        if ((bytes += (*next).size()) > 32 << 10 && !timed.empty()) break;
+        if (bytes >= 32 << 10) break;
+        bytes += (*next).size();
         timed.emplace_back(*next, clock_.to_host(header_of(*next).time));
       }
       slices.push_back(formatters_->start(Formatters::Task([timed = std::move(timed)] {
