@@ -119,7 +119,8 @@ def keep_order_in_inductor() -> None:
         earlier = V.graph.effectful_ops.get(EffectType.ORDERED)
         if earlier is not None and hasattr(V.graph, "additional_star_deps"):
             own = next(op for op in reversed(V.graph.operations) if _runs(op, operator))
-            V.graph.additional_star_deps[own.get_operation_name()].add(earlier.get_name())
+            # A strong dependency would become an input where a graph is cut, and it has no value.
+            V.graph.additional_buffer_deps[own.get_operation_name()].add(earlier.get_name())
         return result
 
     for operator in send, open_ticket, close_ticket:

@@ -166,4 +166,4 @@ class _Drawing:
         return [f"send(flags, {self.name()})", "flags[3] += 1", f"send(flags, {self.name()})"]
 
     def side_stream(self, values):
-        return [f"side(({self.chance.choice(values)} * 3).detach(), {self.name()})"]
+        return [f"side(({self.chance.choice(values)} * 3).detach(), {self.name()} + ' aside')"]

@@ -42,30 +42,33 @@ def plain_loop(goes_on, step, state):
     return state
 
 
+@torch.compiler.disable
+def on_a_side_stream(sender, tensor, name):
+    """The tensor is dropped at once, and its stream does not wait for the copy."""
+    if DEVICE == "cpu":
+        return sender(tensor, name)
+    tensor = tensor.clone()  # A graph's outputs are safe only on the graph's stream.
+    SIDE.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(SIDE):
+        torch.cuda._sleep(5_000_000)
+        sender(tensor, name)
+
+
 # Control flow as Python has it, which is what the sends must follow.
 PLAIN = {
     "cond": lambda flag, one, other, operands: (one if flag else other)(*operands),
     "while_loop": plain_loop,
     "region": lambda function: function,
     "checkpoint": lambda function, *arguments, **_options: function(*arguments),
+    "aside": lambda sender, tensor, name: sender(tensor, name),
 }
 PYTORCH = {
     "cond": torch.cond,
     "while_loop": torch.while_loop,
     "region": torch.compiler.nested_compile_region,
     "checkpoint": checkpoint,
+    "aside": on_a_side_stream,
 }
-
-
-@torch.compiler.disable
-def on_a_side_stream(sender, tensor, name):
-    """The caller drops the tensor at once, and its stream does not wait for the copy."""
-    if DEVICE == "cpu":
-        return sender(tensor, name)
-    SIDE.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(SIDE):
-        torch.cuda._sleep(5_000_000)
-        sender(tensor, name + " aside")
 
 
 def results(seed, flow, compiler, sender, watch):
@@ -77,7 +80,7 @@ def results(seed, flow, compiler, sender, watch):
     made.update(
         flow, torch=torch, device=DEVICE, layer=layer, graph_break=torch._dynamo.graph_break
     )
-    made.update(send=sender, side=partial(on_a_side_stream, sender))
+    made.update(send=sender, side=partial(flow["aside"], sender))
     exec(draw(seed), made)
     torch.compiler.reset()
     run = made["run"] if compiler is None else torch.compile(made["run"], **compiler)
@@ -93,7 +96,17 @@ def results(seed, flow, compiler, sender, watch):
     return found
 
 
-def sends_of_plain_code(seed):
+def are_close(one, other, tolerance):
+    try:
+        torch.testing.assert_close(one, other, **tolerance)
+    except AssertionError:
+        return False
+    return True
+
+
+def plain_code(seed):
+    """Its results, and its sends."""
+
     def record(tensor, name):
         sent.append((name, tensor.detach().clone()))
 
@@ -102,8 +115,8 @@ def sends_of_plain_code(seed):
             module.register_forward_hook(lambda _m, _x, y, name=str(index): record(y, name))
 
     sent = []
-    results(seed, PLAIN, None, record, watch)
-    return [(name, tensor.double().cpu()) for name, tensor in sent]
+    found = results(seed, PLAIN, None, record, watch)
+    return found, [(name, tensor.double().cpu()) for name, tensor in sent]
 
 
 def without_repeats(arrived, due):
@@ -120,7 +133,7 @@ class Drawn(unittest.TestCase):
     maxDiff = None
 
     def check(self, seed, compiler):
-        """Returns False if PyTorch cannot run the program even without sends."""
+        """Returns False if PyTorch fails at the program even without sends."""
         try:
             expected = results(seed, PYTORCH, compiler, lambda tensor, name: None, len)
         except Exception as error:
@@ -133,8 +146,11 @@ class Drawn(unittest.TestCase):
             found = results(seed, PYTORCH, compiler, partial(send, tap), lambda m: hooks(m, "*"))
         # A compiler may leave out a rounding to bfloat16 where no send needs it.
         tolerance = dict.fromkeys(["atol", "rtol"], 0.1 if "autocast" in draw(seed) else 1e-3)
+        right, due = plain_code(seed)
+        if not are_close(found, expected, tolerance) and not are_close(expected, right, tolerance):
+            print(f"PyTorch computes program {seed} wrongly")
+            return False
         torch.testing.assert_close(found, expected, **tolerance)
-        due = sends_of_plain_code(seed)
         for aside in False, True:  # Only the sends of one stream have an order.
             wanted, got = (
                 [item for item in items if item[0].endswith("aside") == aside]

@@ -13,6 +13,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -393,6 +394,36 @@ class Compiled(Case):
             asyncio.run(request())
             WORKER.submit(asyncio.run, request()).result()
         self.assertEqual(counters["stats"]["unique_graphs"], 1)
+
+    def test_sends_keep_their_order_across_the_parts_of_a_graph(self):
+        """`reduce-overhead` cuts a graph where it leaves the GPU. Without one, we make the cut."""
+
+        def step(x):
+            send(self.tap, x + 1, "before")
+            y = (x.cpu() @ x.cpu()).to(DEVICE)
+            send(self.tap, y, "after")
+            send(self.tap, x + 2, "last")
+            return y + 1
+
+        def cut(_scheduler, node, *_rest, **_options):
+            return "a product" if type(node.node).__name__ == "ExternKernelOut" else None
+
+        if DEVICE == "cpu":
+            for patch in (
+                mock.patch("torch._inductor.scheduler.Scheduler.should_partition", cut),
+                mock.patch(
+                    "torch._inductor.utils._unstable_customized_partition_wrapper.wrapper",
+                    lambda part, _about: part,
+                ),
+            ):
+                self.addCleanup(patch.stop)
+                patch.start()
+        compiled = torch.compile(step, mode="reduce-overhead" if DEVICE == "cuda" else None)
+        x = torch.ones(4, 4, device=DEVICE)
+        for _ in range(4):
+            torch.testing.assert_close(compiled(x), x * 5)
+        self.tap.drain()
+        self.assert_arrived([("before", x * 2), ("after", x * 4), ("last", x * 3)] * 4)
 
     def test_a_model_that_is_hooked_here_is_compiled_and_run_on_a_worker(self):
         model, x = Model().to(DEVICE).requires_grad_(False), torch.rand(4, 8, device=DEVICE)
