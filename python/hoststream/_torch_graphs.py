@@ -92,10 +92,21 @@ def _rewrite(module: GraphModule, ticket: Node | None = None) -> Node | None:
         elif _kind(node) in _INLINED_LATER and ticket is None:
             for inner in _subgraphs(module, node):
                 _rewrite(inner)
+                # The backward pass would need the ticket again, and cannot repeat an effect.
+                if "checkpoint" in _kind(node) and _opens_a_ticket(inner) and _has_gradient(node):
+                    raise _Refusal("a branch or a loop in a checkpoint")
         else:
             raise _Refusal(_kind(node) + (" in a branch or a loop" if ticket else ""))
     module.recompile()
     return ticket
+
+
+def _has_gradient(node: Node) -> bool:
+    return any(getattr(each, "requires_grad", False) for each in node.meta["example_value"])
+
+
+def _opens_a_ticket(module: GraphModule) -> bool:
+    return any(node.target is ops.open_ticket for node in module.graph.nodes)
 
 
 def _example() -> torch.Tensor:

@@ -133,7 +133,7 @@ class Drawn(unittest.TestCase):
     maxDiff = None
 
     def check(self, seed, compiler):
-        """Returns False if PyTorch fails at the program even without sends."""
+        """Returns False if PyTorch fails at the program without sends, or cannot keep them."""
         try:
             expected = results(seed, PYTORCH, compiler, lambda tensor, name: None, len)
         except Exception as error:
@@ -143,7 +143,13 @@ class Drawn(unittest.TestCase):
         with hoststream.Tap(backend=DEVICE, capacity_bytes=1 << 20) as tap:
             tap.subscribe(lambda name, array: arrived.append((name, array)))
             hooks = partial(hook, tap)
-            found = results(seed, PYTORCH, compiler, partial(send, tap), lambda m: hooks(m, "*"))
+            try:
+                found = results(
+                    seed, PYTORCH, compiler, partial(send, tap), lambda m: hooks(m, "*")
+                )
+            except hoststream.UsageError as error:
+                self.assertIn("a branch or a loop in a checkpoint", str(error))
+                return False
         # A compiler may leave out a rounding to bfloat16 where no send needs it.
         tolerance = dict.fromkeys(["atol", "rtol"], 0.1 if "autocast" in draw(seed) else 1e-3)
         right, due = plain_code(seed)

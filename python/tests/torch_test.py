@@ -458,7 +458,12 @@ class Compiled(Case):
         def in_a_branch(x):
             return torch.cond(x.sum() > 0, lambda x: send(self.tap, x) or x * 2, torch.sin, (x,))
 
+        def in_a_checkpoint(x):
+            return checkpoint(in_a_branch, x * weight, use_reentrant=False)
+
+        weight = torch.ones(2, device=DEVICE, requires_grad=True)
         for function, place in (
+            (in_a_checkpoint, "a branch or a loop in a checkpoint"),
             (in_a_condition, "the condition"),
             (in_a_scan, "scan"),
             (torch.vmap(in_a_branch), "a branch or a loop under torch.vmap"),
