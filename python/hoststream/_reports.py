@@ -1,9 +1,10 @@
 """Makes one report for each step from the items that a Monitor sends."""
 
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from hoststream._results import Summary
@@ -81,7 +82,8 @@ class Reporter:
             for (name, its_mode, grad), runs in self._runs.items()
             if its_mode == mode and (grad == "grad" or (name, mode, "grad") not in self._runs)
         }
-        order = _backward_order(self._gradients, (runs.module for runs in chosen.values()))
+        modules = tuple(runs.module for runs in chosen.values())
+        order = _backward_order(tuple(self._gradients), modules)
         gradients = {name: self._gradients[name] for name in order}
         early = {
             name: runs.first_non_finite for name, runs in chosen.items() if runs.first_non_finite
@@ -108,7 +110,8 @@ def _merged(one: Summary, other: Summary) -> Summary:
     return Summary(*counts, min(one.min, other.min), max(one.max, other.max), mean, rms)
 
 
-def _backward_order(parameters: Iterable[str], modules_as_run: Iterable[str]) -> list[str]:
+@functools.lru_cache(16)  # Most steps are like the last.
+def _backward_order(parameters: tuple[str, ...], modules_as_run: tuple[str, ...]) -> list[str]:
     """The reverse of the order in which the watched modules have run, and apart from that the
     reverse of the model's own. A compiled backward pass shows nothing more exact."""
     turns: dict[str, int] = {}
