@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import gc
 import os
 import subprocess
@@ -322,6 +323,7 @@ def test_the_interpreter_exits_whatever_a_callback_does(body):
 
 def test_the_interpreter_exits_cleanly_with_callbacks_in_flight():
     """HOSTSTREAM_EXITS sets the number of runs."""
+    faulthandler.cancel_dump_traceback_later()  # Each run has a deadline of its own.
     script = """
         import numpy, random
         def forever(*steps):
