@@ -49,7 +49,8 @@ def belong_to_jax(leaves: list[Any], follows_jax: bool) -> bool:
     jax = sys.modules.get("jax")
     if jax is None or not _has_xla or jax.__version_info__ < OLDEST_JAX:
         return False
-    if leaves and reader_for(type(leaves[0])) is _of_tensor:  # The other tests are slow.
+    first: Any = type(leaves[0]) if leaves else object
+    if reader_for(first) is _of_tensor:  # The other tests are slow.
         return False
     if any(isinstance(leaf, jax.Array) for leaf in leaves):
         return True

@@ -62,10 +62,11 @@ class Tap(_core.Tap):
         It may also be a tree: dicts, lists, tuples and dataclasses of arrays and numbers. That
         takes one launch, and arrives as one item of the same shape.
         """
+        kind: Any = type(array)
         by_framework = _torch_compiles() or (
             "jax" in sys.modules and belong_to_jax([array], "_target" in vars(self))
         )
-        if by_framework or _trees.is_tree(type(array)) or not isinstance(name, str):
+        if by_framework or _trees.is_tree(kind) or not isinstance(name, str):
             return self._send_flattened(array, _trees.ARRAY, name, stream)
         self._send_array(array, name, None if stream is None else handle_of(stream))
 
