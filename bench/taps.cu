@@ -1,4 +1,5 @@
 // What a tap adds to a replayed graph, beside a copy node, and the rate at which it sustains.
+#include <deque>
 #include <hoststream/tap.hpp>
 
 #include "gpu.cuh"
@@ -104,9 +105,10 @@ Figures tap_rate(const Setup& setup) {
   tap.send(model.stream, model.tensor.get(), setup.bytes);
   tap.drain(model.stream);
 
+  std::deque<app::Launcher> senders;
   std::vector<cudaStream_t> streams(setup.streams);
   for (cudaStream_t& stream : streams)
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    stream = senders.emplace_back(hoststream::Backend::cuda).streams().front();
 
   const double start = now();
   const double cpu_at_start = cpu_seconds();
@@ -115,7 +117,6 @@ Figures tap_rate(const Setup& setup) {
   tap.drain(streams);
   const double seconds = now() - start;
   const double cores = (cpu_seconds() - cpu_at_start) / seconds;
-  for (cudaStream_t stream : streams) check(cudaStreamDestroy(stream));
   if (tap.finish(model.stream).delivered != buffers + 1)
     throw std::runtime_error("a tap has lost a buffer");
   return {{"gb_per_s", static_cast<double>(buffers * setup.bytes) / seconds / 1e9},
