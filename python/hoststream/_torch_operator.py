@@ -110,7 +110,8 @@ send_with_ticket = _define(
 @functools.cache
 def keep_order_in_inductor() -> None:
     """Some releases of Inductor, such as 2.11, file an effect's order under a name that they never
-    look up. Its import is slow, so this waits until something is compiled."""
+    look up. Only those have `additional_star_deps`. Inductor's import is slow, so this waits until
+    something is compiled."""
     from torch._inductor import lowering
     from torch._inductor.virtualized import V
 
