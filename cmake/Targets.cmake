@@ -1,6 +1,25 @@
 # Settings that this project's own targets share. None of them reaches a user's target.
 
+# Most of a file's compile time goes into the standard headers, so a target's C++ files of one folder
+# are compiled as one. Their local names must therefore differ, unless UNITY_BUILD is off.
+function(hoststream_join_folders target)
+  get_target_property(wanted ${target} UNITY_BUILD)
+  if(wanted STREQUAL "OFF")
+    return()
+  endif()
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "^[^$]*\\.cpp$")
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    string(MAKE_C_IDENTIFIER "in ${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 function(hoststream_own_target target)
+  # Sources may yet be added.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL hoststream_join_folders ${target})")
   set(warnings -Wall -Wextra -Wshadow)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
     list(APPEND warnings -Wno-restrict)  # It misfires on "text" + std::string.
@@ -29,8 +48,7 @@ endfunction()
 # A library of ours, static or shared as BUILD_SHARED_LIBS says.
 function(hoststream_library target)
   hoststream_own_target(${target})
-  # Files reuse the names of their local helpers, so a parent's unity build cannot join them.
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   if(BUILD_SHARED_LIBS)
     # The headers hold half of the protocol, so each minor version has an ABI of its own. They mark
     # no exports, so a parent's hidden visibility must not apply.

@@ -9,7 +9,7 @@ using namespace hoststream::c_api;
 namespace {
 
 template <class Handle>
-auto& raw(Handle* feed) {
+auto& feed_of(Handle* feed) {
   return required(feed, "feed").raw;
 }
 
@@ -39,7 +39,7 @@ hoststream_status hoststream_feed_reader(hoststream_feed* feed, int32_t partitio
                                          uint64_t* reader) {
   return guarded([&] {
     cleared(reader, "reader");
-    *reader = raw(feed).reader(to_partition(partition)).handle;
+    *reader = feed_of(feed).reader(to_partition(partition)).handle;
   });
 }
 
@@ -49,19 +49,19 @@ hoststream_status hoststream_feed_write(hoststream_feed* feed, int32_t partition
   return guarded([&] {
     cleared(written, "written");
     require_array(records, count, "records");
-    const WriteResult result = raw(feed).write(records, count, partition, to_timeout(timeout));
+    const WriteResult result = feed_of(feed).write(records, count, partition, to_timeout(timeout));
     *written = result.count;
     return to_status(result);
   });
 }
 
 hoststream_status hoststream_feed_close(hoststream_feed* feed) {
-  return guarded([&] { raw(feed).close(); });
+  return guarded([&] { feed_of(feed).close(); });
 }
 
 hoststream_status hoststream_feed_watch(hoststream_feed* feed, const hoststream_stream* streams,
                                         size_t stream_count) {
-  return guarded([&] { raw(feed).watch(to_streams(streams, stream_count)); });
+  return guarded([&] { feed_of(feed).watch(to_streams(streams, stream_count)); });
 }
 
 hoststream_status hoststream_feed_finish(hoststream_feed* feed, const hoststream_stream* streams,
@@ -70,7 +70,7 @@ hoststream_status hoststream_feed_finish(hoststream_feed* feed, const hoststream
   return guarded([&] {
     cleared(stats, "stats");
     const auto outcome =
-        raw(feed).finish_for(to_timeout(timeout), to_streams(streams, stream_count));
+        feed_of(feed).finish_for(to_timeout(timeout), to_streams(streams, stream_count));
     if (!outcome) return HOSTSTREAM_TIMED_OUT;
     *stats = to_c(*outcome);
     return HOSTSTREAM_OK;
@@ -82,36 +82,36 @@ hoststream_status hoststream_feed_begin_finish(hoststream_feed* feed,
                                                size_t stream_count, hoststream_wait** wait) {
   return guarded([&] {
     cleared(wait, "wait");
-    *wait = new hoststream_wait{raw(feed).begin_finish(to_streams(streams, stream_count))};
+    *wait = new hoststream_wait{feed_of(feed).begin_finish(to_streams(streams, stream_count))};
   });
 }
 
 hoststream_status hoststream_feed_request_stop(hoststream_feed* feed) {
-  return guarded([&] { raw(feed).request_stop(); });
+  return guarded([&] { feed_of(feed).request_stop(); });
 }
 
 hoststream_status hoststream_feed_cancel(hoststream_feed* feed) {
-  return guarded([&] { raw(feed).cancel(); });
+  return guarded([&] { feed_of(feed).cancel(); });
 }
 
 hoststream_status hoststream_feed_stats(const hoststream_feed* feed,
                                         hoststream_feed_totals* stats) {
   return guarded([&] {
     cleared(stats, "stats");
-    *stats = to_c(raw(feed).stats());
+    *stats = to_c(feed_of(feed).stats());
   });
 }
 
 hoststream_status hoststream_feed_partitions(const hoststream_feed* feed, int32_t* partitions) {
   return guarded([&] {
     cleared(partitions, "partitions");
-    *partitions = static_cast<int32_t>(raw(feed).ring().partitions);
+    *partitions = static_cast<int32_t>(feed_of(feed).ring().partitions);
   });
 }
 
 hoststream_status hoststream_feed_capacity(const hoststream_feed* feed, size_t* records) {
   return guarded([&] {
     cleared(records, "records");
-    *records = raw(feed).ring().capacity;
+    *records = feed_of(feed).ring().capacity;
   });
 }

@@ -34,7 +34,7 @@ Field to_field(const hoststream_field& given, std::size_t depth) {
 }
 
 template <class Handle>
-detail::RawSink& raw(Handle* sink) {
+detail::RawSink& sink_of(Handle* sink) {
   return *required(sink, "sink").raw;
 }
 
@@ -64,18 +64,18 @@ hoststream_status hoststream_sink_write(hoststream_sink* sink, int32_t partition
                                         const void* records, size_t count) {
   return guarded([&] {
     require_array(records, count, "records");
-    raw(sink).write(records, count, partition, {});
+    sink_of(sink).write(records, count, partition, {});
   });
 }
 
 hoststream_status hoststream_sink_flush(hoststream_sink* sink) {
-  return guarded([&] { raw(sink).flush({}); });
+  return guarded([&] { sink_of(sink).flush({}); });
 }
 
 hoststream_status hoststream_sink_stored(const hoststream_sink* sink, uint64_t* records) {
   return guarded([&] {
     cleared(records, "records");
-    *records = raw(sink).stored();
+    *records = sink_of(sink).stored();
   });
 }
 

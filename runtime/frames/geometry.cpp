@@ -70,10 +70,10 @@ void check_texture(TexelFormat format, Extent extent, const frames::TextureOptio
   require(extent.volume || extent.depth == 1, "the extent is ", extent_text(extent),
           ", but `volume` is false; make it with Extent(width, height, depth)");
   rows_of("texture", extent, format.bytes(), 0);
-  require(options.storage <= Storage::pitched && options.filter <= Filter::linear &&
+  require(options.storage <= frames::Storage::pitched && options.filter <= Filter::linear &&
               options.read <= Read::as_stored && options.edge <= Edge::zero,
           "a texture option has a value that its enum does not name");
-  require(!extent.volume || options.storage == Storage::array,
+  require(!extent.volume || options.storage == frames::Storage::array,
           "pitched storage is 2-D, but the extent is ", extent_text(extent),
           "; use Storage::array");
   require(format.number == TexelFormat::floating || options.read == Read::as_float ||

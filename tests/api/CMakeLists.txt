@@ -8,6 +8,7 @@ endif()
 
 function(hoststream_api_program target)
   hoststream_program(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)  # Each file stands for a program.
   target_compile_options(${target} PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
   target_link_libraries(${target} PRIVATE
     hoststream::frames hoststream::log hoststream::nats hoststream::npy hoststream::tap)

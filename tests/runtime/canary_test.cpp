@@ -11,11 +11,11 @@ using namespace hoststream::detail;
 
 namespace {
 
-struct Fixture {
-  Fixture() = default;
-  Fixture(const Fixture&) = delete;
-  Fixture& operator=(const Fixture&) = delete;
-  ~Fixture() {
+struct Probed {
+  Probed() = default;
+  Probed(const Probed&) = delete;
+  Probed& operator=(const Probed&) = delete;
+  ~Probed() {
     block_calls(false);
     for (const auto& core : cores) core->lifecycle().request(Request::cancel), core->shut_down();
   }
@@ -54,7 +54,7 @@ struct Fixture {
 
 TEST_SUITE_BEGIN("lifecycle");
 
-TEST_CASE_FIXTURE(Fixture, "each blocked call gets one line for all channels, and no on_stall") {
+TEST_CASE_FIXTURE(Probed, "each blocked call gets one line for all channels, and no on_stall") {
   for (int i = 0; i < 5; ++i) add_channel().lifecycle().open();
   for (int call = 1; call <= 2; ++call) {
     const int before = device.probes;
@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(Fixture, "each blocked call gets one line for all channels, an
   CHECK(stalls == 0);
 }
 
-TEST_CASE_FIXTURE(Fixture, "a channel whose kernel cannot be running makes no probe") {
+TEST_CASE_FIXTURE(Probed, "a channel whose kernel cannot be running makes no probe") {
   add_channel();
   Core& ended = add_channel();
   device.work_done = true;
@@ -83,7 +83,7 @@ TEST_CASE_FIXTURE(Fixture, "a channel whose kernel cannot be running makes no pr
   CHECK(device.probes == before);
 }
 
-TEST_CASE_FIXTURE(Fixture, "a blocked probe holds up neither the end nor the destructor") {
+TEST_CASE_FIXTURE(Probed, "a blocked probe holds up neither the end nor the destructor") {
   block_calls(true);
   Core& core = add_channel();
   core.lifecycle().open();
@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(Fixture, "a blocked probe holds up neither the end nor the des
   CHECK(core.shut_down());
 }
 
-TEST_CASE_FIXTURE(Fixture, "the environment turns the probes off") {
+TEST_CASE_FIXTURE(Probed, "the environment turns the probes off") {
   if (!in_own_process({"HOSTSTREAM_REPORT_BLOCKED_CALLS=0"})) return;
   add_channel().lifecycle().open();
   let_watchdogs_look();

@@ -10,8 +10,8 @@ if(HOSTSTREAM_HAS_CUDA)
   hoststream_mutate(hoststream_soak_unfenced include/hoststream/detail/device/protocol.hpp
     "Order::release>(ring().commit_word" "Order::relaxed>(ring().commit_word")
   # This one must fail too: it takes a packet's first word for the whole, and so delivers torn ones.
-  hoststream_program(hoststream_soak_torn EXCLUDE_FROM_ALL flood.cu main.cpp relay.cu
-    ${PROJECT_SOURCE_DIR}/runtime/channel/zero_copy_source.cpp)
+  file(GLOB host_side ${PROJECT_SOURCE_DIR}/runtime/channel/*.cpp)
+  hoststream_program(hoststream_soak_torn EXCLUDE_FROM_ALL flood.cu main.cpp relay.cu ${host_side})
   target_include_directories(hoststream_soak_torn PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
   target_link_libraries(hoststream_soak_torn PRIVATE hoststream_app_common)
   hoststream_mutate(hoststream_soak_torn include/hoststream/detail/wire/packet.hpp

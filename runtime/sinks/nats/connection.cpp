@@ -14,11 +14,13 @@
 namespace hoststream::detail::nats {
 namespace {
 
-void check(natsStatus status) {
+void check_call(natsStatus status) {
   if (status != NATS_OK) throw Setback(explain(status));
 }
 
-std::int64_t milliseconds(Seconds time) { return static_cast<std::int64_t>(time.count() * 1000); }
+std::int64_t in_milliseconds(Seconds time) {
+  return static_cast<std::int64_t>(time.count() * 1000);
+}
 
 Owned<natsConnection> connect(natsOptions* settings, Seconds patience) {
   const HandshakeLimit limit(patience);
@@ -30,7 +32,7 @@ Owned<natsConnection> connect(natsOptions* settings, Seconds patience) {
     status = client().natsConnection_Connect(&connection, settings);
   }
   Owned<natsConnection> owned(connection);
-  check(status == NATS_SSL_ERROR && limit.reached() ? NATS_TIMEOUT : status);
+  check_call(status == NATS_SSL_ERROR && limit.reached() ? NATS_TIMEOUT : status);
   return owned;
 }
 
@@ -43,7 +45,7 @@ std::string inbox_prefix_of(natsConnection* connection) {
           : nullptr;
   if (new_inbox == nullptr) return "_INBOX";
   natsInbox* inbox = nullptr;
-  check(new_inbox(connection, &inbox));
+  check_call(new_inbox(connection, &inbox));
   const Owned<natsInbox> owned(inbox);
   const std::string_view subject = inbox;
   return std::string(subject.substr(0, subject.rfind('.')));
@@ -63,11 +65,12 @@ Connection::Connection(natsOptions* settings, const std::string& inbox_prefix, S
   inbox_ = (inbox_prefix.empty() ? inbox_prefix_of(connection_.get()) : inbox_prefix) + '.' +
            unique_word() + '.';
   natsSubscription* replies = nullptr;
-  check(client().natsConnection_SubscribeSync(&replies, connection_.get(), (inbox_ + '*').c_str()));
+  check_call(
+      client().natsConnection_SubscribeSync(&replies, connection_.get(), (inbox_ + '*').c_str()));
   replies_.reset(replies);
   // The server tells the max_payload of the account or user only after it has accepted us. One
   // round trip brings that, and any objection to the subscription.
-  check(client().natsConnection_FlushTimeout(connection_.get(), milliseconds(patience)));
+  check_call(client().natsConnection_FlushTimeout(connection_.get(), in_milliseconds(patience)));
   throw_if_forbidden("; set inbox_prefix to one under which this user may subscribe");
 }
 
@@ -91,11 +94,12 @@ std::size_t Connection::max_payload() const {
 void Connection::send(std::uint64_t number, const std::string& subject, const Headers& headers,
                       std::span<const char> data) {
   natsMsg* mail = nullptr;
-  check(client().natsMsg_Create(&mail, subject.c_str(), (inbox_ + std::to_string(number)).c_str(),
-                                data.data(), static_cast<int>(data.size())));
+  check_call(client().natsMsg_Create(&mail, subject.c_str(),
+                                     (inbox_ + std::to_string(number)).c_str(), data.data(),
+                                     static_cast<int>(data.size())));
   const Owned<natsMsg> owned(mail);
   for (const auto& [key, value] : headers) {
-    check(client().natsMsgHeader_Set(mail, key, value.c_str()));
+    check_call(client().natsMsgHeader_Set(mail, key, value.c_str()));
   }
   const natsStatus status = client().natsConnection_PublishMsg(connection_.get(), mail);
   if (status == NATS_MAX_PAYLOAD) {
@@ -103,20 +107,20 @@ void Connection::send(std::uint64_t number, const std::string& subject, const He
                   size_text(max_payload()));
   }
   if (status == NATS_TIMEOUT) send_timed_out_ = true;
-  check(status);
+  check_call(status);
 }
 
 std::optional<Reply> Connection::receive(Seconds timeout, const std::string& unheard) {
   natsMsg* mail = nullptr;
   const natsStatus status =
-      client().natsSubscription_NextMsg(&mail, replies_.get(), milliseconds(timeout));
+      client().natsSubscription_NextMsg(&mail, replies_.get(), in_milliseconds(timeout));
   const Owned<natsMsg> owned(mail);
   if (status == NATS_TIMEOUT) {
     throw_if_forbidden();
     return std::nullopt;
   }
   if (status == NATS_NO_RESPONDERS) throw Setback(unheard);
-  check(status);
+  check_call(status);
   if (client().natsMsg_IsNoResponders(mail)) throw Setback(unheard);
 
   const std::string_view subject = client().natsMsg_GetSubject(mail);
@@ -133,7 +137,7 @@ bool Connection::server_silent() const {
   // A server that lives answers a ping, and the socket of one that has died is closed at once.
   constexpr Seconds limit = std::chrono::milliseconds(250);
   const Stopwatch waited;
-  return client().natsConnection_FlushTimeout(connection_.get(), milliseconds(limit)) ==
+  return client().natsConnection_FlushTimeout(connection_.get(), in_milliseconds(limit)) ==
              NATS_TIMEOUT ||
          waited.elapsed() > limit;
 }
