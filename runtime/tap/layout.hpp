@@ -121,10 +121,11 @@ struct Sending {
 
 /// A large buffer is copied in about `most_pieces` pieces, by half as many blocks.
 inline constexpr u32 most_pieces = 128;
-HOSTSTREAM_INLINE constexpr u32 piece_bytes_for(u32 bytes, u32 least = 32 << 10) {
+inline constexpr u32 least_piece = 32 << 10;
+HOSTSTREAM_INLINE constexpr u32 piece_bytes_for(u32 bytes, u32 least = least_piece) {
   return (bytes / most_pieces / least + 1) * least;
 }
-HOSTSTREAM_INLINE constexpr u32 pieces_of(u32 bytes, u32 least = 32 << 10) {
+HOSTSTREAM_INLINE constexpr u32 pieces_of(u32 bytes, u32 least = least_piece) {
   return (bytes + piece_bytes_for(bytes, least) - 1) / piece_bytes_for(bytes, least);
 }
 

@@ -108,7 +108,7 @@ struct Ring {
   HOSTSTREAM_INLINE Word& commit_word(u32 ticket) const {
     return packets[static_cast<int>(ticket | (0 - slots()))];
   }
-  /// There are half as many packets as commit words: see `may_send_packet`.
+  /// There are half as many packets as commit words: see `look_for_room`.
   HOSTSTREAM_INLINE u32 packet_slots() const { return 1U << packet_bits; }
   HOSTSTREAM_INLINE u32 packet_lap(u32 ticket) const {
     return (ticket >> packet_bits) % lap_modulus;
