@@ -21,10 +21,10 @@ Run = Callable[[], Any]
 def loops(report: Callable[[jax.Array], object]) -> dict[str, Run]:
     x, start = jax.random.normal(jax.random.key(0), (32, 32)), jnp.eye(32)
 
-    def step(weights: jax.Array, _: None = None) -> tuple[jax.Array, None]:
+    def step(weights: jax.Array, _: None = None) -> tuple[jax.Array, jax.Array]:
         loss, slope = jax.value_and_grad(lambda w: jnp.mean((jnp.tanh(x @ w) - 0.5) ** 2))(weights)
         report(loss)
-        return weights - 0.01 * slope, None
+        return weights - 0.01 * slope, loss  # Otherwise only a step that reports would compute it.
 
     jitted = jax.jit(step)
 
