@@ -106,8 +106,8 @@ def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
         _require_place(tensor.device.type, on_gpu)
     if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
         raise TypeError("hoststream: the tensor is sparse or nested; send its dense parts")
-    if tensor.is_conj() or tensor.is_neg():  # Its memory does not hold its values.
-        raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
+    if tensor.is_conj() or tensor.is_neg():
+        return _of_lazy_view(tensor, stream, on_gpu)
     address, dtype = tensor.data_ptr(), _dtype_of_torch(tensor.dtype)
     if address == tensor.storage_offset() * dtype.itemsize and tensor.numel():
         raise _only_wraps(tensor)
@@ -119,6 +119,14 @@ def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
     if stream is not None and stream != usual:
         return address, dtype, tensor.shape, strides, stream, current, tensor.untyped_storage()
     return address, dtype, tensor.shape, strides, usual, current, protect(tensor, device, usual)
+
+
+def _of_lazy_view(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
+    """Its memory does not hold its values, and PyTorch computes those on its current stream."""
+    if stream is not None:
+        raise ValueError("hoststream: the tensor is a lazy view; call resolve_conj or resolve_neg")
+    values = tensor.detach().resolve_conj().resolve_neg()
+    return *_of_tensor(values, None, on_gpu)[:-1], values
 
 
 def _of_cupy(array: Any, stream: int | None, on_gpu: bool) -> Elements:

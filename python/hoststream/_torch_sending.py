@@ -14,34 +14,27 @@ from hoststream._torch_operator import Route
 _prepare_send = torch.compiler.assume_constant_result(_torch_graphs.prepare_send)
 _OF_NUMPY = np.generic, np.ndarray
 _PLAIN = torch.Tensor, torch.nn.Parameter
+# Looking these up in each send would take as long as calling them.
+_is_compiling, _is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor
 
 
-def is_eager(tensor: object) -> bool:
+def is_eager(*tensors: Any) -> bool:
     """True if nothing would see the operator, whose dispatch takes longer than the send itself."""
-    return _nothing_traces() and _is_plain(tensor)
-
-
-def _nothing_traces() -> bool:
-    return not (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-    )
-
-
-def _is_plain(tensor: Any) -> bool:
-    return (
-        type(tensor) in _PLAIN
-        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        and not (tensor.is_conj() or tensor.is_neg())
-    )
+    if _is_compiling() or _dispatch_modes() or _is_tracing():
+        return False
+    for tensor in tensors:  # noqa: SIM110 (a generator is slow)
+        if type(tensor) not in _PLAIN or _is_wrapped(tensor):
+            return False
+    return True
 
 
 def send_flat(tap: Any, route: Route, flat: _trees.Flat, name: str) -> None:
     """`route` leads to `tap`."""
     structure = tuple(flat.steps)
     tensors = [leaf for leaf in flat.leaves if isinstance(leaf, torch.Tensor)]
-    if _nothing_traces() and not route.is_muted and all(map(_is_plain, tensors)):
+    if is_eager(*tensors) and not route.is_muted:
         route.is_used = True
         tap._send_leaves(flat.leaves, structure, route.prefix + name)
         return

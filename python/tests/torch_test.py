@@ -109,7 +109,7 @@ class Eager(Case):
     def test_what_has_no_plain_elements_is_refused(self):
         values = torch.ones(2, 2, dtype=torch.complex64, device=DEVICE)
         with self.assertRaisesRegex(ValueError, "resolve_conj"):
-            self.tap.send(values.conj())
+            self.tap.send(values.conj(), stream=0)
         with self.assertRaisesRegex(TypeError, "sparse"):
             self.tap.send(values.to_sparse())
         with self.assertRaisesRegex(TypeError, "no dtype for float4"):
@@ -125,8 +125,9 @@ class Eager(Case):
                 send(self.tap, tensor)
         with self.assertRaisesRegex(TypeError, "MaskedTensor only wraps"):
             self.tap.send(torch.masked.masked_tensor(values.real, values.real > 0))
-        send(self.tap, values.conj())  # An operator gets the values of a lazy view.
-        self.assert_arrived([("", values.conj().resolve_conj())])
+        send(self.tap, values.conj())
+        self.tap.send(values.conj().imag)
+        self.assert_arrived([("", values.conj().resolve_conj()), ("", -values.imag)])
 
     def test_hooks_send_the_named_outputs_until_they_are_removed(self):
         model, x = Model().to(DEVICE), torch.rand(4, 8, device=DEVICE)
