@@ -66,7 +66,8 @@ class Reporter:
 
     def _add_outputs(self, module: str, mode: str, grad: str, found: dict[str, Summary]) -> None:
         for suffix, summary in found.items():
-            if runs := self._runs.get(key := (module + suffix, mode, grad)):
+            # An empty `first_non_finite` would pass for none.
+            if runs := self._runs.get(key := (module + suffix or "<model>", mode, grad)):
                 runs.summary = _merged(runs.summary, summary)
             else:
                 runs = self._runs[key] = _Runs(module, summary)

@@ -32,8 +32,9 @@ def choose(model: Module, names: tuple[str, ...]) -> dict[str, Module]:
         found = [p for p in modules if p == name or (p and _matches(p.split("."), name.split(".")))]
         if not found:
             some = ", ".join(map(repr, list(modules)[1:9]))
+            advice = ". Pass the model that was given to torch.compile." * ("_orig_mod" in modules)
             raise ValueError(
-                f"hoststream: the model has no submodule {name!r}; its first are {some}"
+                f"hoststream: the model has no submodule {name!r}; its first are {some}{advice}"
             )
         running = [path for path in found if not _why_never_called(path, modules)]
         if not running:

@@ -55,6 +55,20 @@ def reports():
     return []
 
 
+def test_the_models_own_output_has_a_name_that_a_guard_cannot_take_for_none(reports):
+    model = Model()
+    with Monitor(model, "", on_step=reports.append) as monitor:
+        model(batch(0) * math.nan)
+        monitor.step()
+    assert reports[0].first_non_finite == "<model>"
+    assert reports[0].outputs["<model>"].nans == 1
+
+
+def test_the_wrapper_of_a_compiled_model_is_refused_with_the_way_out(reports):
+    with pytest.raises(ValueError, match="Pass the model that was given to torch.compile"):
+        Monitor(torch.compile(Model(), backend="eager"), "layers.*", on_step=reports.append)
+
+
 @pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
 def test_a_report_has_its_own_steps_accumulated_batches_and_no_evaluation(reports, backend):
     model, plain = Model(), Model()
