@@ -108,7 +108,14 @@ def _of_tensor(tensor: Any, stream: int | None, on_gpu: bool) -> Elements:
         raise TypeError("hoststream: the tensor is sparse or nested; send its dense parts")
     if tensor.is_conj() or tensor.is_neg():
         return _of_lazy_view(tensor, stream, on_gpu)
-    address, dtype = tensor.data_ptr(), _dtype_of_torch(tensor.dtype)
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError as error:
+        raise TypeError(
+            "hoststream: the tensor has no memory of its own, as under torch.vmap or torch.func. "
+            "Use hoststream.torch.send or summarize there."
+        ) from error
+    dtype = _dtype_of_torch(tensor.dtype)
     if address == tensor.storage_offset() * dtype.itemsize and tensor.numel():
         raise _only_wraps(tensor)
     strides = None if tensor.is_contiguous() else [s * dtype.itemsize for s in tensor.stride()]
@@ -160,8 +167,8 @@ def _of_other(array: Any, stream: int | None, on_gpu: bool) -> Elements:
     if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
         raise TypeError(
             f"hoststream: array is of type {type(array).__name__}; allowed: an object with "
-            "__dlpack__ or __cuda_array_interface__, a number, or a dict, list, tuple or dataclass "
-            "of those"
+            "__dlpack__ or __cuda_array_interface__, a real number, or a dict, list, tuple or "
+            "dataclass of those"
         )
     _require_place("cuda", on_gpu)
     _require_no_mask(interface.get("mask") is not None)

@@ -56,7 +56,7 @@ def _as_tensor(leaf: Any, device: Any) -> torch.Tensor:
     if isinstance(leaf, float):
         return torch.ones((), dtype=torch.float64, device=device) * leaf
     raise TypeError(
-        f"hoststream: a leaf is of type {type(leaf).__name__}; allowed: a Tensor or a number"
+        f"hoststream: a leaf is of type {type(leaf).__name__}; allowed: a Tensor or a real number"
     )
 
 

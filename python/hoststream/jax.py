@@ -56,8 +56,8 @@ def _bind(tap: Tap, flat: _trees.Flat, name: object) -> None:
             leaf = _trees.number_array(leaf)
         elif not isinstance(leaf, (jax.Array, np.ndarray)):  # noqa: UP038 (it is quicker)
             error = TypeError(
-                f"hoststream: a leaf is of type {type(leaf).__name__}; allowed: an array or a "
-                "number. Of a Ref, send ref[...]."
+                f"hoststream: a leaf is of type {type(leaf).__name__}; allowed: an array or a real "
+                "number. Leave any other out of the tree, and of a Ref, send ref[...]."
             )
             _trees.name_leaf(error, tuple(flat.steps), number)
             raise error

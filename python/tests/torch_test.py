@@ -226,6 +226,8 @@ class Eager(Case):
     def test_under_vmap_the_batch_arrives_as_one_array(self):
         x = torch.rand(3, 5, device=DEVICE)
         torch.vmap(lambda column: send(self.tap, column * 2) or column, in_dims=1)(x)
+        with self.assertRaisesRegex(TypeError, "Use hoststream.torch.send"):
+            torch.vmap(self.tap.send)(x)
         self.assert_arrived([("", x.T * 2)])
 
 
