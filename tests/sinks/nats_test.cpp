@@ -5,6 +5,7 @@
 #include <csignal>
 #include <fstream>
 #include <hoststream/nats.hpp>
+#include <memory>
 
 #include "sinks/records.hpp"
 #include "support/captured_stderr.hpp"
@@ -110,7 +111,7 @@ TEST_SUITE("nats" * doctest::skip(given("HOSTSTREAM_TEST_SERVER").empty())) {
   }
 
   TEST_CASE("a sink that is dropped during an outage waits for the server") {
-    std::optional sink = nats_sink<int>(address_of("dropped"));
+    auto sink = std::make_unique<hoststream::Sink<int>>(nats_sink<int>(address_of("dropped")));
     std::optional<Frozen> frozen(std::in_place);
     sink->write(std::array{1, 2, 3});
     std::atomic<bool> thawed{false};
