@@ -11,6 +11,20 @@ struct alignas(16) Quad {
   u64 high;
 };
 
+/// Each byte is read once, so it is kept out of the L1 cache, and the L2 cache fetches ahead.
+HOSTSTREAM_INLINE Quad load_streaming(const Quad* from) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  Quad quad;
+  asm volatile("ld.global.L1::no_allocate.L2::256B.v2.u64 {%0, %1}, [%2];"
+               : "=l"(quad.low), "=l"(quad.high)
+               : "l"(__cvta_generic_to_global(from))
+               : "memory");
+  return quad;
+#else
+  return *from;
+#endif
+}
+
 /// One thread's part of a round of a copy. Its loads are all in flight together.
 struct HeldQuads {
   static constexpr u32 depth = 4;
@@ -22,7 +36,7 @@ struct HeldQuads {
     HOSTSTREAM_UNROLL
     for (u32 i = 0; i < depth; ++i) {
       const u32 at = first + block.rank() + i * block.size();
-      if (at < end) quads[i] = reinterpret_cast<const Quad*>(from)[at];
+      if (at < end) quads[i] = load_streaming(reinterpret_cast<const Quad*>(from) + at);
     }
   }
 

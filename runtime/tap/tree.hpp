@@ -31,7 +31,7 @@ inline constexpr u32 short_table_quads = 240;
 inline constexpr u32 long_table_quads = 2000;
 inline constexpr u32 most_leaves = long_table_quads / 2;
 /// The pieces of all summaries are of one size. Each leaf may add a shorter one to this number.
-inline constexpr u32 most_summary_pieces = 1536;
+inline constexpr u32 most_summary_pieces = 1024;
 /// A thread takes half a microsecond to find and copy each 16 bytes, so these pieces are small.
 inline constexpr u32 least_copy_piece = 8 << 10;
 
