@@ -5,6 +5,7 @@ configures, but compiles nothing.
 """
 
 import json
+import re
 import shutil
 import unittest
 from pathlib import Path
@@ -45,7 +46,10 @@ class RunScript(MachineTest):
 
     def compiled(self):
         commands = json.loads((self.tree / "compile_commands.json").read_text())
-        return {"/".join(Path(each["file"]).parts[-2:]) for each in commands}
+        units = [Path(each["file"]) for each in commands]
+        joined = "".join(unit.read_text() for unit in units if unit.parent.name == "Unity")
+        files = units + [Path(name) for name in re.findall(r'#include "(.+)"', joined)]
+        return {"/".join(file.parts[-2:]) for file in files}
 
     def test_the_rest_is_installed_and_configured_only_when_it_is_wanted(self):
         self.hide(True)
