@@ -1,5 +1,6 @@
 // Packets below `Channel`, and every size of record on the CPU backend.
 #include <array>
+#include <cstring>
 #include <hoststream/channel.hpp>
 #include <hoststream/detail/wire/packet.hpp>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "channel/gauges.hpp"
 #include "channel/runs.hpp"
+#include "host_kernel/host_kernel.hpp"
 #include "support/setup.hpp"
 
 using namespace hoststream;
@@ -15,20 +17,36 @@ using namespace hoststream::detail;
 namespace {
 
 template <std::size_t Bytes>
-void check_every_byte() {
-  using Record = std::array<Byte, Bytes>;
-  std::vector<Record> sent(300);
-  for (std::size_t i = 0; i < sent.size() * Bytes; ++i) sent[i / Bytes][i % Bytes] = i % 257;
-  std::vector<Record> got;
-  Channel<Record> channel({.backend = Backend::cpu, .capacity_bytes = 64 * Bytes});
-  channel.subscribe([&](const Record& record) { got.push_back(record); });
-  const Writer<Record> out = channel.writer();
-  // Unpacking must leave the neighbour alone, which `push` may have written already.
-  for (std::size_t i = 0; i < sent.size(); ++i) {
-    i % 3 == 0 ? out.push(sent[i]) : out.push_relaxed(sent[i]);
+void push_relaxed(u64 writer, const Byte* from) {
+  std::array<Byte, Bytes> record{};
+  std::memcpy(record.data(), from, Bytes);
+  Writer<decltype(record)>(writer).push_relaxed(record);
+}
+
+/// Only the relaxed push is a template, since a hundred typed channels take long to compile.
+void check_every_byte(std::size_t bytes, void (*relaxed)(u64, const Byte*)) {
+  std::vector<Byte> sent(300 * bytes);
+  for (std::size_t i = 0; i < sent.size(); ++i) sent[i] = i % 257;
+  std::vector<Byte> got;
+  RawChannel channel({bytes, false}, {.backend = Backend::cpu, .capacity_bytes = 64 * bytes}, {});
+  channel.subscribe(
+      [&](const RawRecords& records, const Interrupt&, std::size_t& done) {
+        const auto* const first = static_cast<const Byte*>(records.data);
+        got.insert(got.end(), first, first + records.count * bytes);
+        done = records.count;
+      },
+      {});
+  const u64 writer = channel.writer(std::nullopt);
+  // Unpacking must leave the neighbour alone, which a fenced push may have written already.
+  for (std::size_t i = 0; i < sent.size(); i += bytes) {
+    if (i / bytes % 3 == 0) {
+      push_records(channel, std::nullopt, &sent[i], 1, forever);
+    } else {
+      relaxed(writer, &sent[i]);
+    }
   }
-  channel.finish();
-  CHECK_MESSAGE(got == sent, Bytes, " bytes");
+  channel.finish_for(forever, {});
+  CHECK_MESSAGE(got == sent, bytes, " bytes");
 }
 
 /// Commit words and packets, with no channel around them.
@@ -58,7 +76,7 @@ TEST_SUITE_BEGIN("cpu-only");
 
 TEST_CASE("a relaxed record keeps every byte, in each size up to one that no packet carries") {
   []<std::size_t... Size>(std::index_sequence<Size...>) {
-    (check_every_byte<Size + 1>(), ...);
+    (check_every_byte(Size + 1, push_relaxed<Size + 1>), ...);
   }(std::make_index_sequence<max_packet_record_bytes + 1>{});
 }
 
