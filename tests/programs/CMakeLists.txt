@@ -15,6 +15,9 @@ function(hoststream_program_test program backend)
                    ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${test}_test.py)
   set_tests_properties(${backend}.${test} PROPERTIES
     SKIP_REGULAR_EXPRESSION "^skipped:" LABELS ${backend} TIMEOUT 600)
+  if(test MATCHES "^sinks_nats(_access)?$")  # They are long, so they start first.
+    set_tests_properties(${backend}.${test} PROPERTIES COST 60)
+  endif()
 endfunction()
 
 hoststream_program_test(stream_demo cpu)
