@@ -8,7 +8,6 @@
 
 #include "channel/gauges.hpp"
 #include "channel/runs.hpp"
-#include "host_kernel/host_kernel.hpp"
 #include "support/setup.hpp"
 
 using namespace hoststream;
@@ -17,14 +16,15 @@ using namespace hoststream::detail;
 namespace {
 
 template <std::size_t Bytes>
-void push_relaxed(u64 writer, const Byte* from) {
+void push(u64 writer, const Byte* from, bool fenced) {
   std::array<Byte, Bytes> record{};
   std::memcpy(record.data(), from, Bytes);
-  Writer<decltype(record)>(writer).push_relaxed(record);
+  const Writer<decltype(record)> out(writer);
+  fenced ? out.push(record) : out.push_relaxed(record);
 }
 
-/// Only the relaxed push is a template, since a hundred typed channels take long to compile.
-void check_every_byte(std::size_t bytes, void (*relaxed)(u64, const Byte*)) {
+/// Only the push is a template, since a hundred typed channels take long to compile.
+void check_every_byte(std::size_t bytes, void (*push_one)(u64, const Byte*, bool)) {
   std::vector<Byte> sent(300 * bytes);
   for (std::size_t i = 0; i < sent.size(); ++i) sent[i] = i % 257;
   std::vector<Byte> got;
@@ -37,14 +37,9 @@ void check_every_byte(std::size_t bytes, void (*relaxed)(u64, const Byte*)) {
       },
       {});
   const u64 writer = channel.writer(std::nullopt);
-  // Unpacking must leave the neighbour alone, which a fenced push may have written already.
-  for (std::size_t i = 0; i < sent.size(); i += bytes) {
-    if (i / bytes % 3 == 0) {
-      push_records(channel, std::nullopt, &sent[i], 1, forever);
-    } else {
-      relaxed(writer, &sent[i]);
-    }
-  }
+  // Unpacking must leave the neighbour alone, which `push` may have written already.
+  for (std::size_t i = 0; i < sent.size() / bytes; ++i)
+    push_one(writer, &sent[i * bytes], i % 3 == 0);
   channel.finish_for(forever, {});
   CHECK_MESSAGE(got == sent, bytes, " bytes");
 }
@@ -76,7 +71,7 @@ TEST_SUITE_BEGIN("cpu-only");
 
 TEST_CASE("a relaxed record keeps every byte, in each size up to one that no packet carries") {
   []<std::size_t... Size>(std::index_sequence<Size...>) {
-    (check_every_byte(Size + 1, push_relaxed<Size + 1>), ...);
+    (check_every_byte(Size + 1, push<Size + 1>), ...);
   }(std::make_index_sequence<max_packet_record_bytes + 1>{});
 }
 
