@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <nats/nats.h>
 
+#include <cstdint>
+#include <hoststream/seconds.hpp>
 #include <memory>
 #include <string>
 #include <utility>
@@ -55,6 +57,11 @@ Function* optional_call(const char* name) {
 
 /// Why this thread's last call of the client gave `status`.
 std::string explain(natsStatus status);
+
+/// The client takes its timeouts so.
+inline std::int64_t in_milliseconds(Seconds time) {
+  return static_cast<std::int64_t>(time.count() * 1000);
+}
 
 struct Destroy {
   void operator()(natsOptions* options) const { client().natsOptions_Destroy(options); }

@@ -18,10 +18,6 @@ void check_call(natsStatus status) {
   if (status != NATS_OK) throw Setback(explain(status));
 }
 
-std::int64_t in_milliseconds(Seconds time) {
-  return static_cast<std::int64_t>(time.count() * 1000);
-}
-
 Owned<natsConnection> connect(natsOptions* settings, Seconds patience) {
   const HandshakeLimit limit(patience);
   natsConnection* connection = nullptr;

@@ -69,11 +69,10 @@ Owned<natsOptions> client_settings(const Address& address, const NatsOptions& op
   std::vector<const char*> servers;
   servers.reserve(address.servers.size());
   for (const std::string& server : address.servers) servers.push_back(server.c_str());
-  const auto milliseconds = static_cast<std::int64_t>(patience.count() * 1000);
   check(client().natsOptions_SetServers(settings, servers.data(), servers.size()));
   check(client().natsOptions_SetName(settings, producer.c_str()));
-  check(client().natsOptions_SetTimeout(settings, milliseconds));
-  check(client().natsOptions_SetWriteDeadline(settings, milliseconds));
+  check(client().natsOptions_SetTimeout(settings, in_milliseconds(patience)));
+  check(client().natsOptions_SetWriteDeadline(settings, in_milliseconds(patience)));
   check(client().natsOptions_SetSendAsap(settings, true));
   // The default handler prints. Connection reads the same errors, and reports them.
   check(client().natsOptions_SetErrorHandler(
