@@ -32,10 +32,10 @@ def choose(model: Module, names: tuple[str, ...]) -> dict[str, Module]:
         found = [p for p in modules if p == name or (p and _matches(p.split("."), name.split(".")))]
         if not found:
             some = ", ".join(map(repr, list(modules)[1:9]))
-            advice = ". Pass the model that was given to torch.compile." * ("_orig_mod" in modules)
-            raise ValueError(
-                f"hoststream: the model has no submodule {name!r}; its first are {some}{advice}"
-            )
+            text = f"hoststream: the model has no submodule {name!r}; its first are {some}"
+            if "_orig_mod" in modules:
+                text += ". Pass the model that was given to torch.compile."
+            raise ValueError(text)
         running = [path for path in found if not _why_never_called(path, modules)]
         if not running:
             raise ValueError(f"hoststream: {name!r} {_why_never_called(found[0], modules)}")
