@@ -16,16 +16,17 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib.xla_client import execution_stream_id
 
 from hoststream import _core
+from hoststream._jax_threads import dispatching_threads, note_dispatching_threads
 
 _platforms: set[str] = set()
-_threads: set[int] = set()  # A thread may end before its computations do.
 _follow = jax.jit(lambda byte: byte + 1)
 _AS_IT_IS = contextlib.nullcontext()
 
 
 def note_sender(platform: str) -> None:
-    _threads.add(threading.get_ident())
     if platform not in _platforms:
+        if platform == "cpu":
+            note_dispatching_threads()
         _platforms.add(platform)
         # The first marks load a kernel, which could later wait for ever behind a send. They are
         # made on a thread that is outside the user's traces and meshes.
@@ -61,20 +62,18 @@ def marks() -> list[Any]:
 
 
 def _marks_on_cpus() -> list[Any]:
-    devices, living = jax.local_devices(backend="cpu"), threading.enumerate()
+    devices, threads = jax.local_devices(backend="cpu"), dispatching_threads.copy()
     found = [_follow(_byte_on(*devices))] if len(devices) > 1 else []
-    threads = _threads | {each.ident for each in living if each.ident}
     # XLA names a queue by its thread's id or, before JAX 0.12, by the hash of that. 0 is our own.
     for queue in 0, *threads, *map(_core.hash_of_thread, threads):
         with execution_stream_id(queue):
             found += [_follow(_byte_on(device)) for device in devices]
-    # Of a thread that has ended and has only called what others had compiled, these are all we see.
-    return [*found, *jax.live_arrays("cpu")]
+    return found
 
 
 def any_is_pending(arrays: list[Any]) -> bool:
     while arrays:
-        # One may have been donated meanwhile, or its computation may have failed.
+        # The user may have deleted all live arrays, or a computation may have failed.
         with contextlib.suppress(RuntimeError):
             if not arrays[-1].is_deleted() and not arrays[-1].is_ready():
                 break

@@ -220,6 +220,38 @@ def test_each_ending_waits_for_what_another_thread_has_dispatched(ending):
     tap.finish()
 
 
+def test_a_drain_waits_for_calls_whose_threads_and_results_are_gone():
+    """It has a process of its own, since a new thread often gets the id of an earlier one."""
+    script = """
+        import _thread, threading
+        got, meeting = [], threading.Barrier(2)
+
+        def compute(x):
+            big = jax.lax.fori_loop(0, 30, lambda _, m: jnp.tanh(m @ m), jnp.full((384, 384), x))
+            send(tap, big[0, 0])
+            return {"big": big}
+
+        def call_and_end(function, argument):
+            assert list(function(argument)) == ["big"]
+            meeting.wait()
+
+        with hoststream.Tap(backend="cpu") as tap:
+            tap.subscribe(lambda *item: got.append(item))
+            jitted, one = jax.jit(compute), jnp.float32(1)
+            compiled = jitted.lower(one).compile()
+            jax.block_until_ready([jitted(one), compiled(one)])
+            # Two take the quick dispatch. The last needs no compiling, but takes the slow one.
+            for number, function in enumerate([jitted, compiled, jitted.lower(one).compile()]):
+                threading.stack_size((number + 1) << 26)  # So its id is new.
+                _thread.start_new_thread(call_and_end, (function, one))
+                meeting.wait()
+                tap.drain()
+                print(len(got))
+    """
+    done = run_script(script)
+    assert (done.stdout.split(), done.stderr) == (["3", "4", "5"], "")
+
+
 def test_a_tap_that_is_forgotten_or_left_to_the_exit_delivers():
     script = """
         def run(last):
