@@ -33,6 +33,15 @@ for _kinds in (
     _kinds.add_type(_Sending)
 
 
+def sending_steps(jaxpr: Any) -> list[Any]:
+    return [step for step in jaxpr.eqns if EFFECT in step.effects]
+
+
+def sends_in(*steps: Any) -> int:
+    inner = (map(sending_steps, core.jaxprs_in_params(step.params)) for step in steps)
+    return sum(sum(sends_in(*each) for each in of_step) or 1 for of_step in inner)
+
+
 def _refuse_unless_taken(place: str) -> UsageError:
     return UsageError(
         f"hoststream: under vmap, {place} runs for the whole batch, so its sends would also come "

@@ -4,22 +4,12 @@ merge sends, and drop those in a branch whose result is not used."""
 from typing import Any
 
 import jax
-from jax._src import core
 from jax._src.interpreters import partial_eval
 from jax._src.lax.control_flow import loops
 from jax.extend.core.primitives import scan_p
 
 from hoststream._errors import UsageError
-from hoststream._jax_effect import EFFECT
-
-
-def _sending_steps(jaxpr: Any) -> list[Any]:
-    return [step for step in jaxpr.eqns if EFFECT in step.effects]
-
-
-def _sends_in(*steps: Any) -> int:
-    inner = (map(_sending_steps, core.jaxprs_in_params(step.params)) for step in steps)
-    return sum(sum(_sends_in(*each) for each in of_step) or 1 for of_step in inner)
+from hoststream._jax_effect import EFFECT, sending_steps, sends_in
 
 
 def keep_sends_in_scans() -> None:
@@ -38,9 +28,9 @@ def keep_sends_in_scans() -> None:
             trial = jax.make_jaxpr(
                 lambda *given: left.extend(hoist_as_usual(body, given, results, *rest))
             )
-            if EFFECT in trial(*constants).effects or _sends_in(
-                *_sending_steps(left[0])
-            ) != _sends_in(*_sending_steps(body)):
+            if EFFECT in trial(*constants).effects or sends_in(*sending_steps(left[0])) != sends_in(
+                *sending_steps(body)
+            ):
                 return body, constants, [False] * results, []
         return hoist_as_usual(body, constants, results, *rest)
 
@@ -48,10 +38,8 @@ def keep_sends_in_scans() -> None:
         """This hoists by itself, and cannot be kept from it."""
         scan, (forward, *rest) = arguments[-1], split_as_usual(*arguments)
         if EFFECT in scan.effects:
-            steps = _sending_steps(forward.params["call_jaxpr"])
-            if [step.primitive for step in steps] != [scan_p] or _sends_in(*steps) != _sends_in(
-                scan
-            ):
+            steps = sending_steps(forward.params["call_jaxpr"])
+            if [step.primitive for step in steps] != [scan_p] or sends_in(*steps) != sends_in(scan):
                 raise UsageError(
                     "hoststream: within a remat, this release of JAX would move a send out of its "
                     "scan, or drop it. Send only what changes in each turn, and outside any "

@@ -10,12 +10,14 @@ import numpy as np
 
 from hoststream import _jax_sites, _trees  # The first checks the release of JAX.
 from hoststream._jax_hoisting import keep_sends_in_scans
+from hoststream._jax_loops import send_once_in_loops
 from hoststream._jax_primitive import ShardName, send_p
 from hoststream._tap import Tap
 
 __all__ = ["send", "summarize"]
 
 keep_sends_in_scans()
+send_once_in_loops()
 jax.tree_util.register_static(Tap)  # So a jitted function can take a tap as an argument.
 
 

@@ -26,14 +26,12 @@ PLAIN = ["compute", "compute", "send", "send", "twice", "unused", "constant", "t
 NESTING = ["scan", "cond", "switch", "loop", "remat", "jit", "vmap", "custom"]
 
 
-def draw(chance, numbers, depth=0, nesting=NESTING):
+def draw(chance, numbers, depth=0):
     """A list of a kind, a name, two blocks within, and whether the result is used."""
     block = []
     for _ in range(chance.randint(2, 5) if depth == 0 else chance.randint(1, 3)):
-        kind = chance.choice(PLAIN + nesting * (depth < 3))
-        # JAX repeats a loop of unknown length as a whole in the backward pass of a remat.
-        within = [each for each in nesting if (kind, each) != ("remat", "loop")]
-        inner = [draw(chance, numbers, depth + 1, within) for _ in range(2 * (kind in NESTING))]
+        kind = chance.choice(PLAIN + NESTING * (depth < 3))
+        inner = [draw(chance, numbers, depth + 1) for _ in range(2 * (kind in NESTING))]
         block.append((kind, f"{kind}{next(numbers)}", inner, chance.random() < 0.75))
     return block
 
@@ -65,12 +63,13 @@ def run(block, x, flags, out, traced):
             y = lax.cond(flag > 0, one, other, x) if traced else (one if flag else other)(x)
         elif kind == "switch":
             y = lax.switch(flag, [one, other], x) if traced else [one, other][int(flag)](x)
-        elif kind == "loop":  # JAX has no gradient for it.
-            y = lax.stop_gradient(x)
+        elif kind == "loop":  # JAX has no gradient for it, so that stops before or after it.
+            y = lax.stop_gradient(x) if int(name[-1]) % 2 else x
             if traced:
                 y = lax.fori_loop(0, flags[2], lambda _, x, f=one: f(x), y)
             for _ in range(0 if traced else int(flags[2])):
                 y = one(y)
+            y = lax.stop_gradient(y)
         elif kind == "vmap":  # The batch's axis comes first, as it does without vmap.
             y = (jax.vmap(one) if traced else one)(jnp.stack([x, x / 2])).mean(0)
         elif kind == "custom" and traced:

@@ -220,6 +220,29 @@ def test_each_ending_waits_for_what_another_thread_has_dispatched(ending):
     tap.finish()
 
 
+DERIVATIVES = {
+    "stopped after": lambda f, x: jax.grad(lambda x: x * lax.stop_gradient(f(x)))(x),
+    "auxiliary": lambda f, x: jax.grad(lambda x: (x * x, f(x)), has_aux=True)(x),
+    "linearize": lambda f, x: jax.linearize(f, x)[1](x),
+    "linearize of remat": lambda f, x: jax.linearize(jax.checkpoint(f), x)[1](x),
+    "second of remat": lambda f, x: jax.grad(
+        jax.grad(jax.checkpoint(lambda x: jnp.sin(x * f(lax.stop_gradient(x)))))
+    )(x),
+}
+
+
+@pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_derivative_does_not_repeat_the_sends_of_a_while_loop(tap, derive):
+    def double_to_8(out, x):
+        return lax.while_loop(lambda x: x < 8, lambda x: (out(x), 2 * x)[1], x)
+
+    one = jnp.float32(1)
+    due = derive(partial(double_to_8, id), one)
+    for wrap in (jax.jit, partial):
+        assert wrap(partial(derive, partial(double_to_8, partial(send, tap))))(one) == due
+    assert [value for _, value in arrived(tap)] == [1, 2, 4] * 2
+
+
 def test_a_drain_waits_for_calls_whose_threads_and_results_are_gone():
     """It has a process of its own, since a new thread often gets the id of an earlier one."""
     script = """
