@@ -4,26 +4,43 @@ A device runs its computations in the order of their dispatch. So a send is a sm
 which neither waits for its arrays nor keeps them from being donated.
 """
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
 from hoststream import _trees
-from hoststream._jax_sites import CUSTOM_CALL, Target, require_no_partial_sum
-from hoststream._jax_waiting import note_sender, on_their_own
+from hoststream._jax_primitive import send_p
+from hoststream._jax_sites import Target, require_no_partial_sum
+
+_AS_IT_IS = contextlib.nullcontext()
 
 
-def send_now(target: Target, leaves: Sequence[Any], structure: _trees.Structure, name: str) -> None:
+def send_now(*leaves: Any, target: Target, name: str, structure: _trees.Structure) -> list[Any]:
     target.tap()._require_open()
     arrays = [_on_one_device(leaf) for leaf in leaves]
     first = next((each.sharding for each in arrays if isinstance(each, jax.Array)), None)
     target.require_platform(_platform_of(first) if first else jax.default_backend())
-    note_sender(target.platform)
-    with on_their_own():
+    with _on_their_own():
+        if _name_as_array(name).is_deleted():  # Users delete all of `jax.live_arrays`.
+            _name_as_array.cache_clear()
         _sender(target, structure)(_name_as_array(name), *arrays)
+    return []
+
+
+def _on_their_own() -> contextlib.AbstractContextManager[None]:
+    """Keeps the user's mesh and settings from our own computations."""
+    is_usual = jax.sharding.get_abstract_mesh().empty and not jax.config.jax_disable_jit
+    return _AS_IT_IS if is_usual else _plain_settings()
+
+
+@contextlib.contextmanager
+def _plain_settings() -> Iterator[None]:
+    with jax.core.eval_context(), jax.set_mesh(None), jax.disable_jit(False):
+        yield
 
 
 @functools.lru_cache
@@ -56,11 +73,9 @@ def _take_name(item: tuple[Any, Any]) -> tuple[str, Any]:
 
 @functools.lru_cache(1024)
 def _sender(target: Target, structure: _trees.Structure) -> Any:
-    """It returns a byte, so that it is kept without an effect."""
+    named = (_trees.ARRAY, *structure, ("item", 2))
 
-    def send(*arrays: Any) -> Any:
-        site = target.site(_take_name, (_trees.ARRAY, *structure, ("item", 2)), arrays)
-        call = jax.ffi.ffi_call(CUSTOM_CALL, jax.ShapeDtypeStruct((), np.uint8))
-        return call(*arrays, site=np.int64(site))
+    def send(*arrays: Any) -> None:
+        send_p.bind(*arrays, target=target, name=_take_name, structure=named)
 
     return jax.jit(send)

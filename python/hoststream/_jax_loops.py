@@ -1,5 +1,6 @@
-"""To differentiate a `while_loop`, JAX runs it once for its values, and keeps a whole copy for later.
-That copy would send again, so its sends are taken out. Code that does not send is treated as before.
+"""To differentiate a `while_loop`, JAX runs it for its values, and keeps a whole copy for later.
+
+That copy would send again, so it loses its sends. Code that does not send is treated as before.
 """
 
 from types import SimpleNamespace

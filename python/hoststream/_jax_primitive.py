@@ -13,7 +13,6 @@ import numpy as np
 from jax._src import core
 from jax._src.interpreters import ad, batching, mlir
 
-from hoststream import _jax_eager, _trees
 from hoststream._errors import UsageError
 from hoststream._jax_effect import EFFECT
 from hoststream._jax_sites import CUSTOM_CALL, Target, require_no_partial_sum
@@ -35,11 +34,6 @@ class ShardName:
 send_p = core.Primitive("hoststream_send")
 send_p.multiple_results = True
 send_p.def_effectful_abstract_eval(lambda *_types, **_send: ([], {EFFECT}))
-
-
-def _send_now(*leaves: Any, target: Target, name: str, structure: _trees.Structure) -> list[Any]:
-    _jax_eager.send_now(target, leaves, structure, name)
-    return []
 
 
 def _send_primals(primals: Sequence[Any], _tangents: object, **send: Any) -> Any:
@@ -89,7 +83,6 @@ def _require_local_parts(context: Any, target: Target) -> None:
         )
 
 
-send_p.def_impl(_send_now)
 ad.primitive_jvps[send_p] = _send_primals
 ad.primitive_transposes[send_p] = lambda _slopes, *leaves, **_send: [None] * len(leaves)
 batching.primitive_batchers[send_p] = _send_batch

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from hoststream import _jax_sites, _trees  # The first checks the release of JAX.
+from hoststream._jax_eager import send_now
 from hoststream._jax_hoisting import keep_sends_in_scans
 from hoststream._jax_loops import send_once_in_loops
 from hoststream._jax_primitive import ShardName, send_p
@@ -16,6 +17,7 @@ from hoststream._tap import Tap
 
 __all__ = ["send", "summarize"]
 
+send_p.def_impl(send_now)
 keep_sends_in_scans()
 send_once_in_loops()
 jax.tree_util.register_static(Tap)  # So a jitted function can take a tap as an argument.
@@ -24,7 +26,7 @@ jax.tree_util.register_static(Tap)  # So a jitted function can take a tap as an 
 def send(tap: Tap, tree: Any, name: str = "") -> None:
     """Sends an array or a tree of arrays and numbers, as one item, whenever this place is reached.
 
-    Sends stay in the order of the program, and have no effect on results or gradients. Within
+    A thread's sends stay in their order, and have no effect on results or gradients. Within
     `shard_map`, each device sends its part, and its place in the mesh follows the name.
     """
     _send_tree(tap, tree, _trees.ARRAY, name)

@@ -3,7 +3,6 @@
 
 #include <deque>
 #include <shared_mutex>
-#include <thread>
 
 #include "system/exit.hpp"
 #include "system/process.hpp"
@@ -36,17 +35,17 @@ std::function<bool()> mark_dispatched() {
     const Gil gil;
     return gil ? code() : decltype(code()){};
   };
-  const std::shared_ptr<PyObject> marks(
-      with_gil([] { return call(imported<"hoststream._jax_waiting", "marks">()).release().ptr(); }),
-      [](PyObject* own) {
-        if (const Gil gil{}) Py_DecRef(own);
-      });
+  const auto begin = [] {
+    return call(imported<"hoststream._jax_waiting", "await_dispatched">()).release().ptr();
+  };
+  const std::shared_ptr<PyObject> wait(with_gil(begin), [](PyObject* own) {
+    if (const Gil gil{}) Py_DecRef(own);
+  });
   return [=] {
-    const auto waits = [&] {
-      return truth(
-          call(imported<"hoststream._jax_waiting", "any_is_pending">(), nb::handle(marks.get())));
+    const auto goes_on = [&] {
+      return truth(call(imported<"builtins", "next">(), nb::handle(wait.get())));
     };
-    return !marks || !with_gil(waits);
+    return !wait || !with_gil(goes_on);
   };
 }
 
@@ -152,9 +151,6 @@ std::int64_t add_xla_site(const std::shared_ptr<detail::Managed>& tap, std::uint
 }
 
 void bind_xla(nb::module_& module) {
-  module.def("hash_of_thread", [](pthread_t thread) {
-    return static_cast<std::int64_t>(std::hash<std::thread::id>{}(std::thread::id(thread)));
-  });
   module.def(
       "xla_handlers", []()->As<"dict[str, typing.Any]"> {
         nb::dict handlers;

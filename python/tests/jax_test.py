@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -273,6 +274,74 @@ def test_a_drain_waits_for_calls_whose_threads_and_results_are_gone():
     """
     done = run_script(script)
     assert (done.stdout.split(), done.stderr) == (["3", "4", "5"], "")
+
+
+def test_drains_beside_another_threads_calls_leave_its_sends_in_order(tap):
+    step = jax.jit(lambda number, m: send(tap, (number, jnp.tanh(m @ m).sum())))
+    with ThreadPoolExecutor(1) as thread:
+        m = jnp.ones((64, 64))
+        future = thread.submit(lambda: [step(np.int32(number), m) for number in range(5000)])
+        while not future.done():
+            with contextlib.suppress(TimeoutError):
+                tap.drain(timeout=0.0001)
+    assert [number for _, (number, _) in arrived(tap)] == list(range(5000))
+
+
+@pytest.mark.skipif(BACKEND != "cpu", reason="on a GPU, XLA's own launches block first")
+def test_any_number_of_drains_time_out_behind_a_stuck_subscriber():
+    gate, got = threading.Event(), []
+    with hoststream.Tap(backend=BACKEND, capacity_bytes=4096, stall_timeout=100) as tap:
+        tap.subscribe(lambda _, value: got.append((gate.wait(60), value)))
+        lax.scan(lambda m, i: (jnp.tanh(m @ m), send(tap, i)), jnp.ones((64, 64)), jnp.arange(500))
+        for _ in range(50):
+            with pytest.raises(TimeoutError):
+                tap.drain(timeout=0.001)
+        gate.set()
+    assert got == [(True, number) for number in range(500)]
+
+
+def test_a_threads_sends_keep_their_order_across_devices():
+    script = """
+        from jax.sharding import PartitionSpec as P
+
+        def slowly(x):
+            big = jax.lax.fori_loop(0, 30, lambda _, m: jnp.tanh(m @ m), jnp.full((384, 384), x[0]))
+            send(tap, big[0, 0], "slow")
+
+        with hoststream.Tap(backend="cpu") as tap:
+            tap.subscribe(lambda name, _: print(name[:4]))
+            mesh = jax.sharding.Mesh(jax.devices(), "d")
+            on_both = jax.jit(jax.shard_map(slowly, mesh=mesh, in_specs=P("d"), out_specs=None))
+            on_one = jax.jit(slowly)
+            for _ in range(2):
+                on_both(jnp.ones(2))
+                send(tap, 1, "next")
+                on_one(jax.device_put(jnp.ones(1), jax.devices()[1]))
+                send(tap, 1, "last")
+    """
+    done = run_script(script, JAX_NUM_CPU_DEVICES="2")
+    assert (done.stdout.split(), done.stderr) == (["slow", "slow", "next", "slow", "last"] * 2, "")
+
+
+def test_sends_outlast_the_deleting_of_all_live_arrays():
+    script = """
+        @jax.jit
+        def slowly(x):
+            big = jax.lax.fori_loop(0, 30, lambda _, m: jnp.tanh(m @ m), jnp.full((384, 384), x))
+            send(tap, big[0, 0], "slow")
+
+        with hoststream.Tap(backend="cpu") as tap:
+            tap.subscribe(lambda name, _: print(name))
+            for _ in range(2):
+                send(tap, 1, "eager")
+                slowly(1.0)
+                for array in jax.live_arrays():
+                    array.delete()
+                tap.drain()
+                print("drained")
+    """
+    done = run_script(script)
+    assert (done.stdout.split(), done.stderr) == (["eager", "slow", "drained"] * 2, "")
 
 
 def test_a_tap_that_is_forgotten_or_left_to_the_exit_delivers():
