@@ -83,20 +83,19 @@ _own_token_p.multiple_results = True
 mlir.register_lowering(_own_token_p, _lower_with_own_token)
 
 
-def _lower_program(closed: Any, name: str, backend: Any, *rest: Any, **named: Any) -> Any:
+def _lower_program(closed: Any, *rest: Any, **named: Any) -> Any:
     """A program with an effect takes a slow path on each call, of some 300 microseconds, which
-    passes a token from one program to the next. A device keeps that order by itself. So a program
-    whose only effect is to send makes its own token, and shows no effect. Only a tap on the CPU
-    can serve several devices, and those need the token."""
-    is_alone = backend is None or backend.platform != "cpu" or backend.local_device_count() == 1
-    if closed.effects == {EFFECT} and is_alone:
+    passes a token from one program to the next. A device's queue keeps that order by itself. So a
+    program whose only effect is to send makes its own token, and shows no effect. An exported one
+    shows it, since it may become a part of another."""
+    if closed.effects == {EFFECT} and not named["lowering_parameters"].for_export:
         whole = closed.jaxpr
         inputs = [*whole.constvars, *whole.invars]
         outputs = [core.Var(output.aval) for output in whole.outvars]
         step = core.new_jaxpr_eqn(inputs, outputs, _own_token_p, {"jaxpr": whole}, core.no_effects)
         hidden = whole.replace(eqns=[step], outvars=outputs, effects=core.no_effects)
         closed = hidden if whole is closed else closed.replace(jaxpr=hidden)
-    return _lower_program_as_usual(closed, name, backend, *rest, **named)
+    return _lower_program_as_usual(closed, *rest, **named)
 
 
 if jax.__version_info__ < (0, 13):  # A release that has not been tested gets the slow path.

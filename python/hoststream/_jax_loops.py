@@ -11,8 +11,16 @@ from jax._src import core
 from jax._src.interpreters import partial_eval
 from jax.extend.core.primitives import while_p
 
+from hoststream._errors import UsageError
 from hoststream._jax_effect import EFFECT, sending_steps, sends_in
 from hoststream._jax_primitive import send_p
+
+
+def _refusal() -> UsageError:
+    return UsageError(
+        "hoststream: to differentiate this while_loop, JAX would repeat a send that is within a "
+        "custom rule or solver. Move the send out of that, into the loop's body."
+    )
 
 
 def _silent(part: Any) -> Any:
@@ -29,7 +37,9 @@ def _silent(part: Any) -> Any:
     if isinstance(part, core.Jaxpr):
         steps = [_silent(step) for step in part.eqns if step.primitive is not send_p]
         return part.replace(eqns=steps, effects=effects)
-    return part.replace(jaxpr=_silent(part.jaxpr))
+    if isinstance(part, core.ClosedJaxpr):
+        return part.replace(jaxpr=_silent(part.jaxpr))
+    raise _refusal()
 
 
 def _keeping(copy: Any) -> Any:
@@ -49,7 +59,12 @@ def _split(trace: Any, *operands: Any, **loop: Any) -> Any:
 
 
 def _split_for_remat(*arguments: Any) -> Any:
-    first_run, copy, *rest = _split_for_remat_as_usual(*arguments)
+    try:
+        first_run, copy, *rest = _split_for_remat_as_usual(*arguments)
+    except AssertionError as error:  # JAX would have to keep a result of each turn.
+        if EFFECT in arguments[-1].effects:
+            raise _refusal() from error
+        raise
     if first_run and EFFECT in first_run.effects and sends_in(first_run) == sends_in(copy):
         copy = _silent(copy)
     return first_run, copy, *rest

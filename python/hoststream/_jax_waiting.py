@@ -16,7 +16,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hoststream._jax_calls import follow_sending_calls
+from hoststream._jax_calls import surround_sending_calls
 
 _platforms: set[str] = set()
 
@@ -40,27 +40,35 @@ class _Mark:
     """Its result becomes an array only when asked for, as users delete all of `jax.live_arrays`."""
 
     def __init__(self, *devices: Any) -> None:
-        self._result, self._lock = _marking_program(*devices).execute_sharded([]), threading.Lock()
+        self.devices, self._lock = devices, threading.Lock()
+        self._result = _marking_program(*devices).execute_sharded([])
 
-    def is_pending(self) -> bool:
+    def pending_bytes(self) -> list[Any]:
         # A computation may have failed, or Ctrl-C may have lost the array.
         with self._lock, contextlib.suppress(RuntimeError, ValueError):
             if not isinstance(self._result, list):
                 [self._result] = self._result.disassemble_into_single_device_arrays()
-            return not all(byte.is_deleted() or byte.is_ready() for byte in self._result)
-        return False
+            return [byte for byte in self._result if not (byte.is_deleted() or byte.is_ready())]
+        return []
 
 
-_last_on_cpus: dict[tuple[int, tuple[Any, ...]], _Mark] = {}
+_last_of_thread: dict[int, _Mark] = {}
 _last_on_gpu: dict[Any, _Mark] = {}
 
 
 def _mark_own_queue(*cpus: Any) -> None:
-    _last_on_cpus[threading.get_ident(), cpus] = _Mark(*cpus)
+    _last_of_thread[threading.get_ident()] = _Mark(*cpus)
+
+
+def _await_other_queue(*cpus: Any) -> None:
+    """It keeps a thread's sends in order when the thread goes on to other devices."""
+    if (last := _last_of_thread.get(threading.get_ident())) and last.devices != cpus:
+        with contextlib.suppress(RuntimeError):
+            jax.block_until_ready(last.pending_bytes())
 
 
 def _marks() -> Iterator[_Mark]:
-    yield from _last_on_cpus.copy().values()
+    yield from _last_of_thread.copy().values()
     for gpu in jax.local_devices(backend="cuda") if "cuda" in _platforms else []:
         # Dispatching blocks once 32 computations wait, so timed-out waits must not pile up marks.
         if gpu in _last_on_gpu:
@@ -72,7 +80,7 @@ def _marks() -> Iterator[_Mark]:
 def await_dispatched() -> Iterator[bool]:
     """Yields True until all has run that was dispatched before it began."""
     for mark in _marks():
-        while mark.is_pending():
+        while mark.pending_bytes():
             yield True
     yield from itertools.repeat(False)
 
@@ -81,7 +89,8 @@ def note_sender(platform: str) -> None:
     if platform in _platforms:
         return
     if platform == "cpu":
-        follow_sending_calls(_mark_own_queue)
+        are_several = jax.local_device_count(platform) > 1
+        surround_sending_calls(_await_other_queue if are_several else None, _mark_own_queue)
     else:  # The first mark may load code, which could later wait for ever behind a send.
         for gpu in jax.local_devices(backend=platform):
             _Mark(gpu)

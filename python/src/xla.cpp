@@ -152,6 +152,19 @@ std::int64_t add_xla_site(const std::shared_ptr<detail::Managed>& tap, std::uint
 
 void bind_xla(nb::module_& module) {
   module.def(
+      "follow_call",
+      [](nb::handle follow, nb::handle children) -> nb::object {
+        try {
+          call(follow);
+        } catch (const nb::python_error&) {
+          call(follow);
+          throw;
+        }
+        return children[0];
+      },
+      "Calls `follow`, and gives the first child. A Ctrl-C from during JAX's dispatch is raised in "
+      "the first Python code to run, so after an error it calls `follow` again.");
+  module.def(
       "xla_handlers", []()->As<"dict[str, typing.Any]"> {
         nb::dict handlers;
 #if __has_include(<xla/ffi/api/ffi.h>)

@@ -398,6 +398,51 @@ def test_an_interrupt_ends_the_wait_for_dispatched_work():
     assert run_script(start + textwrap.dedent(script)).stdout == "100\n"
 
 
+def test_a_call_whose_dispatch_is_interrupted_is_waited_for():
+    script = """
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        gate, got = threading.Event(), []
+        with hoststream.Tap(backend="cpu", capacity_bytes=4096, stall_timeout=100) as tap:
+            tap.subscribe(lambda _, value: got.append(gate.wait()))
+
+            @jax.jit
+            def step(m):
+                m = jax.lax.fori_loop(0, 10, lambda _, m: jnp.tanh(m @ m), m)
+                send(tap, m[0])
+
+            step(m := jnp.ones((256, 256)))
+            threading.Timer(1, lambda: (os.kill(os.getpid(), signal.SIGINT), gate.set())).start()
+            try:
+                for calls in range(2, 1000):  # It is soon blocked within a dispatch.
+                    step(m)
+            except KeyboardInterrupt:
+                pass
+        print(calls - len(got))
+    """
+    done = run_script(script)
+    assert (done.stdout, done.stderr) == ("0\n", "")
+
+
+def test_an_exported_function_sends_in_order_even_if_its_result_is_unused(tap):
+    unchecked = [jax.export.DisabledSafetyCheck.custom_call("hoststream_send")]
+    inner = jax.jit(lambda x: (send(tap, y := slowly(x), "inner"), y)[1])
+    exported = jax.export.export(inner, disabled_checks=unchecked)(1.0)
+    jax.jit(lambda x: (exported.call(x), send(tap, x, "outer"))[1])(1.0)
+    assert arrived(tap) == [("inner", 1), ("outer", 1)]
+
+
+def test_a_send_that_a_custom_rule_would_repeat_in_a_loop_is_refused(tap):
+    double = jax.custom_jvp(lambda x: (send(tap, x), 2 * x)[1])
+    double.defjvps(lambda slope, *_: 2 * slope)
+
+    def loss(x):
+        return x * lax.while_loop(lambda x: x < 8, double, lax.stop_gradient(x))
+
+    with pytest.raises(hoststream.UsageError, match="within a custom rule"):
+        jax.grad(jax.checkpoint(loss))(1.0)
+
+
 def test_one_function_serves_each_tap_that_it_is_given():
     function = jax.jit(lambda tap, x: send(tap, x))
     for value in range(3):
