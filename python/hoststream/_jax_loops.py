@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from jax._src import core
 from jax._src.interpreters import partial_eval
+from jax.extend.core import ClosedJaxpr
 from jax.extend.core.primitives import while_p
 
 from hoststream._errors import UsageError
@@ -37,7 +38,7 @@ def _silent(part: Any) -> Any:
     if isinstance(part, core.Jaxpr):
         steps = [_silent(step) for step in part.eqns if step.primitive is not send_p]
         return part.replace(eqns=steps, effects=effects)
-    if isinstance(part, core.ClosedJaxpr):
+    if isinstance(part, ClosedJaxpr):
         return part.replace(jaxpr=_silent(part.jaxpr))
     raise _refusal()
 
@@ -53,8 +54,8 @@ def _split(trace: Any, *operands: Any, **loop: Any) -> Any:
         idle = _keeping(lambda: [None] * len(body.out_avals))
         first_run = jax.make_jaxpr(lambda: _split_as_usual(idle, *operands, **loop))()
         if sends_in(*sending_steps(first_run)) == sends_in(*sending_steps(body)):
-            keep = trace.default_process_primitive
-            trace = _keeping(lambda: keep(while_p, operands, _silent(loop)))
+            keep, silent = trace.default_process_primitive, _silent(loop)
+            trace = _keeping(lambda: keep(while_p, operands, silent))
     return _split_as_usual(trace, *operands, **loop)
 
 

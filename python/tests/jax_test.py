@@ -443,6 +443,20 @@ def test_a_send_that_a_custom_rule_would_repeat_in_a_loop_is_refused(tap):
         jax.grad(jax.checkpoint(loss))(1.0)
 
 
+def test_a_send_in_a_solver_in_a_loop_happens_once_or_is_refused(tap):
+    def double(x):
+        return lax.custom_root(
+            lambda y: y - 2 * x, x, lambda _, y: (send(tap, y), 2 * y)[1], lambda _, slope: slope
+        )
+
+    try:
+        jax.linearize(partial(lax.while_loop, lambda x: x < 8, double), 1.0)[1](1.0)
+    except hoststream.UsageError as error:
+        assert "within a custom rule or solver" in str(error) and arrived(tap) == []
+    else:
+        assert [value for _, value in arrived(tap)] == [1, 2, 4]
+
+
 def test_one_function_serves_each_tap_that_it_is_given():
     function = jax.jit(lambda tap, x: send(tap, x))
     for value in range(3):
