@@ -37,12 +37,12 @@ void write_sweep(std::ostream& out, const std::vector<Case>& cases, const std::s
   }
 
   out << '\n'
-      << std::left << std::setw(44) << sweep << std::right << std::setw(10) << main << std::setw(15)
+      << std::left << std::setw(51) << sweep << std::right << std::setw(10) << main << std::setw(15)
       << "(min-max)";
   for (const std::string& column : columns) out << "  " << column;
   for (const Case* row : rows) {
     const std::vector<double>& values = row->samples.at(main);
-    out << "\n  " << std::left << std::setw(19) << row->contender << std::setw(23) << row->point
+    out << "\n  " << std::left << std::setw(25) << row->contender << std::setw(24) << row->point
         << std::right << std::setw(10) << rounded(row->median(main)) << std::setw(15)
         << "(" + rounded(quantile(values, 0)) + "-" + rounded(quantile(values, 1)) + ")";
     for (const std::string& column : columns) {
