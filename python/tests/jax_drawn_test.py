@@ -11,17 +11,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from jax_support import BACKEND, jax, jnp, lax
 
 import hoststream
+from hoststream.jax import send
 
-jax = pytest.importorskip("jax")
-
-import jax.numpy as jnp  # noqa: E402
-from jax import lax  # noqa: E402
-
-from hoststream.jax import send  # noqa: E402
-
-BACKEND = "cuda" if jax.default_backend() == "gpu" else "cpu"
 PLAIN = ["compute", "compute", "send", "send", "twice", "unused", "constant", "tree"]
 NESTING = ["scan", "cond", "switch", "loop", "remat", "jit", "vmap", "custom"]
 
