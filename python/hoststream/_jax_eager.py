@@ -22,12 +22,10 @@ _AS_IT_IS = contextlib.nullcontext()
 def send_now(*leaves: Any, target: Target, name: str, structure: _trees.Structure) -> list[Any]:
     target.tap()._require_open()
     arrays = [_on_one_device(leaf) for leaf in leaves]
-    first = next((each.sharding for each in arrays if isinstance(each, jax.Array)), None)
-    target.require_platform(_platform_of(first) if first else jax.default_backend())
     with _on_their_own():
-        if _name_as_array(name).is_deleted():  # Users delete all of `jax.live_arrays`.
+        while (label := _name_as_array(name)).is_deleted():  # Users delete `jax.live_arrays`.
             _name_as_array.cache_clear()
-        _sender(target, structure)(_name_as_array(name), *arrays)
+        _sender(target, structure)(label, *arrays)
     return []
 
 
@@ -41,11 +39,6 @@ def _on_their_own() -> contextlib.AbstractContextManager[None]:
 def _plain_settings() -> Iterator[None]:
     with jax.core.eval_context(), jax.set_mesh(None), jax.disable_jit(False):
         yield
-
-
-@functools.lru_cache
-def _platform_of(sharding: Any) -> str:
-    return str(next(iter(sharding.device_set)).platform)
 
 
 def _on_one_device(array: Any) -> Any:

@@ -37,9 +37,13 @@ def sending_steps(jaxpr: Any) -> list[Any]:
     return [step for step in jaxpr.eqns if EFFECT in step.effects]
 
 
-def sends_in(*steps: Any) -> int:
-    inner = (map(sending_steps, core.jaxprs_in_params(step.params)) for step in steps)
-    return sum(sum(sends_in(*each) for each in of_step) or 1 for of_step in inner)
+def sends_in(jaxpr: Any) -> int:
+    return sum(map(sends_of, sending_steps(jaxpr)))
+
+
+def sends_of(step: Any) -> int:
+    """A step that sends, and shows no program that does, counts as one send."""
+    return sum(map(sends_in, core.jaxprs_in_params(step.params))) or 1
 
 
 def _refuse_unless_taken(place: str) -> UsageError:

@@ -9,7 +9,7 @@ from jax._src.lax.control_flow import loops
 from jax.extend.core.primitives import scan_p
 
 from hoststream._errors import UsageError
-from hoststream._jax_effect import EFFECT, sending_steps, sends_in
+from hoststream._jax_effect import EFFECT, sending_steps, sends_in, sends_of
 
 
 def keep_sends_in_scans() -> None:
@@ -28,9 +28,7 @@ def keep_sends_in_scans() -> None:
             trial = jax.make_jaxpr(
                 lambda *given: left.extend(hoist_as_usual(body, given, results, *rest))
             )
-            if EFFECT in trial(*constants).effects or sends_in(*sending_steps(left[0])) != sends_in(
-                *sending_steps(body)
-            ):
+            if EFFECT in trial(*constants).effects or sends_in(left[0]) != sends_in(body):
                 return body, constants, [False] * results, []
         return hoist_as_usual(body, constants, results, *rest)
 
@@ -39,7 +37,7 @@ def keep_sends_in_scans() -> None:
         scan, (forward, *rest) = arguments[-1], split_as_usual(*arguments)
         if EFFECT in scan.effects:
             steps = sending_steps(forward.params["call_jaxpr"])
-            if [step.primitive for step in steps] != [scan_p] or sends_in(*steps) != sends_in(scan):
+            if [step.primitive for step in steps] != [scan_p] or sends_of(*steps) != sends_of(scan):
                 raise UsageError(
                     "hoststream: within a remat, this release of JAX would move a send out of its "
                     "scan, or drop it. Send only what changes in each turn, and outside any "

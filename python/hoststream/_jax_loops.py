@@ -13,7 +13,7 @@ from jax.extend.core import ClosedJaxpr
 from jax.extend.core.primitives import while_p
 
 from hoststream._errors import UsageError
-from hoststream._jax_effect import EFFECT, sending_steps, sends_in
+from hoststream._jax_effect import EFFECT, sends_in, sends_of
 from hoststream._jax_primitive import send_p
 
 
@@ -53,7 +53,7 @@ def _split(trace: Any, *operands: Any, **loop: Any) -> Any:
     if EFFECT in body.effects:
         idle = _keeping(lambda: [None] * len(body.out_avals))
         first_run = jax.make_jaxpr(lambda: _split_as_usual(idle, *operands, **loop))()
-        if sends_in(*sending_steps(first_run)) == sends_in(*sending_steps(body)):
+        if sends_in(first_run) == sends_in(body):
             keep, silent = trace.default_process_primitive, _silent(loop)
             trace = _keeping(lambda: keep(while_p, operands, silent))
     return _split_as_usual(trace, *operands, **loop)
@@ -66,7 +66,7 @@ def _split_for_remat(*arguments: Any) -> Any:
         if EFFECT in arguments[-1].effects:
             raise _refusal() from error
         raise
-    if first_run and EFFECT in first_run.effects and sends_in(first_run) == sends_in(copy):
+    if first_run and EFFECT in first_run.effects and sends_of(first_run) == sends_of(copy):
         copy = _silent(copy)
     return first_run, copy, *rest
 

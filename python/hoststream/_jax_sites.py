@@ -46,7 +46,7 @@ class Target:
         return tap
 
     def require_platform(self, platform: str) -> None:
-        if platform.replace("gpu", "cuda") != self.platform:
+        if platform != self.platform:
             raise ValueError(
                 f"hoststream: JAX runs this send on {platform!r}, and the tap has "
                 f"backend={self.platform!r}. Give the tap the same backend, or move the arrays."
