@@ -6,7 +6,7 @@ that nothing is lost, except by rounding to a float.
 
 import array
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,9 @@ def _check_shape(found: Shape, wanted: Shape, field: str) -> None:
 
 
 def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
+    if dtype.kind in "mM":  # A frame gives all its columns one unit, whether or not they fit.
+        for column in _columns(given):
+            _check_array(column, dtype, field)
     values: NDArray[Any] = np.asanyarray(given)
     found = values.dtype
     if found.char in "bB" and dtype.kind in "SUV" and not dtype.names and dtype != "V1":
@@ -133,6 +136,15 @@ def _check_array(given: Any, dtype: np.dtype[Any], field: str) -> Shape:
         f"hoststream: the records are of {found}, which does not safely convert "
         f"to {_place(dtype, field)}; {hint}"
     )
+
+
+def _columns(given: Any) -> Iterable[Any]:
+    """Those of a frame of pandas, Polars or pyarrow. Anything else has none."""
+    if not hasattr(type(given), "columns"):
+        return ()
+    if hasattr(given, "items"):
+        return (column for _, column in given.items())
+    return getattr(given, "iter_columns", lambda: given.columns)()
 
 
 def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> None:

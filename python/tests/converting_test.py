@@ -175,6 +175,17 @@ def test_what_fits_arrives(send, dtype, records, values):
     assert send(dtype, records).tobytes() == np.array(values, np.dtype(dtype).base).tobytes()
 
 
+@pytest.mark.parametrize("maker", ["pandas.DataFrame", "polars.DataFrame", "pyarrow.table"])
+def test_each_column_of_a_frame_keeps_its_times_or_is_refused(maker):
+    library, name = maker.split(".")
+    frame = getattr(pytest.importorskip(library), name)
+    fine, coarse = np.array([1, 2], "M8[ns]"), np.array(["2262", "9999"], "M8[ms]")
+    kept = written(("M8[ns]", 2), frame({"a": coarse[:1], "b": fine[:1]}))
+    np.testing.assert_equal(kept, [[coarse[0], fine[0]]])
+    with pytest.raises(ValueError, match="9999.* does not fit"):
+        written(("M8[ns]", 2), frame({"a": coarse, "b": fine}))
+
+
 NANOSECONDS = {"W": 604800 * 10**9, "D": 86400 * 10**9, "15m": 900 * 10**9, "s": 10**9, "ns": 1}
 
 
