@@ -14,6 +14,7 @@ class _Batches(Iterator[Any], AsyncIterator[Any]):
 
     def __init__(self, source: Receiving) -> None:
         self._source, self._has_waited = source, False
+        self._loop = source.views()  # It is never read, but tells the block's end of this loop.
 
     def __next__(self) -> Any:
         if (batch := self._source.receive()) is None:

@@ -22,7 +22,7 @@ nb::object Receiving::receive(Seconds timeout) {
 }
 
 nb::object Views::next() {
-  close();
+  lease_ = {};
   lease_ = source_.take(timeout_of(timeout_));
   if (lease_.is(Received::timed_out)) time_out("no records came", timeout_);
   return lease_.is(Received::ended) ? nb::none() : source_.view(lease_.records());
@@ -73,7 +73,7 @@ void bind_receiving(nb::module_& module) {
       .def(
           "views",
           [](nb::pointer_and_handle<Receiving> self)->As<"collections.abc.Iterator[typing.Any]"> {
-            return make<Views>(self, nb::none());
+            return make<Views>(self, nb::none(), self.p->begin_loop());
           },
           "Read-only views of the ring itself. Each is valid until the loop's next step.")
       .def(

@@ -32,19 +32,21 @@ class Receiving : public Delivering {
 /// Holds one view at a time. It is the iterator of `views` and the block of `lease`.
 class Views final : public Holder {
  public:
-  Views(nb::handle self, nb::pointer_and_handle<Receiving> source, nb::handle timeout)
-      : Holder(self), source_(*source.p), timeout_(keep(timeout)) {
+  Views(nb::handle self, nb::pointer_and_handle<Receiving> source, nb::handle timeout,
+        std::shared_ptr<void> loop = {})
+      : Holder(self), source_(*source.p), timeout_(keep(timeout)), loop_(std::move(loop)) {
     keep(source.h);
   }
 
   /// None at the end.
   nb::object next();
   nb::object next_lease();
-  void close() { lease_ = {}; }
+  void close() { lease_ = {}, loop_ = {}; }
 
  private:
   Receiving& source_;
   nb::handle timeout_;
+  std::shared_ptr<void> loop_;
   detail::RawLease lease_;
 };
 

@@ -27,9 +27,21 @@ void Scoped::finalize() {
 
 void Scoped::leave_block(bool normally) {
   count_block(-1);
+  detail::Ending::Loops others;
+  for (const auto& loop : loops_) {
+    if (const auto thread = loop.lock(); thread && *thread != std::this_thread::get_id())
+      others.emplace_back(loop);
+  }
   auto kept = pin();
   const RuntimeCall leaving(RuntimeCall::blocks);
-  managed_->leave_block(normally, std::move(kept));
+  managed_->leave_block(normally, std::move(kept), std::move(others));
+}
+
+std::shared_ptr<void> Scoped::begin_loop() {
+  std::erase_if(loops_, [](const auto& loop) { return loop.expired(); });
+  auto loop = std::make_shared<std::thread::id>(std::this_thread::get_id());
+  loops_.push_back(loop);
+  return loop;
 }
 
 void Scoped::explain_interrupt(const nb::python_error& error) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <thread>
+
 #include "holder.hpp"
 #include "managed/managed.hpp"
 
@@ -17,6 +19,8 @@ class Scoped : public Holder {
   /// Counts the `with` blocks that would end the kernel if an exception left them.
   void count_block(int change) { *blocks_ += change; }
   void leave_block(bool normally);
+  /// The calling thread is in a loop over the records for as long as the result lives.
+  std::shared_ptr<void> begin_loop();
 
   /// Does what `in_runtime` does. After Ctrl-C outside a block, it says that the kernel lives on.
   template <class Code>
@@ -49,6 +53,7 @@ class Scoped : public Holder {
   detail::Managed::Pin pin();
 
   std::shared_ptr<detail::Managed> managed_;
+  std::vector<std::weak_ptr<std::thread::id>> loops_;
   std::shared_ptr<int> blocks_ = std::make_shared<int>(0);  // A feed shares its channel's.
 };
 

@@ -161,6 +161,15 @@ def test_a_push_after_the_block_is_counted_and_reported(capfd):
     assert "had ended when 3 more records came" in capfd.readouterr().err
 
 
+def test_a_stop_that_a_thread_sees_only_after_the_block_is_reported(capfd):
+    with channel() as out:
+        out.subscribe(len)
+        out.push(hits(1))
+    assert capfd.readouterr().err == "" and out.stop_requested()
+    del out
+    assert "may have been cut short" in capfd.readouterr().err
+
+
 def test_a_blocking_listener_beside_a_loop_that_is_left_early_gets_what_the_loop_got():
     heard = []
     with channel("i4") as out:
@@ -364,7 +373,7 @@ def test_kernels_are_freed_before_a_later_librarys_exit_handler_waits_for_them()
         atexit.register(lambda: print(out.stop_requested()))
         out.writer()
     """
-    assert run_python(script) == "True"
+    assert run_python(script, says=".*may have been cut short.*") == "True"
 
 
 def test_a_forked_child_is_refused_and_harms_nothing():

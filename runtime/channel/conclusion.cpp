@@ -87,6 +87,12 @@ std::vector<std::shared_ptr<ListenerThread>> ChannelPort::listener_threads() {
   return found;
 }
 
+void ChannelPort::spare_listeners() {
+  for (const auto& listener : listener_threads()) {
+    if (listener->blocks()) listener->take_rest();
+  }
+}
+
 void ChannelPort::shut_down() noexcept {
   if (!core_.shut_down()) return;
   // What the callbacks have captured dies now, and not with the last lease.

@@ -171,6 +171,7 @@ RawLease ChannelPort::receive(const std::shared_ptr<ChannelPort>& self, Seconds 
     if (offer) return {self, offer->records, offer->number, offer->runs};
     if (ended) {
       lifecycle_.rethrow();
+      core_.ending().note_receive_at_end();
       return RawLease(Received::ended);
     }
     const Seconds left = timeout >= forever ? forever : timeout - waited.elapsed();

@@ -63,6 +63,7 @@ class ChannelPort final : public Port, public Owner {
   [[nodiscard]] Signals signals() const override { return storage_->signals(); }
   [[nodiscard]] bool delivers() const override { return true; }
   void wake() noexcept override;
+  void spare_listeners() override;
   bool count_late_pushes(bool may_start) override;
   // The rest tells how the channel stands, and is in diagnosis.cpp.
   Sample sample(u32 index, const Sample& last, Overview& overview) override;

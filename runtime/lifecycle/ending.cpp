@@ -10,8 +10,6 @@
 namespace hoststream::detail {
 namespace {
 
-/// How long delivery may stand still outside user code, or at the end of the process even there.
-constexpr Seconds delivery_patience = std::chrono::seconds(5);
 /// A running kernel shows within this time that it has seen a stop.
 constexpr Seconds sign_of_life = std::chrono::microseconds(250);
 
@@ -83,8 +81,43 @@ void Ending::ask_to_leave() {
 }
 
 bool Ending::discards() const {
+  if (has_loop()) return false;  // This comes first, since a loop that runs out ends after `over`.
   const Delivery now = core_.lifecycle().owner().delivery();
   return now.pulled && !now.over;
+}
+
+bool Ending::has_loop() const {
+  const std::scoped_lock lock(loops_mutex_);
+  return !std::ranges::all_of(loops_, &std::weak_ptr<void>::expired);
+}
+
+void Ending::serve(Loops loops) {
+  const std::scoped_lock lock(loops_mutex_);
+  loops_ = std::move(loops);
+  serves_loops_ = !loops_.empty();
+}
+
+bool Ending::awaits_loop() const {
+  Lifecycle& lifecycle = core_.lifecycle();
+  return has_loop() && !lifecycle.cancelled() && lifecycle.owner().delivery().pending;
+}
+
+bool Ending::releases_block(TimeLimit& limit) {
+  if (!awaits_loop()) return limit.renew(), false;
+  if (limit.lasts(core_.lifecycle().owner().delivery().activity)) return false;
+  say(message(core_.settings().name,
+              " outlives its block, since another thread's loop has taken none of its records for "
+              "5 s. They are kept for that loop. Call cancel first to discard them."));
+  goes_on_insisting_ = insists_.load();
+  relent();
+  return true;
+}
+
+void Ending::cancel_if_pulled() {
+  if (!discards() || core_.lifecycle().cancelled()) return;
+  if (serves_loops_) core_.lifecycle().owner().spare_listeners();
+  cancel_is_ours_ = true;
+  core_.lifecycle().request(Request::cancel);
 }
 
 void Ending::insist() {
@@ -102,7 +135,7 @@ void Ending::wind_down() noexcept {
   has_begun_ = true;
   lifecycle.changes().ring();
   try {
-    if (discards()) lifecycle.request(Request::cancel);
+    cancel_if_pulled();
     if (core_.crew().has_this_thread()) {
       if (!lifecycle.cancelled() && !lifecycle.owner().delivery().over)
         tell(
@@ -115,15 +148,16 @@ void Ending::wind_down() noexcept {
       await_delivery();
       has_waited_ = true;
     }
-    tell_of_stop();
   } catch (...) {
     lifecycle.abort(std::current_exception());
   }
-  tell_of_late_pushes_and_failure();
+  tell_of_losses();
 }
 
-void Ending::tell_of_late_pushes_and_failure() noexcept {
+void Ending::tell_of_losses() noexcept {
   Lifecycle& lifecycle = core_.lifecycle();
+  tell_of_stop();
+  tell_of_receive();
   count_late_pushes();
   const Stats stats = lifecycle.stats();
   if (stats.discarded != 0 && !stats.cancelled && !stats.failed) {
@@ -159,7 +193,8 @@ void Ending::await_kernels() {
     }
     supervisor.step();
     if (lifecycle.kernels_gone()) return;
-    if (insists_ && (closing || lifecycle.has_launches_to_come()) && !process_is_ending()) continue;
+    const bool insists = insists_ || goes_on_insisting_;
+    if (insists && (closing || lifecycle.has_launches_to_come()) && !process_is_ending()) continue;
     const bool quiet = now.activity == activity_before && !has_seen_stop(lifecycle);
     if (quiet && waited.elapsed() > sign_of_life && stuck.holds_up(supervisor)) return;
     if (limit.lasts(now.arrivals - input)) continue;
@@ -190,17 +225,20 @@ void Ending::await_delivery() {
   TimeLimit limit(delivery_patience);
   for (Waiter waiter(lifecycle.changes()); !lifecycle.outcome(); waiter.pause()) {
     stands_unwanted();
-    if (!process_is_ending() && lifecycle.running_user_code() != 0) limit.renew();
+    if (!process_is_ending() && (lifecycle.running_user_code() != 0 || awaits_loop()))
+      limit.renew();
     if (limit.lasts(lifecycle.owner().delivery().activity)) continue;
     if (!lifecycle.cancelled())
-      tell("has ended with records that a callback, a file or a copy did not take");
+      tell("has ended with records that a callback, a loop, a file or a copy did not take");
     return;
   }
 }
 
-/// Cancels a channel whose records wait although nobody has ever asked for any.
+/// Cancels a channel whose records wait although nobody has ever asked for any, or whose last loop
+/// has been left.
 bool Ending::stands_unwanted() {
   Lifecycle& lifecycle = core_.lifecycle();
+  if (serves_loops_) cancel_if_pulled();
   if (!lifecycle.owner().backlog()) return false;
   const char* const loss =
       "has ended with records that nobody has tried to read. Subscribe before the first writer() "
@@ -260,12 +298,24 @@ u64 Ending::awaited_input() const {
 }
 
 void Ending::tell_of_stop() {
-  if (!has_seen_stop(core_.lifecycle()) || core_.lifecycle().cancelled() ||
+  if (!has_seen_stop(core_.lifecycle()) || core_.lifecycle().stats_with({}).cancelled ||
       !stop_is_ours_.exchange(false))
     return;
   tell(
       "was not finished, so its ending has stopped its kernel, and a job may have been cut short. "
       "Call finish to wait for the kernel, or request_stop if you mean to stop it.");
+}
+
+void Ending::note_receive_at_end() {
+  received_at_end_ = true;
+  tell_of_receive();
+}
+
+void Ending::tell_of_receive() {
+  if (!cancel_is_ours_ || !received_at_end_ || core_.lifecycle().stats().discarded == 0) return;
+  tell(
+      "has discarded records at its end, although somebody went on receiving. Call close and wait "
+      "for that thread or task first, or call cancel.");
 }
 
 /// One line says enough.

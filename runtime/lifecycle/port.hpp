@@ -63,6 +63,7 @@ class Input : public Port {
 struct Delivery {
   bool over = true;
   bool pulled = false;   ///< Somebody has asked for its records with `receive`.
+  bool pending = false;  ///< Records wait for a `receive`.
   bool awaited = false;  ///< Records are sure to come.
   u64 arrivals = 0;      ///< Rises while records come that are worth any wait.
   u64 activity = 0;      ///< Changes whenever a callback or a copy starts or ends.
@@ -85,6 +86,8 @@ class Owner : public Interface {
   [[nodiscard]] virtual int running_callbacks() const { return 0; }
   /// The counts of records. The lifecycle adds the flags.
   [[nodiscard]] virtual Stats counts() const noexcept { return {}; }
+  /// Lets each blocking listener take what is published, and detaches it, before an ending cancels.
+  virtual void spare_listeners() {}
   /// May start to count the pushes that have come since the end. Returns true if no count is under
   /// way.
   virtual bool count_late_pushes(bool /*may_start*/) { return true; }

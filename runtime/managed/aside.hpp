@@ -35,9 +35,10 @@ inline Aside run_aside(std::function<void()> work) {
 }
 
 /// Throws what the work has thrown, or what has interrupted the wait.
-inline void await_aside(Aside&& done) {
+inline void await_aside(Aside&& done, const std::function<bool()>& stops_waiting = {}) {
   do {
     Caller::allow_interrupt();
+    if (stops_waiting && stops_waiting()) return;
   } while (done.wait_for(Caller::interval) != std::future_status::ready);
   if (const std::exception_ptr failure = done.get()) std::rethrow_exception(failure);
 }

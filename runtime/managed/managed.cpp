@@ -67,12 +67,12 @@ void Managed::collect(Pin pin) {
 /// The object outlives its block, and so may have seen pushes since.
 void Managed::end_or_tell() noexcept {
   end();
-  if (!shares_lifecycle_ && !core_->in_forked_child())
-    core_->ending().tell_of_late_pushes_and_failure();
+  if (!shares_lifecycle_ && !core_->in_forked_child()) core_->ending().tell_of_losses();
 }
 
-void Managed::leave_block(bool normally, Pin pin) {
+void Managed::leave_block(bool normally, Pin pin, Ending::Loops other_threads_loops) {
   if (needs_no_thread()) return void(end());
+  core_->ending().serve(std::move(other_threads_loops));
   // A host thread may be about to read, although it has asked for no reader.
   if (auto* const feed = std::get_if<RawFeed>(&object_); feed != nullptr && normally)
     feed->writing().expect_reading();
@@ -103,7 +103,8 @@ void Managed::await(Aside done) {
   // The ending waits for every callback, also for that of a dropping listener.
   if (core_->crew().has_this_thread() || ListenerThread::runs_for(*core_)) return;
   try {
-    await_aside(std::move(done));
+    TimeLimit limit(Ending::delivery_patience);
+    await_aside(std::move(done), [&] { return core_->ending().releases_block(limit); });
   } catch (...) {
     core_->ending().relent();
     throw;
@@ -119,10 +120,7 @@ std::exception_ptr Managed::end() noexcept {
   if (auto* const feed = std::get_if<RawFeed>(&object_)) feed->shut_down();
   if (auto* const channel = std::get_if<RawChannel>(&object_)) {
     listeners = Access::port(*channel).listener_threads();
-    for (const auto& listener :
-         listeners) {  // The cancel is not to take a recorder's last records.
-      if (listener->blocks() && core_->ending().discards()) listener->take_rest();
-    }
+    if (core_->ending().discards()) core_->lifecycle().owner().spare_listeners();
     channel->shut_down();
   }
   take_resident();
