@@ -72,12 +72,20 @@ _check_while_as_usual = while_p.abstract_eval
 while_p.def_effectful_abstract_eval(_check_while)
 
 
+def _has_exposed_result(jaxpr: Any, backend: Any) -> bool:
+    """XLA for the CPU fuses a program's only result into a reduction of it that is sent, and then
+    fails. A barrier prevents that from JAX 0.12 on, and before that only a second result does."""
+    return len(jaxpr.outvars) == 1 and backend.platform == "cpu"
+
+
 def _lower_with_own_token(context: Any, *operands: Any, jaxpr: Any) -> Any:
     inner = context.replace(tokens_in=mlir.TokenSet.create([EFFECT]), tokens_out=None)
     constants = len(jaxpr.constvars)
 
     def run(*given: Any) -> Any:
-        return core.eval_jaxpr(jaxpr, given[:constants], *given[constants:])
+        results = core.eval_jaxpr(jaxpr, given[:constants], *given[constants:])
+        is_exposed = _has_exposed_result(jaxpr, context.module_context.backend)
+        return jax.lax.optimization_barrier(results) if is_exposed else results
 
     return mlir.lower_fun(run)(inner, *operands)
 
@@ -87,19 +95,22 @@ _own_token_p.multiple_results = True
 mlir.register_lowering(_own_token_p, _lower_with_own_token)
 
 
-def _lower_program(closed: Any, *rest: Any, **named: Any) -> Any:
+def _lower_program(closed: Any, name: str, backend: Any, *rest: Any, **named: Any) -> Any:
     """A program with an effect takes a slow path on each call, of some 300 microseconds, which
     passes a token from one program to the next. A device's queue keeps that order by itself. So a
     program whose only effect is to send makes its own token, and shows no effect. An exported one
     shows it, since it may become a part of another."""
-    if closed.effects == {EFFECT} and not named["lowering_parameters"].for_export:
+    hides = closed.effects == {EFFECT} and not named["lowering_parameters"].for_export
+    if hides and (
+        jax.__version_info__ >= (0, 12) or not _has_exposed_result(closed.jaxpr, backend)
+    ):
         whole = closed.jaxpr
         inputs = [*whole.constvars, *whole.invars]
         outputs = [core.Var(output.aval) for output in whole.outvars]
         step = core.new_jaxpr_eqn(inputs, outputs, _own_token_p, {"jaxpr": whole}, core.no_effects)
         hidden = whole.replace(eqns=[step], outvars=outputs, effects=core.no_effects)
         closed = hidden if whole is closed else closed.replace(jaxpr=hidden)
-    return _lower_program_as_usual(closed, *rest, **named)
+    return _lower_program_as_usual(closed, name, backend, *rest, **named)
 
 
 if jax.__version_info__ < (0, 13):  # A release that has not been tested gets the slow path.

@@ -108,6 +108,18 @@ def test_a_constant_is_sent_in_each_turn_of_a_scan_also_under_grad(tap):
     assert arrived(tap) == [("", 7)] * 3
 
 
+@pytest.mark.parametrize("layer", [lambda x: x, jax.nn.relu, jax.nn.softmax])
+@pytest.mark.parametrize("reduction", [jnp.sum, jnp.mean, jnp.max])
+def test_a_reduction_of_a_functions_only_result_can_be_sent(tap, layer, reduction):
+    def run(out, x):
+        out(reduction(result := layer(x @ x)))
+        return result
+
+    due = run(id, x := jnp.ones((64, 64)))
+    np.testing.assert_array_equal(jax.jit(partial(run, partial(send, tap)))(x), due)
+    assert arrived(tap) == [("", reduction(due))]
+
+
 def test_control_flow_that_vmap_would_run_for_all_is_refused(tap):
     def branch(x):
         lax.cond(x > 0, partial(send, tap), lambda _: None, x)

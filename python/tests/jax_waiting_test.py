@@ -42,10 +42,10 @@ def test_a_drain_waits_for_calls_whose_threads_and_results_are_gone():
 
         def compute(x):
             send(tap, late := slowly(x))
-            return {"late": late}
+            return {"late": late, "x": x}
 
         def call_and_end(function, argument):
-            assert list(function(argument)) == ["late"]
+            assert list(function(argument)) == ["late", "x"]
             meeting.wait()
 
         with hoststream.Tap(backend="cpu") as tap:
