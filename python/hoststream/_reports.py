@@ -9,6 +9,8 @@ from typing import Any
 
 from hoststream._results import Summary
 
+_EMPTY = Summary(0, 0, 0, *[math.nan] * 4)
+
 
 @dataclasses.dataclass(frozen=True)
 class Report:
@@ -89,9 +91,14 @@ class Reporter:
         early = {
             name: runs.first_non_finite for name, runs in chosen.items() if runs.first_non_finite
         }
-        late = (name for name, summary in gradients.items() if _is_non_finite(summary))
-        first = next(itertools.chain(sorted(early, key=early.__getitem__), late), None)
+        late = [name for name, summary in gradients.items() if _is_non_finite(summary)]
         outputs = {name: runs.summary for name, runs in chosen.items()}
+        # A run that is left out may be the cause, as when it has made the targets.
+        for (name, *_), runs in self._runs.items() if early or late else ():
+            if runs.first_non_finite and runs is not chosen.get(name):
+                early[name] = min(early.get(name, self._items), runs.first_non_finite)
+                outputs[name] = _merged(outputs.get(name, _EMPTY), runs.summary)
+        first = next(itertools.chain(sorted(early, key=early.__getitem__), late), None)
         return Report(self._step, values, outputs, gradients, first)
 
 

@@ -4,7 +4,7 @@ import functools
 import warnings
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -45,12 +45,15 @@ class Sender:
                 send_through_operator([tensor], self.route, name)
 
     def __reduce__(self) -> Any:
-        """A copy of the model, or a saved one, sends nothing."""
-        return _Idle, ()
+        """A copy of the model sends nothing, and a saved one loads without this package. Their
+        hook is a method of Python's own that takes three arguments, and does nothing."""
+        return getattr, (nullcontext(), "__exit__")
 
 
 class _Idle:
-    __module__ = "hoststream.torch"  # Saved models look for it there.
+    """The hook of a model that release 1.1 has saved."""
+
+    __module__ = "hoststream.torch"
 
     def __call__(self, *_: object) -> None:
         pass

@@ -112,11 +112,21 @@ class Monitor:
     def _send_step(self, values: dict[str, Any]) -> None:
         named = self._model.named_parameters()
         found = ((name, _real(grad)) for name, each in named if (grad := each.grad) is not None)
-        while (
-            len(some := dict(itertools.islice(found, _GRADIENTS_IN_A_SEND))) == _GRADIENTS_IN_A_SEND
-        ):
+        if not (some := dict(itertools.islice(found, _GRADIENTS_IN_A_SEND))):
+            self._warn_if_cleared()
+        while len(some) == _GRADIENTS_IN_A_SEND:
             self._send(("gradients", some, {}))
+            some = dict(itertools.islice(found, _GRADIENTS_IN_A_SEND))
         self._send(("step", some, values))
+
+    def _warn_if_cleared(self) -> None:
+        trains = self._model.training and torch.is_grad_enabled()
+        if trains and any(each.requires_grad for each in self._model.parameters()):
+            text = (
+                "hoststream: the model is training, but has no gradient to report. Call the "
+                "monitor's step after backward, and before zero_grad."
+            )
+            warnings.warn(text, RuntimeWarning, stacklevel=5)
 
     def _send(self, item: tuple[str, dict[str, torch.Tensor], dict[str, Any]]) -> None:
         flat = _trees.Flat(torch.Tensor)
@@ -179,7 +189,7 @@ class _Outlet:
 class _Summarizer(Sender):
     def __init__(self, model: torch.nn.Module, outlet: _Outlet, path: str) -> None:
         super().__init__(outlet, path)
-        self.model = model
+        self.model = getattr(model, "_orig_mod", model)  # Dynamo cannot trace its own wrapper.
 
     def send(self, tensors: dict[str, torch.Tensor]) -> None:
         mode = "train" if self.model.training else "eval"

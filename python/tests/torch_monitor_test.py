@@ -69,6 +69,41 @@ def test_the_wrapper_of_a_compiled_model_is_refused_with_the_way_out(reports):
         Monitor(torch.compile(Model(), backend="eager"), "layers.*", on_step=reports.append)
 
 
+def test_the_wrapper_of_a_compiled_model_is_watched_under_its_own_names(reports):
+    model = torch.compile(Model(), backend="aot_eager", fullgraph=True)
+    with Monitor(model, "**.layers.0", on_step=reports.append) as monitor:
+        model(batch(0)).backward()
+        model.eval()(batch(1))
+        monitor.step()
+    assert {name: one.count for name, one in reports[0].outputs.items()} == {
+        "_orig_mod.layers.0": 20
+    }
+
+
+@pytest.mark.parametrize("way", ["no_grad", "eval", "reentrant"])
+def test_a_run_that_is_left_out_is_named_if_its_nan_reaches_the_step(reports, way):
+    model, bad = Model(), batch(0) * math.nan
+    with Monitor(model, "layers.*", on_step=reports.append) as monitor:
+        if way == "reentrant":
+            target = checkpoint(model, bad.requires_grad_(), use_reentrant=True)
+        else:
+            with torch.no_grad():
+                target = model.train(way != "eval")(bad)
+        (model.train()(batch(0)) - target).square().backward()
+        monitor.step()
+    first = reports[0].outputs[reports[0].first_non_finite]
+    assert (reports[0].first_non_finite, first.count, first.nans) == ("layers.2", 40, 20)
+
+
+def test_a_step_after_the_gradients_are_cleared_says_so(reports):
+    with Monitor(model := Model(), on_step=reports.append) as monitor:
+        model(batch(0)).backward()
+        model.zero_grad()
+        with pytest.warns(RuntimeWarning, match="before zero_grad") as said:
+            monitor.step()
+    assert said[0].filename == __file__
+
+
 @pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
 def test_a_report_has_its_own_steps_accumulated_batches_and_no_evaluation(reports, backend):
     model, plain = Model(), Model()
@@ -247,15 +282,21 @@ def test_an_exception_for_the_last_step_is_raised_by_the_end_or_printed():
     assert (done.stdout.split(), done.stderr.count("ZeroDivisionError")) == (["drain", "close"], 1)
 
 
-def test_a_copy_of_the_model_reports_nothing_and_saved_hooks_keep_their_name(reports):
+def test_a_copy_of_the_model_reports_nothing_and_does_not_need_the_package(reports):
     model = nn.Sequential(nn.Linear(4, 4)).to(DEVICE)
     with Monitor(model, "0", on_step=reports.append) as monitor:
         saved = pickle.dumps(model, protocol=2)
-        for each in model, copy.deepcopy(model), pickle.loads(saved):
-            each(batch(0))
+        copies = copy.deepcopy(model), pickle.loads(saved)
+        compiled = [torch.compile(each, backend="eager", fullgraph=True) for each in copies]
+        (due := model(batch(0))).sum().backward()
+        assert all(each(batch(0)).equal(due) for each in (*copies, *compiled))
         monitor.step()
     assert reports[0].outputs["0"].count == 20
-    assert b"hoststream.torch\n_Idle" in saved
+    assert b"hoststream" not in saved + pickle.dumps(copies)
+
+
+def test_a_hook_that_release_1_1_has_saved_loads_and_does_nothing():
+    assert pickle.loads(b"\x80\x02choststream.torch\n_Idle\n)R.")(None, (), batch(0)) is None
 
 
 @needs_gpu
