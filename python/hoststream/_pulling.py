@@ -14,22 +14,33 @@ class _Batches(Iterator[Any], AsyncIterator[Any]):
 
     def __init__(self, source: Receiving) -> None:
         self._source, self._has_waited = source, False
-        self._loop = source.views()  # It is never read, but tells the block's end of this loop.
+        # It is never read. From each `iter` to its `close`, the block's end knows of this loop.
+        self._loop: Any = iter(source.views())
 
     def __next__(self) -> Any:
-        if (batch := self._source.receive()) is None:
-            raise StopIteration
+        try:
+            iter(self._loop)
+            if (batch := self._source.receive()) is None:
+                raise StopIteration
+        except BaseException:
+            self._loop.close()
+            raise
         return batch
 
     async def __anext__(self) -> Any:
-        if not self._has_waited:
-            await asyncio.sleep(0)  # A busy channel must not starve other tasks.
-        self._has_waited = False
-        while (batch := self._source._poll(0)) is False:
-            await _readable(self._source.fileno())
-            self._has_waited = True
-        if batch is None:
-            raise StopAsyncIteration
+        try:
+            iter(self._loop)
+            if not self._has_waited:
+                await asyncio.sleep(0)  # A busy channel must not starve other tasks.
+            self._has_waited = False
+            while (batch := self._source._poll(0)) is False:
+                await _readable(self._source.fileno())
+                self._has_waited = True
+            if batch is None:
+                raise StopAsyncIteration
+        except BaseException:
+            self._loop.close()
+            raise
         return batch
 
 

@@ -28,6 +28,16 @@ nb::object Views::next() {
   return lease_.is(Received::ended) ? nb::none() : source_.view(lease_.records());
 }
 
+nb::object Views::next_in_loop() try {
+  step();
+  nb::object view = next();
+  if (view.is_none()) throw nb::stop_iteration();
+  return view;
+} catch (...) {
+  close();  // A traceback can keep this alive long after its loop.
+  throw;
+}
+
 nb::object Views::next_lease() {
   nb::object view = next();
   if (view.is_none()) return view;
@@ -42,13 +52,9 @@ nb::object Views::next_lease() {
 
 void bind_receiving(nb::module_& module) {
   nb::class_<Views>(module, "_Views", Holder::slots())
-      .def("__iter__", [](nb::handle self) { return nb::borrow(self); })
-      .def("__next__",
-           [](Views& self) {
-             nb::object view = self.next();
-             if (view.is_none()) throw nb::stop_iteration();
-             return view;
-           })
+      .def("__iter__",
+           [](nb::pointer_and_handle<Views> self) { return self.p->step(), nb::borrow(self.h); })
+      .def("__next__", &Views::next_in_loop)
       .def("close", &Views::close)
       .def("__enter__", &Views::next_lease)
       .def("__exit__", [](Views& self, const nb::args& /*error*/) { self.close(); });
@@ -73,7 +79,7 @@ void bind_receiving(nb::module_& module) {
       .def(
           "views",
           [](nb::pointer_and_handle<Receiving> self)->As<"collections.abc.Iterator[typing.Any]"> {
-            return make<Views>(self, nb::none(), self.p->begin_loop());
+            return make<Views>(self, nb::none());
           },
           "Read-only views of the ring itself. Each is valid until the loop's next step.")
       .def(

@@ -32,21 +32,24 @@ class Receiving : public Delivering {
 /// Holds one view at a time. It is the iterator of `views` and the block of `lease`.
 class Views final : public Holder {
  public:
-  Views(nb::handle self, nb::pointer_and_handle<Receiving> source, nb::handle timeout,
-        std::shared_ptr<void> loop = {})
-      : Holder(self), source_(*source.p), timeout_(keep(timeout)), loop_(std::move(loop)) {
+  Views(nb::handle self, nb::pointer_and_handle<Receiving> source, nb::handle timeout)
+      : Holder(self), source_(*source.p), timeout_(keep(timeout)) {
     keep(source.h);
   }
 
-  /// None at the end.
-  nb::object next();
+  /// Tells the block's end that the calling thread is in a loop, until `close`.
+  void step() { source_.step(loop_); }
+  nb::object next_in_loop();
   nb::object next_lease();
   void close() { lease_ = {}, loop_ = {}; }
 
  private:
+  /// None at the end.
+  nb::object next();
+
   Receiving& source_;
   nb::handle timeout_;
-  std::shared_ptr<void> loop_;
+  Scoped::Loop loop_;
   detail::RawLease lease_;
 };
 

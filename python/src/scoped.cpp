@@ -29,7 +29,7 @@ void Scoped::leave_block(bool normally) {
   count_block(-1);
   detail::Ending::Loops others;
   for (const auto& loop : loops_) {
-    if (const auto thread = loop.lock(); thread && *thread != std::this_thread::get_id())
+    if (const auto thread = loop.lock(); thread && *thread != detail::this_thread_number())
       others.emplace_back(loop);
   }
   auto kept = pin();
@@ -37,11 +37,12 @@ void Scoped::leave_block(bool normally) {
   managed_->leave_block(normally, std::move(kept), std::move(others));
 }
 
-std::shared_ptr<void> Scoped::begin_loop() {
-  std::erase_if(loops_, [](const auto& loop) { return loop.expired(); });
-  auto loop = std::make_shared<std::thread::id>(std::this_thread::get_id());
-  loops_.push_back(loop);
-  return loop;
+void Scoped::step(Loop& loop) {
+  if (!loop) {
+    std::erase_if(loops_, [](const auto& other) { return other.expired(); });
+    loops_.push_back(loop = std::make_shared<std::uint64_t>());
+  }
+  *loop = detail::this_thread_number();
 }
 
 void Scoped::explain_interrupt(const nb::python_error& error) const {

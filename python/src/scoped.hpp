@@ -1,7 +1,5 @@
 #pragma once
 
-#include <thread>
-
 #include "holder.hpp"
 #include "managed/managed.hpp"
 
@@ -19,8 +17,10 @@ class Scoped : public Holder {
   /// Counts the `with` blocks that would end the kernel if an exception left them.
   void count_block(int change) { *blocks_ += change; }
   void leave_block(bool normally);
-  /// The calling thread is in a loop over the records for as long as the result lives.
-  std::shared_ptr<void> begin_loop();
+  /// Has the number of the thread that is in a loop over the records, for as long as that lasts.
+  using Loop = std::shared_ptr<std::uint64_t>;
+  /// The calling thread begins `loop`, or goes on with it.
+  void step(Loop& loop);
 
   /// Does what `in_runtime` does. After Ctrl-C outside a block, it says that the kernel lives on.
   template <class Code>
@@ -53,7 +53,7 @@ class Scoped : public Holder {
   detail::Managed::Pin pin();
 
   std::shared_ptr<detail::Managed> managed_;
-  std::vector<std::weak_ptr<std::thread::id>> loops_;
+  std::vector<Loop::weak_type> loops_;
   std::shared_ptr<int> blocks_ = std::make_shared<int>(0);  // A feed shares its channel's.
 };
 

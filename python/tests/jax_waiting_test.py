@@ -209,3 +209,31 @@ def test_a_call_whose_dispatch_is_interrupted_is_waited_for():
     """
     done = run_script(script)
     assert (done.stdout, done.stderr) == ("0\n", "")
+
+
+def test_a_block_ends_if_another_threads_loop_is_left_while_sends_wait_for_room():
+    script = """
+        import threading, time
+        from jax_support import slowly
+
+        def pull():
+            for _ in tap:
+                has_one.set()
+                time.sleep(0.3)
+                break
+
+        def flood(x):
+            def step(x, _):
+                send(tap, x)
+                return x + 1, None
+
+            return jax.lax.scan(step, jnp.full(1024, slowly(x)), length=200)[0], x
+
+        has_one = threading.Event()
+        with hoststream.Tap(backend="cpu", capacity_bytes=1 << 16) as tap:
+            threading.Thread(target=pull).start()
+            jax.jit(flood)(jnp.float32(1))
+            has_one.wait()
+        print(tap.stats().cancelled)
+    """
+    assert run_script(script).stdout.strip() == "True"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -54,9 +55,63 @@ def test_another_threads_loop_gets_all(loop, raises, capfd):
         held.leave_records_waiting()
         if raises:
             raise KeyError
-    puller.result(PATIENCE)
     assert held.got == list(range(100)) and not out.stats().cancelled
+    puller.result(PATIENCE)
     assert "discarded" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("iterator", [iter, hoststream.Channel.views])
+def test_a_loop_belongs_to_the_thread_that_runs_it(iterator):
+    with channel("i4") as out:
+        in_thread(plain, iterator(out), held := Held(out))
+        held.leave_records_waiting()
+    assert held.got == list(range(100))
+
+
+def test_the_block_waits_for_a_loop_that_is_slow_to_begin_and_to_end():
+    got = []
+
+    def pull(batches):
+        got.append(-1)
+        wait_until(out.stop_requested)
+        for batch in batches:
+            time.sleep(0.05)
+            got.extend(batch)
+
+    with channel("i4") as out:
+        out.push(range(100))
+        in_thread(lambda: pull(iter(out)))
+        wait_until(lambda: got)
+    assert got == list(range(-1, 100))
+
+
+def test_a_loop_that_a_timeout_has_left_is_not_waited_for(capfd):
+    async def pull():
+        async for _ in out:
+            pass
+
+    with channel("i4") as out:
+        out.push(0)
+        puller = in_thread(asyncio.run, asyncio.wait_for(pull(), 0.1))
+        assert isinstance(puller.exception(PATIENCE), asyncio.TimeoutError)
+        out.push(1)
+    assert out.stats().cancelled and capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("subscribes", [False, True])
+def test_a_taps_consumer_may_take_longer_than_the_stall_timeout(subscribes, capfd):
+    got = []
+
+    def take(*item):
+        got.append(item)
+        time.sleep(0.5 if len(got) == 1 else 0)
+
+    with hoststream.Tap(backend="cpu", stall_timeout=0.1, on_stall=lambda _: None) as tap:
+        tap.subscribe(take) if subscribes else in_thread(plain, tap, take)
+        for value in range(50):
+            tap.send(np.array(value))
+            wait_until(lambda: got)
+    assert len(got) == 50 and capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("closes", [False, True])

@@ -68,7 +68,7 @@ Delivery ChannelPort::delivery() {
     now.activity +=
         handled + partition.taken + partition.beats + listeners_.oldest_call(partition.index);
     if (promised) now.arrivals = handled;
-    now.pending |= now.pulled && partition.has_undelivered();
+    now.pending |= is_pulled() && partition.has_undelivered();
   }
   now.awaited = now.arrivals < promised.value_or(0);
   return now;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "system/process.hpp"
 #include "system/spans.hpp"
 
 namespace hoststream::detail {
@@ -17,8 +18,8 @@ Leases::Leases(const Lifecycle& lifecycle, const ChannelConfig& config,
 
 std::optional<Leases::Offer> Leases::try_receive(std::size_t join_up_to) {
   const std::scoped_lock lock(receive_mutex_);
-  if (!first_receiver_) first_receiver_ = std::this_thread::get_id();
-  if (first_receiver_ != std::this_thread::get_id()) several_receivers_ = true;
+  if (!first_receiver_) first_receiver_ = this_thread_number();
+  if (first_receiver_ != this_thread_number()) several_receivers_ = true;
   if (lifecycle_.cancelled()) return std::nullopt;
 
   for (std::size_t tried = 0; tried < queues_.size(); ++tried) {
@@ -73,7 +74,7 @@ void Leases::show_readiness() {
 Leases::Receivers Leases::receivers() {
   const std::scoped_lock lock(receive_mutex_);
   if (!first_receiver_) return Receivers::nobody;
-  const bool only_us = !several_receivers_ && first_receiver_ == std::this_thread::get_id();
+  const bool only_us = !several_receivers_ && first_receiver_ == this_thread_number();
   return only_us ? Receivers::only_this_thread : Receivers::others;
 }
 

@@ -5,7 +5,6 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "channel/config.hpp"
@@ -86,7 +85,7 @@ class Leases final : public Consumer {
   std::mutex return_mutex_;
   std::mutex receive_mutex_;  // Also guards what follows.
   u32 next_partition_ = 0;
-  std::optional<std::thread::id> first_receiver_;
+  std::optional<u64> first_receiver_;
   bool several_receivers_ = false;
 };
 

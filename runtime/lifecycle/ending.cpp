@@ -99,15 +99,21 @@ void Ending::serve(Loops loops) {
 
 bool Ending::awaits_loop() const {
   Lifecycle& lifecycle = core_.lifecycle();
-  return has_loop() && !lifecycle.cancelled() && lifecycle.owner().delivery().pending;
+  if (!has_loop() || lifecycle.cancelled()) return false;
+  const Delivery now = lifecycle.owner().delivery();
+  return now.pending || now.over;  // It may be at work on its last batch.
+}
+
+bool Ending::awaits_consumer() const {
+  return !process_is_ending() && (core_.lifecycle().running_user_code() != 0 || awaits_loop());
 }
 
 bool Ending::releases_block(TimeLimit& limit) {
   if (!awaits_loop()) return limit.renew(), false;
   if (limit.lasts(core_.lifecycle().owner().delivery().activity)) return false;
   say(message(core_.settings().name,
-              " outlives its block, since another thread's loop has taken none of its records for "
-              "5 s. They are kept for that loop. Call cancel first to discard them."));
+              " outlives its block, since another thread's loop has stood still for 5 s. That loop "
+              "still gets all records. Call cancel first if it needs no more."));
   goes_on_insisting_ = insists_.load();
   relent();
   return true;
@@ -197,6 +203,7 @@ void Ending::await_kernels() {
     if (insists && (closing || lifecycle.has_launches_to_come()) && !process_is_ending()) continue;
     const bool quiet = now.activity == activity_before && !has_seen_stop(lifecycle);
     if (quiet && waited.elapsed() > sign_of_life && stuck.holds_up(supervisor)) return;
+    if (now.awaited && awaits_consumer()) limit.renew();
     if (limit.lasts(now.arrivals - input)) continue;
     if (input != 0) return;  // The feed fails, and says how much was left.
     stuck.add(supervisor.awaited());
@@ -223,12 +230,11 @@ void Ending::start_closing() {
 void Ending::await_delivery() {
   Lifecycle& lifecycle = core_.lifecycle();
   TimeLimit limit(delivery_patience);
-  for (Waiter waiter(lifecycle.changes()); !lifecycle.outcome(); waiter.pause()) {
+  for (Waiter waiter(lifecycle.changes()); !lifecycle.outcome() || awaits_loop(); waiter.pause()) {
     stands_unwanted();
-    if (!process_is_ending() && (lifecycle.running_user_code() != 0 || awaits_loop()))
-      limit.renew();
+    if (awaits_consumer()) limit.renew();
     if (limit.lasts(lifecycle.owner().delivery().activity)) continue;
-    if (!lifecycle.cancelled())
+    if (!lifecycle.cancelled() && !lifecycle.outcome())
       tell("has ended with records that a callback, a loop, a file or a copy did not take");
     return;
   }
@@ -239,7 +245,7 @@ void Ending::await_delivery() {
 bool Ending::stands_unwanted() {
   Lifecycle& lifecycle = core_.lifecycle();
   if (serves_loops_) cancel_if_pulled();
-  if (!lifecycle.owner().backlog()) return false;
+  if (has_loop() || !lifecycle.owner().backlog()) return false;
   const char* const loss =
       "has ended with records that nobody has tried to read. Subscribe before the first writer() "
       "or send, receive them, or call cancel.";

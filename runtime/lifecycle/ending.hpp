@@ -55,6 +55,8 @@ class Ending : Immovable {
   void tell_of_losses() noexcept;
   /// True if the ending will cancel, since somebody has pulled records and not all of them.
   [[nodiscard]] bool discards() const;
+  /// True while a callback or a loop holds delivery up. Only the end of the process limits that.
+  [[nodiscard]] bool awaits_consumer() const;
   /// A `receive` has found the end, which it must not take for that of the records.
   void note_receive_at_end();
   /// A push was under way at the end. Returns true, and says so, if a wind-down had set that end.

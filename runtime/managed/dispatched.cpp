@@ -29,10 +29,14 @@ bool Dispatched::may_be_any(Core& core) const {
          !core.lifecycle().reached(Phase::closed) && !core.lifecycle().cancelled();
 }
 
-bool Dispatched::await(const RawChannel& channel, const char* call, Seconds timeout) const {
+bool Dispatched::await(const RawChannel& channel, const char* call, Seconds timeout,
+                       const std::function<bool()>& stops_waiting) const {
   if (mark_ == nullptr) return true;
   ChannelPort& port = Access::port(channel);
-  return !may_be_any(port.core()) || UntilRun(port, call, timeout, mark_.load()()).resume(timeout);
+  if (!may_be_any(port.core())) return true;
+  const auto has_run = mark_.load()();
+  const auto is_over = [&] { return has_run() || (stops_waiting && stops_waiting()); };
+  return UntilRun(port, call, timeout, is_over).resume(timeout);
 }
 
 bool Dispatched::await_unless_unread(const RawChannel& channel) const {
@@ -56,7 +60,8 @@ void Dispatched::await_briefly(Core& core) const noexcept {
     const auto has_run = mark_.load()();
     TimeLimit limit(core.ending().patience());
     for (Waiter waiter(lifecycle.changes()); !lifecycle.cancelled() && !has_run(); waiter.pause()) {
-      if (lifecycle.running_user_code() != 0 && !process_is_ending()) limit.renew();
+      if (core.ending().discards()) return;
+      if (core.ending().awaits_consumer()) limit.renew();
       if (limit.lasts(lifecycle.stats().delivered)) continue;
       return core.ending().tell(
           "has stopped waiting for dispatched work, since stall_timeout has passed. What that "

@@ -18,7 +18,8 @@ class Dispatched {
   void follow(Mark mark) { mark_ = mark; }
 
   /// Waits as a part of `call`. Returns false after the timeout, and throws as that call does.
-  bool await(const RawChannel& channel, const char* call, Seconds timeout) const;
+  bool await(const RawChannel& channel, const char* call, Seconds timeout,
+             const std::function<bool()>& stops_waiting = {}) const;
   /// Returns false if the work waits for room that only the calling thread might make.
   bool await_unless_unread(const RawChannel& channel) const;
   /// For a wind-down. It waits for a limited time, or for as long as records keep coming.

@@ -76,13 +76,20 @@ void Managed::leave_block(bool normally, Pin pin, Ending::Loops other_threads_lo
   // A host thread may be about to read, although it has asked for no reader.
   if (auto* const feed = std::get_if<RawFeed>(&object_); feed != nullptr && normally)
     feed->writing().expect_reading();
+  TimeLimit limit(Ending::delivery_patience);
+  bool is_released = false;
   try {
-    if (normally && std::holds_alternative<RawChannel>(object_) && !core_->ending().discards())
-      dispatched_.await(channel(), "the end of the block", forever);
+    if (normally && std::holds_alternative<RawChannel>(object_) && !core_->ending().discards()) {
+      dispatched_.await(channel(), "the end of the block", forever, [&] {
+        is_released = is_released || core_->ending().releases_block(limit);
+        return is_released || core_->ending().discards();
+      });
+    }
   } catch (...) {
     end_aside(std::move(pin));  // This may be an interrupt, so it does not wait.
     throw;
   }
+  if (is_released) return void(end_aside(std::move(pin)));
   std::exception_ptr refusal;
   try {
     if (normally && !core_->crew().has_this_thread()) core_->ending().insist();
