@@ -6,6 +6,7 @@ import importlib.util
 import logging
 import subprocess
 import sys
+import threading
 import time
 import types
 import unittest
@@ -169,6 +170,41 @@ class CupyTest(unittest.TestCase):
         done = subprocess.run(command, capture_output=True, text=True, timeout=60)
         self.assertEqual(done.returncode, 0, done.stderr)
         return done.stdout.split()
+
+    def pull_on_a_thread(self, source, pause):
+        """Returns the growing list of batches, once the loop has begun and is about to pause."""
+        got, has_begun = [], threading.Event()
+
+        def pull():
+            for batch in source:
+                got.append(batch)
+                if not has_begun.is_set():
+                    has_begun.set()
+                    time.sleep(pause)
+
+        (thread := threading.Thread(target=pull)).start()
+        self.assertTrue(has_begun.wait(20))
+        return got, thread
+
+    def test_another_threads_loop_gets_all_however_slow_it_is(self):
+        for mode, pause in ("zerocopy", 0.2), ("batch", 0.2), ("zerocopy", 6):
+            with self.subTest(mode=mode, pause=pause):
+                with hoststream.Channel(HIT, mode=mode, on_stall=id) as hits:
+                    self.launch("count_up", 64, 256, hits.writer(), 3_000_000)
+                    hits.close(self.stream)
+                    got, thread = self.pull_on_a_thread(hits, pause)
+                thread.join(20)
+                self.assert_counts_up(got, 3_000_000)
+
+    def test_an_exception_leaves_a_slow_loop_the_sends_that_wait_for_room(self):
+        options = {"capacity_bytes": 1 << 20, "stall_timeout": 0.2, "on_stall": id}
+        arrays = [cupy.full(1 << 15, value) for value in range(40)]
+        with contextlib.suppress(KeyError), hoststream.Tap(**options) as tap:
+            for array in arrays:
+                tap.send(array)
+            got, _ = self.pull_on_a_thread(tap, 1)
+            raise KeyError
+        self.assertEqual([int(array[-1]) for _, array in got], list(range(40)))
 
     def test_every_record_arrives_in_each_mode(self):
         for mode in ("zerocopy", "batch"):

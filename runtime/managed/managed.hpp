@@ -38,7 +38,7 @@ class Managed : public std::enable_shared_from_this<Managed> {
   /// Winds down, and waits for that unless a callback calls. If the block ends `normally`, it
   /// waits for the kernels as `finish` does, and throws a failure that no call has thrown. After an
   /// interrupt, the wind-down goes on as the collector's would.
-  void leave_block(bool normally, Pin pin, Ending::Loops other_threads_loops);
+  void leave_block(bool normally, Pin pin, Ending::Loops other_threads_loops = {});
 
   /// Throws what `launch` has thrown on this thread.
   void start_resident(Launch launch, Seconds slice);
