@@ -144,7 +144,8 @@ def _columns(given: Any) -> Iterable[Any]:
         return ()
     if hasattr(given, "items"):
         return (column for _, column in given.items())
-    return getattr(given, "iter_columns", lambda: given.columns)()
+    columns: Iterable[Any] = getattr(given, "iter_columns", lambda: given.columns)()
+    return columns
 
 
 def _check_elements(values: NDArray[Any], dtype: np.dtype[Any], field: str) -> None:
