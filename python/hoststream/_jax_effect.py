@@ -72,20 +72,14 @@ _check_while_as_usual = while_p.abstract_eval
 while_p.def_effectful_abstract_eval(_check_while)
 
 
-def _has_exposed_result(jaxpr: Any, backend: Any) -> bool:
-    """XLA for the CPU fuses a program's only result into a reduction of it that is sent, and then
-    fails. A barrier prevents that from JAX 0.12 on, and before that only a second result does."""
-    return len(jaxpr.outvars) == 1 and backend.platform == "cpu"
-
-
 def _lower_with_own_token(context: Any, *operands: Any, jaxpr: Any) -> Any:
     inner = context.replace(tokens_in=mlir.TokenSet.create([EFFECT]), tokens_out=None)
     constants = len(jaxpr.constvars)
 
     def run(*given: Any) -> Any:
         results = core.eval_jaxpr(jaxpr, given[:constants], *given[constants:])
-        is_exposed = _has_exposed_result(jaxpr, context.module_context.backend)
-        return jax.lax.optimization_barrier(results) if is_exposed else results
+        # XLA would fuse a program's only result into a reduction of it that is sent, and then fail.
+        return jax.lax.optimization_barrier(results) if len(results) == 1 else results
 
     return mlir.lower_fun(run)(inner, *operands)
 
@@ -101,9 +95,9 @@ def _lower_program(closed: Any, name: str, backend: Any, *rest: Any, **named: An
     program whose only effect is to send makes its own token, and shows no effect. An exported one
     shows it, since it may become a part of another."""
     hides = closed.effects == {EFFECT} and not named["lowering_parameters"].for_export
-    if hides and (
-        jax.__version_info__ >= (0, 12) or not _has_exposed_result(closed.jaxpr, backend)
-    ):
+    # Where XLA drops barriers too early, only the token as a second result can take their place.
+    drops_barriers = backend.platform == "cpu" and jax.__version_info__ < (0, 12)
+    if hides and not (drops_barriers and len(closed.jaxpr.outvars) == 1):
         whole = closed.jaxpr
         inputs = [*whole.constvars, *whole.invars]
         outputs = [core.Var(output.aval) for output in whole.outvars]

@@ -120,6 +120,22 @@ def test_a_reduction_of_a_functions_only_result_can_be_sent(tap, layer, reductio
     assert arrived(tap) == [("", reduction(due))]
 
 
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda x: jax.random.key(x.argmax()),
+        lambda x: x[:0],
+        lambda x: x > 0,
+        lambda x: 7,
+        lambda x: x,
+    ],
+)
+def test_a_functions_only_result_keeps_its_type(tap, result):
+    got = jax.jit(lambda x: (send(tap, x), result(x))[1])(x := jnp.arange(3.0))
+    due = jax.jit(result)(x)
+    assert jax.typeof(got) == jax.typeof(due) and (got == due).all() and len(arrived(tap)) == 1
+
+
 def test_control_flow_that_vmap_would_run_for_all_is_refused(tap):
     def branch(x):
         lax.cond(x > 0, partial(send, tap), lambda _: None, x)
