@@ -12,6 +12,7 @@ function(hoststream_program_test program backend)
   add_test(NAME ${backend}.${test}
            COMMAND ${CMAKE_COMMAND} -E env HOSTSTREAM_BIN=$<TARGET_FILE_DIR:stream_demo>
                    HOSTSTREAM_BACKEND=${backend} CXX=${CMAKE_CXX_COMPILER}
+                   HOSTSTREAM_SANITIZE=${HOSTSTREAM_SANITIZE}
                    ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${test}_test.py)
   set_tests_properties(${backend}.${test} PROPERTIES
     SKIP_REGULAR_EXPRESSION "^skipped:" LABELS ${backend} TIMEOUT 600)

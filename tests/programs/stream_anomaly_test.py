@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import unittest
 from contextlib import suppress
 from pathlib import Path
 
@@ -138,6 +139,7 @@ class Streaming(AnomalyTest):
             process.stdin.write(b"1,5\n")
             self.assertIn(b"--header", next_line(process.stderr))
 
+    @unittest.skipIf(os.environ.get("HOSTSTREAM_SANITIZE"), "a sanitizer's own memory varies more")
     def test_memory_does_not_grow_with_rows_that_never_come_back(self):
         block = b"".join(b"s%d,2025-03-03T09:00:00.000000Z,5\n" % (n % 50) for n in range(100000))
         with running("--threshold=1", "--window=100") as process:
