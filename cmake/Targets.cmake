@@ -37,8 +37,13 @@ function(hoststream_own_target target)
       "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
   endif()
   if(HOSTSTREAM_SANITIZE)
-    target_compile_options(${target} PRIVATE
-      -fsanitize=${HOSTSTREAM_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+    # ThreadSanitizer is slow to run, and the others are slow to compile.
+    set(level -Og)
+    if(HOSTSTREAM_SANITIZE STREQUAL thread)
+      set(level -O1)
+    endif()
+    target_compile_options(${target} PRIVATE -fsanitize=${HOSTSTREAM_SANITIZE}
+      -fno-sanitize-recover=all -g1 ${level})
     target_link_options(${target} PRIVATE -fsanitize=${HOSTSTREAM_SANITIZE})
   endif()
   set_target_properties(${target} PROPERTIES

@@ -68,7 +68,9 @@ if(HOSTSTREAM_HAS_CUDA)
 endif()
 # Optimizing doctest's expansions takes long and tests nothing.
 target_compile_definitions(hoststream_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
+if(NOT HOSTSTREAM_SANITIZE)
+  target_compile_options(hoststream_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O1,-O1>)
+endif()
 
 set(shared_suites buffered crowd delivery drop ending endings feed-carried feed-ending feed-misuse
   feed-reading geometry memory messages misuse options process properties pull relaxed resident reuse
